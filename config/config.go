@@ -1,5 +1,9 @@
 // Package config is the inorder.yaml file as plain data. The same values can
 // be declared in Go; a zero field takes its default.
+//
+// [Load] reads a file and [Validate] checks machines declared in Go, by the
+// same rules. Passwords are hidden when a value is printed, logged or
+// marshalled as JSON.
 package config
 
 import (
@@ -12,55 +16,55 @@ import (
 // File is a whole configuration.
 type File struct {
 	// Store is a postgres:// URL, or sqlite:PATH.
-	Store string
-	Kafka Kafka
+	Store string `yaml:"store"`
+	Kafka Kafka  `yaml:"kafka"`
 	// HTTP is where `inorder run` serves /metrics, /healthz and the console.
 	// Empty means nowhere.
-	HTTP     string
-	Machines []Machine
+	HTTP     string    `yaml:"http"`
+	Machines []Machine `yaml:"machines"`
 }
 
 // Kafka says how to reach the brokers.
 type Kafka struct {
-	Brokers []string
+	Brokers []string `yaml:"brokers"`
 	// Group is the consumer group. A publisher needs none.
-	Group string
-	TLS   *TLS
-	SASL  *SASL
+	Group string `yaml:"group"`
+	TLS   *TLS   `yaml:"tls"`
+	SASL  *SASL  `yaml:"sasl"`
 	// Partitioner names the client whose key hashing a publisher matches:
 	// "java" (default), "librdkafka" or "sarama".
-	Partitioner string
+	Partitioner string `yaml:"partitioner"`
 }
 
 // TLS turns on encryption. The zero value trusts the system's roots.
 type TLS struct {
-	CAFile     string
-	CertFile   string
-	KeyFile    string
-	ServerName string
+	CAFile     string `yaml:"ca_file"`
+	CertFile   string `yaml:"cert_file"`
+	KeyFile    string `yaml:"key_file"`
+	ServerName string `yaml:"server_name"`
 }
 
 // SASL holds the credentials for the brokers.
 type SASL struct {
 	// Mechanism is "plain", "scram-sha-256" or "scram-sha-512".
-	Mechanism string
-	Username  string
-	Password  string
+	Mechanism string `yaml:"mechanism"`
+	Username  string `yaml:"username"`
+	Password  string `yaml:"password"`
 }
 
 // Machine declares one kind of entity: its states, the topics that feed it,
 // and how its events are read and ordered.
 type Machine struct {
-	Name        string
-	Topics      []string
-	Initial     string
-	Transitions []statemachine.Transition
+	Name        string                    `yaml:"name"`
+	Topics      []string                  `yaml:"topics"`
+	Initial     string                    `yaml:"initial"`
+	Transitions []statemachine.Transition `yaml:"transitions"`
 	// Ignore lists event types that consume their number and change nothing.
-	Ignore []string
+	Ignore []string `yaml:"ignore"`
 	// OnIllegal is Reject (default) or Hold.
-	OnIllegal OnIllegal
-	Fields    Fields
-	Sequence  Sequence
+	OnIllegal OnIllegal `yaml:"on_illegal"`
+	Fields    Fields    `yaml:"fields"`
+	Sequence  Sequence  `yaml:"sequence"`
 }
 
 // OnIllegal is what happens to an event that its entity's state does not allow.
@@ -74,25 +78,37 @@ const (
 )
 
 // Fields says where in a record each part of an event is. Each is a list of
-// places, of which the first present wins.
+// places, of which the first present wins. A place is "record.key",
+// "header.NAME", "body" or "body.PATH". After it, "| json" or "| json.PATH"
+// reads JSON held in a key, header or string, and "| int64be" reads eight
+// big-endian bytes.
 type Fields struct {
-	Key  []string
-	Seq  []string
-	Type []string
-	ID   []string
+	// Key defaults to record.key.
+	Key []string `yaml:"key"`
+	// Seq defaults to header.seq, then body.seq. Arrival mode reads none.
+	Seq []string `yaml:"seq"`
+	// Type defaults to header.type, then body.type.
+	Type []string `yaml:"type"`
+	// ID tells a repeat from another event, and an event may lack it. Nil
+	// means header.id in arrival mode, which has no number to go by, and no
+	// place in the others. An empty list means no place in any mode.
+	ID []string `yaml:"id"`
+	// Payload is what handlers get, and what tells a repeat when there is no
+	// ID. It defaults to body, the record's value as it is.
+	Payload []string `yaml:"payload"`
 }
 
 // Sequence says what the producer's numbers mean.
 type Sequence struct {
 	// Mode defaults to sequence.Dense.
-	Mode sequence.Mode
+	Mode sequence.Mode `yaml:"mode"`
 	// First is an entity's first number in dense mode. Nil means 1.
-	First *sequence.Number
+	First *sequence.Number `yaml:"first"`
 	// GapTimeout is how long a gap stays open before it counts as a
 	// gap_timeout. The default is five minutes.
-	GapTimeout time.Duration
+	GapTimeout time.Duration `yaml:"gap_timeout"`
 	// OnGapTimeout is Wait (default) or Skip.
-	OnGapTimeout OnGapTimeout
+	OnGapTimeout OnGapTimeout `yaml:"on_gap_timeout"`
 }
 
 // OnGapTimeout is what happens to a gap that stays open too long.

@@ -1,0 +1,180 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/inorder/inorder/internal/decode/place"
+	"github.com/inorder/inorder/sequence"
+	"github.com/inorder/inorder/statemachine"
+)
+
+// Validate checks machines declared in Go as [Load] checks those in a file,
+// and returns the first fault as an [*Error]. Topics are optional.
+func Validate(machines []Machine) error {
+	if fault := checkMachines(machines); fault != nil {
+		return fault
+	}
+	return nil
+}
+
+func (f *File) check() *Error {
+	return cmp.Or(checkStore(f.Store), f.Kafka.check(), checkHTTP(f.HTTP), checkMachines(f.Machines))
+}
+
+func checkStore(store string) *Error {
+	scheme, rest, _ := strings.Cut(store, ":")
+	postgres := (scheme == "postgres" || scheme == "postgresql") && strings.HasPrefix(rest, "//")
+	if store == "" || postgres || scheme == "sqlite" && rest != "" {
+		return nil
+	}
+	return faultf("store", "want a postgres:// URL or sqlite:PATH")
+}
+
+func checkHTTP(addr string) *Error {
+	if addr != "" && !isAddress(addr) {
+		return faultf("http", "want HOST:PORT, such as 127.0.0.1:9464")
+	}
+	return nil
+}
+
+func isAddress(addr string) bool {
+	host, port, err := net.SplitHostPort(addr)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	return err == nil && !strings.ContainsAny(host, "/@, ")
+}
+
+func (k Kafka) check() *Error {
+	for i, broker := range k.Brokers {
+		if !isAddress(broker) {
+			return faultf(index("kafka.brokers", i), "want one HOST:PORT, such as localhost:9092")
+		}
+	}
+	if k.TLS != nil && (k.TLS.CertFile == "") != (k.TLS.KeyFile == "") {
+		return faultf("kafka.tls", "cert_file and key_file go together")
+	}
+	return cmp.Or(
+		oneOf("kafka.partitioner", cmp.Or(k.Partitioner, "java"), "java", "librdkafka", "sarama"),
+		k.SASL.check(),
+	)
+}
+
+func (s *SASL) check() *Error {
+	switch {
+	case s == nil:
+		return nil
+	case !slices.Contains([]string{"plain", "scram-sha-256", "scram-sha-512"}, s.Mechanism):
+		return faultf("kafka.sasl.mechanism", "want plain, scram-sha-256 or scram-sha-512")
+	case s.Username == "":
+		return faultf("kafka.sasl.username", "missing")
+	case s.Password == "":
+		return faultf("kafka.sasl.password", "missing")
+	}
+	return nil
+}
+
+var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+
+func checkMachines(machines []Machine) *Error {
+	if len(machines) == 0 {
+		return faultf("machines", "missing: declare at least one")
+	}
+	named := map[string]bool{}
+	feeds := map[string]string{}
+	for i, m := range machines {
+		path := index("machines", i)
+		if fault := m.WithDefaults().check(); fault != nil {
+			fault.Path = join(path, fault.Path)
+			return fault
+		}
+		if named[m.Name] {
+			return faultf(join(path, "name"), "another machine is already named %q", m.Name)
+		}
+		named[m.Name] = true
+		for j, topic := range m.Topics {
+			at := index(join(path, "topics"), j)
+			if !topicName.MatchString(topic) || topic == "." || topic == ".." {
+				return faultf(at, "%q is not a topic name: Kafka allows 1 to 249 letters, digits, dots, underscores and hyphens", topic)
+			}
+			if other, ok := feeds[topic]; ok {
+				return faultf(at, "topic %q already feeds machine %q, and a topic feeds one machine", topic, other)
+			}
+			feeds[topic] = m.Name
+		}
+	}
+	return nil
+}
+
+// check expects m to have its defaults.
+func (m Machine) check() *Error {
+	_, err := m.Compile()
+	if fault, ok := errors.AsType[*statemachine.Error](err); ok {
+		return &Error{Path: fault.Path, Err: fault.Err}
+	}
+	return cmp.Or(
+		oneOf("on_illegal", m.OnIllegal, Reject, Hold),
+		m.Sequence.check(),
+		m.checkMode(),
+		checkPlaces("fields.key", m.Fields.Key),
+		checkPlaces("fields.seq", m.Fields.Seq),
+		checkPlaces("fields.type", m.Fields.Type),
+		checkPlaces("fields.id", m.Fields.ID),
+		checkPlaces("fields.payload", m.Fields.Payload),
+	)
+}
+
+func (s Sequence) check() *Error {
+	switch {
+	case *s.First < 0:
+		return faultf("sequence.first", "%d is negative", *s.First)
+	case s.GapTimeout < 0:
+		return faultf("sequence.gap_timeout", "%s is negative", s.GapTimeout)
+	}
+	return cmp.Or(
+		oneOf("sequence.mode", s.Mode, sequence.Dense, sequence.Increasing, sequence.Arrival),
+		oneOf("sequence.on_gap_timeout", s.OnGapTimeout, Wait, Skip),
+	)
+}
+
+// checkMode refuses a setting that the mode would disregard, unless it only
+// spells out the default.
+func (m Machine) checkMode() *Error {
+	s, defaults := m.Sequence, Machine{}.WithDefaults()
+	const denseOnly = "applies to mode dense only, and the mode is %s"
+	switch {
+	case s.Mode == sequence.Dense:
+		return nil
+	case *s.First != *defaults.Sequence.First:
+		return faultf("sequence.first", denseOnly, s.Mode)
+	case s.GapTimeout != defaults.Sequence.GapTimeout:
+		return faultf("sequence.gap_timeout", denseOnly, s.Mode)
+	case s.OnGapTimeout != defaults.Sequence.OnGapTimeout:
+		return faultf("sequence.on_gap_timeout", denseOnly, s.Mode)
+	case s.Mode == sequence.Arrival && len(m.Fields.Seq) > 0 && !slices.Equal(m.Fields.Seq, defaults.Fields.Seq):
+		return faultf("fields.seq", "mode arrival reads no number: remove this, or choose mode dense or increasing")
+	}
+	return nil
+}
+
+func checkPlaces(path string, places []string) *Error {
+	for i, expr := range places {
+		if _, err := place.New(expr); err != nil {
+			return &Error{Path: index(path, i), Err: err}
+		}
+	}
+	return nil
+}
+
+func oneOf[T ~string](path string, value T, choices ...T) *Error {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return faultf(path, "%q is not one of %q", value, choices)
+}

@@ -1,0 +1,156 @@
+// Package decode finds an event in a record, at the places that a machine's
+// fields name, and holds it to the limits.
+package decode
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/sequence"
+	"github.com/inorder/inorder/statemachine"
+)
+
+// The limits, in bytes. That of a type is statemachine.MaxName.
+const (
+	MaxKey    = 1 << 10
+	MaxID     = 1 << 10
+	MaxRecord = 16 << 20
+)
+
+// ErrTombstone is returned for a record with a null value and no type
+// elsewhere. It holds no event, and is not malformed.
+var ErrTombstone = errors.New("tombstone")
+
+// Event is what a record says. Only Payload shares the record's memory.
+type Event struct {
+	Key string
+	// Seq is sequence.None in arrival mode.
+	Seq  sequence.Number
+	Type string
+	// ID is empty if the event has none.
+	ID string
+	// Payload is nil if none of its places is present.
+	Payload []byte
+}
+
+// Decoder reads the records of one machine. It is safe for concurrent use.
+type Decoder struct {
+	mode                       sequence.Mode
+	tree                       tree
+	key, seq, typ, id, payload field
+	// types holds the declared event types, so that they need no copy.
+	types map[string]string
+}
+
+// New returns a decoder for m's fields and mode, which may lack their defaults.
+func New(m config.Machine) (*Decoder, error) {
+	m = m.WithDefaults()
+	d := &Decoder{mode: m.Sequence.Mode, types: map[string]string{}}
+	err := errors.Join(
+		d.tree.add(&d.key, "key", m.Fields.Key),
+		d.tree.add(&d.seq, "seq", m.Fields.Seq),
+		d.tree.add(&d.typ, "type", m.Fields.Type),
+		d.tree.add(&d.id, "id", m.Fields.ID),
+		d.tree.add(&d.payload, "payload", m.Fields.Payload),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("machine %q: %w", m.Name, err)
+	}
+	for _, t := range m.Transitions {
+		d.types[t.Event] = t.Event
+	}
+	for _, event := range m.Ignore {
+		d.types[event] = event
+	}
+	return d, nil
+}
+
+// Decode returns r's event, which has passed [Decoder.Check]. Any error but
+// [ErrTombstone] is the reason why r is malformed: short, valid UTF-8 with no
+// control characters. With it come the fields that could be read, each within
+// its limit, so that the record can be filed under its entity.
+func (d *Decoder) Decode(r *stream.Record) (Event, error) {
+	e := Event{Seq: sequence.None}
+	if err := checkSize(r); err != nil {
+		return e, err
+	}
+	var few [24]slot // on the stack, and enough for most machines
+	w := walk{tree: d.tree, record: r, slots: slices.Grow(few[:0], len(d.tree))[:len(d.tree)]}
+
+	typ, typeErr := w.text(&d.typ, statemachine.CheckName)
+	if r.Value == nil && errors.Is(typeErr, d.typ.absent) {
+		return e, ErrTombstone
+	}
+	key, keyErr := w.text(&d.key, checkKey)
+	id, idErr := w.text(&d.id, checkID)
+	if idErr != nil && errors.Is(idErr, d.id.absent) {
+		idErr = nil
+	}
+	var seqErr, payloadErr error
+	if d.mode != sequence.Arrival {
+		e.Seq, seqErr = w.number(&d.seq, d.mode)
+	}
+	e.Payload, payloadErr = w.bytes(&d.payload)
+	e.Key, e.ID = strings.Clone(key), strings.Clone(id)
+	if e.Type = d.types[typ]; e.Type == "" {
+		e.Type = strings.Clone(typ)
+	}
+	// The type goes first: if the body is not JSON, that explains the rest.
+	for _, err := range [...]error{typeErr, keyErr, seqErr, idErr, payloadErr} {
+		if err != nil {
+			return e, err
+		}
+	}
+	return e, nil
+}
+
+// Check applies the limits to an event that some other decoder found in r.
+// In arrival mode e.Seq must be sequence.None.
+func (d *Decoder) Check(r *stream.Record, e Event) error {
+	if err := checkSize(r); err != nil {
+		return err
+	}
+	if err := checkKey(e.Key); err != nil {
+		return fmt.Errorf("key: %w", err)
+	}
+	if err := statemachine.CheckName(e.Type); err != nil {
+		return fmt.Errorf("type: %w", err)
+	}
+	if err := checkID(e.ID); err != nil {
+		return fmt.Errorf("id: %w", err)
+	}
+	switch arrival := d.mode == sequence.Arrival; {
+	case arrival && e.Seq != sequence.None:
+		return fmt.Errorf("seq: mode arrival has no numbers, and the event has %d", e.Seq)
+	case !arrival && e.Seq < 0:
+		return fmt.Errorf("seq: %d is not %s", e.Seq, numberRange)
+	}
+	return nil
+}
+
+func checkSize(r *stream.Record) error {
+	if size := r.Size(); size > MaxRecord {
+		return fmt.Errorf("record: %w", tooLong(size, MaxRecord))
+	}
+	return nil
+}
+
+func checkKey(key string) error {
+	if key == "" {
+		return errors.New("it is empty")
+	}
+	return tooLong(len(key), MaxKey)
+}
+
+func checkID(id string) error { return tooLong(len(id), MaxID) }
+
+func tooLong(size, limit int) error {
+	if size > limit {
+		return fmt.Errorf("it has %d bytes, and the limit is %d", size, limit)
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package decode
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+	"unsafe"
+
+	"github.com/inorder/inorder/sequence"
+)
+
+const numberRange = "a whole number from 0 to 2^63-1"
+
+// find returns the value at f's first place that is present, and that place's
+// index. A place that cannot be read ends the search.
+func (w *walk) find(f *field) (value string, which int, err error) {
+	for i, at := range f.nodes {
+		s, err := w.step(at)
+		if err != nil {
+			return "", i, f.fault(i, err)
+		}
+		if s.present {
+			return s.value, i, nil
+		}
+	}
+	return "", -1, f.absent
+}
+
+func (f *field) fault(which int, err error) error {
+	return fmt.Errorf("%s at %q: %w", f.name, f.exprs[which], err)
+}
+
+// findText is find for a field that must be bytes, a JSON string or a JSON
+// number. The result may be a view of the record.
+func (w *walk) findText(f *field) (text string, which int, err error) {
+	text, which, err = w.find(f)
+	if err != nil || !w.tree[f.nodes[which]].Op.GivesJSON() {
+		return text, which, err
+	}
+	if text, err = Text(text); err != nil {
+		return "", which, f.fault(which, err)
+	}
+	return text, which, nil
+}
+
+func (w *walk) text(f *field, check func(string) error) (string, error) {
+	text, which, err := w.findText(f)
+	if err != nil {
+		return "", err
+	}
+	if err := check(text); err != nil {
+		return "", f.fault(which, err)
+	}
+	return text, nil
+}
+
+func (w *walk) number(f *field, mode sequence.Mode) (sequence.Number, error) {
+	text, which, err := w.findText(f)
+	if err != nil {
+		return sequence.None, err
+	}
+	number, err := parseNumber(text, mode)
+	if err != nil {
+		return sequence.None, f.fault(which, err)
+	}
+	return number, nil
+}
+
+// bytes returns a field that may be absent, without copying the record.
+func (w *walk) bytes(f *field) ([]byte, error) {
+	value, which, err := w.find(f)
+	if which < 0 {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return within(w.record.Value, value), nil
+}
+
+// within returns s as a slice of body if it is a view of it, and else a copy.
+func within(body []byte, s string) []byte {
+	from := uintptr(unsafe.Pointer(unsafe.StringData(s))) - uintptr(unsafe.Pointer(unsafe.SliceData(body))) //nolint:gosec // compares addresses only
+	if to := from + uintptr(len(s)); from < to && to <= uintptr(len(body)) {
+		return body[from:to:to]
+	}
+	return []byte(s)
+}
+
+var (
+	firstTime = time.Unix(0, 0)
+	lastTime  = time.Unix(0, math.MaxInt64)
+)
+
+// parseNumber reads decimal digits or, in increasing mode, an RFC 3339 time as
+// nanoseconds since 1970.
+func parseNumber(text string, mode sequence.Mode) (sequence.Number, error) {
+	if isTime := len(text) > len("2006-01-02") && text[4] == '-'; !isTime {
+		if n, err := strconv.ParseUint(text, 10, 63); err == nil {
+			return sequence.Number(n), nil //nolint:gosec // n has 63 bits
+		}
+	}
+	t, err := time.Parse(time.RFC3339, strings.ToUpper(text))
+	switch {
+	case err != nil && mode == sequence.Increasing:
+		return 0, fmt.Errorf("%.40q is neither %s nor an RFC 3339 time", text, numberRange)
+	case err != nil:
+		return 0, fmt.Errorf("%.40q is not %s, written in digits alone", text, numberRange)
+	case mode != sequence.Increasing:
+		return 0, fmt.Errorf("%.40q is a time, which needs sequence mode increasing", text)
+	case t.Before(firstTime) || t.After(lastTime):
+		return 0, fmt.Errorf("%.40q is not between the years 1970 and 2262", text)
+	}
+	return sequence.Number(t.UnixNano()), nil
+}

@@ -1,0 +1,69 @@
+package decode
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+)
+
+// maxDepth is the deepest nesting that encoding/json accepts.
+const maxDepth = 10000
+
+// View returns b as a string without copying. b must not change while the
+// string, or any part of it, is in use.
+func View(b []byte) string {
+	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // gjson reads strings, and a copy would double the cost
+}
+
+// ValidJSON reports whether s is one JSON value. Bytes in strings need not be
+// UTF-8.
+func ValidJSON(s string) bool {
+	// gjson recurses with no limit, and enough brackets overflow the stack.
+	if len(s) > maxDepth && strings.Count(s, "[")+strings.Count(s, "{") > maxDepth {
+		return json.Valid([]byte(s))
+	}
+	return gjson.Valid(s)
+}
+
+func whyNotJSON(s string) string {
+	switch {
+	case s == "":
+		return "it is empty"
+	case s[0] == 0:
+		return "it starts with a zero byte, as Avro and Protobuf do under a schema registry"
+	case strings.HasPrefix(s, "\ufeff"):
+		return "it starts with a byte-order mark"
+	}
+	err := json.Unmarshal([]byte(s), new(struct{}))
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Sprintf("%v, at byte %d", syntax, syntax.Offset)
+	}
+	return "it does not parse"
+}
+
+// Text returns the content of a JSON string, or a JSON number as it is written.
+// raw is one JSON value, and the result may be part of it.
+func Text(raw string) (string, error) {
+	switch first := raw[0]; {
+	case first == '-' || '0' <= first && first <= '9':
+		return raw, nil
+	case first != '"':
+		return "", fmt.Errorf("want a string or a number, not %.40q", raw)
+	}
+	text := gjson.Parse(raw).Str
+	if escaped := len(text) != len(raw)-2; escaped && lostCharacters(raw, text) {
+		return "", fmt.Errorf("%.40q holds half of a surrogate pair", raw)
+	}
+	return text, nil
+}
+
+// lostCharacters reports whether unescaping raw put U+FFFD in the place of
+// something else, which would make different keys equal.
+func lostCharacters(raw, text string) bool {
+	n := strings.Count(text, "\ufffd")
+	return n > 0 && n > strings.Count(raw, "\ufffd")+strings.Count(strings.ToLower(raw), `\ufffd`)
+}
