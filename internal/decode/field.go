@@ -82,7 +82,7 @@ func (w *walk) bytes(f *field) ([]byte, error) {
 
 // within returns s as a slice of body if it is a view of it, and else a copy.
 func within(body []byte, s string) []byte {
-	from := uintptr(unsafe.Pointer(unsafe.StringData(s))) - uintptr(unsafe.Pointer(unsafe.SliceData(body))) //nolint:gosec // compares addresses only
+	from := uintptr(unsafe.Pointer(unsafe.StringData(s))) - uintptr(unsafe.Pointer(unsafe.SliceData(body)))
 	if to := from + uintptr(len(s)); from < to && to <= uintptr(len(body)) {
 		return body[from:to:to]
 	}
@@ -99,7 +99,7 @@ var (
 func parseNumber(text string, mode sequence.Mode) (sequence.Number, error) {
 	if isTime := len(text) > len("2006-01-02") && text[4] == '-'; !isTime {
 		if n, err := strconv.ParseUint(text, 10, 63); err == nil {
-			return sequence.Number(n), nil //nolint:gosec // n has 63 bits
+			return sequence.Number(n), nil
 		}
 	}
 	t, err := time.Parse(time.RFC3339, strings.ToUpper(text))

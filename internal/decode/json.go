@@ -16,7 +16,7 @@ const maxDepth = 10000
 // View returns b as a string without copying. b must not change while the
 // string, or any part of it, is in use.
 func View(b []byte) string {
-	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // gjson reads strings, and a copy would double the cost
+	return unsafe.String(unsafe.SliceData(b), len(b))
 }
 
 // ValidJSON reports whether s is one JSON value. Bytes in strings need not be

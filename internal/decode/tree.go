@@ -146,7 +146,7 @@ func convert(op place.Op, value string) (slot, error) {
 	case op == place.Int64BE && len(value) != 8:
 		return slot{}, fmt.Errorf("int64be needs 8 bytes, and there are %d", len(value))
 	case op == place.Int64BE:
-		number := int64(binary.BigEndian.Uint64([]byte(value))) //nolint:gosec // the bytes are two's complement
+		number := int64(binary.BigEndian.Uint64([]byte(value)))
 		return slot{value: strconv.FormatInt(number, 10), present: true, known: true}, nil
 	case op == place.Unwrap && value[0] != '"':
 		return jsonSlot(value), nil
