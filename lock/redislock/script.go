@@ -1,0 +1,110 @@
+package redislock
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var (
+	//go:embed locks.lua
+	scriptSource string
+	scriptHash   = redis.NewScript(scriptSource).Hash()
+)
+
+// operation is a letter that locks.lua understands.
+type operation byte
+
+const (
+	opTry     operation = 't'
+	opWait    operation = 'w'
+	opRenew   operation = 'n'
+	opRelease operation = 'r'
+)
+
+// call is one operation on its way to one server and back.
+type call struct {
+	op     operation
+	key    string
+	owner  string
+	number int64
+	done   chan<- *call // has room for the call; nil if nobody waits
+
+	result int64
+	err    error
+
+	// Guarded by the node's mutex.
+	finished  bool
+	followers []*call
+}
+
+// script runs batches of calls on one Redis.
+type script struct {
+	client   redis.UniversalClient
+	settings []any // the arguments that end every batch
+}
+
+// sentOnce keeps go-redis from repeating a command on its own. A repeat would
+// do no harm on the server, but a repeated release answers "not the holder",
+// and only a caller that knows of the repeat can tell that from a loss.
+type sentOnce struct{ *redis.Cmd }
+
+func (sentOnce) NoRetry() bool { return true }
+
+// run fills in the result or the error of each call, unless the whole batch
+// fails.
+func (s script) run(ctx context.Context, batch []*call) error {
+	args := s.arguments(batch)
+	replies, err := s.send(ctx, args)
+	if err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
+		args[0], args[1] = "eval", scriptSource
+		replies, err = s.send(ctx, args)
+	}
+	if err != nil {
+		if cluster, ok := s.client.(*redis.ClusterClient); ok {
+			cluster.ReloadState(ctx) // go-redis looks for a new master only when it retries
+		}
+		return err
+	}
+	if len(replies) != len(batch) {
+		return fmt.Errorf("%d replies to %d operations", len(replies), len(batch))
+	}
+	for i, c := range batch {
+		var ok bool
+		if c.result, ok = replies[i].(int64); !ok {
+			c.err = errors.New(fmt.Sprint(replies[i]))
+		}
+	}
+	return nil
+}
+
+func (s script) send(ctx context.Context, args []any) ([]any, error) {
+	cmd := redis.NewCmd(ctx, args...)
+	cmd.SetFirstKeyPos(3)
+	if err := s.client.Process(ctx, sentOnce{cmd}); err != nil {
+		return nil, err
+	}
+	return cmd.Slice()
+}
+
+func (s script) arguments(batch []*call) []any {
+	args := make([]any, 0, 4+2*len(batch)+len(s.settings))
+	args = append(args, "evalsha", scriptHash, len(batch))
+	letters := make([]byte, len(batch))
+	for i, c := range batch {
+		args = append(args, c.key)
+		letters[i] = byte(c.op)
+	}
+	for _, c := range batch {
+		if c.number == 0 {
+			args = append(args, c.owner)
+		} else {
+			args = append(args, c.owner+" "+strconv.FormatInt(c.number, 10))
+		}
+	}
+	return append(append(args, letters), s.settings...)
+}
