@@ -1,0 +1,110 @@
+package config
+
+// minimal has five lines. A case adds to its machine, or to the file, from line 6.
+const minimal = `machines:
+  - name: order
+    initial: new
+    transitions:
+      - {event: create, from: new, to: created}
+`
+
+// full sets every key.
+const full = `store: postgres://app:hunter2@db/shop
+http: 127.0.0.1:9464
+kafka:
+  brokers: [a:9092, "[::1]:9092"]
+  group: orders
+  partitioner: sarama
+  tls: {ca_file: ca.pem, cert_file: certs/me.pem, key_file: ../me.key, server_name: kafka}
+  sasl: {mechanism: SCRAM-SHA-256, username: app, password: hunter2}
+machines:
+  - name: order
+    topics: orders
+    initial: no
+    transitions:
+      - {event: on, from: no, to: 010}
+      - {event: 1.50, from: [no, 010], to: true}
+    ignore: [été]
+    on_illegal: hold
+    fields:
+      key: record.key | json.id
+      seq: [header.n | int64be, body.n]
+      type: body.a\.b
+      id: []
+      payload: body.data | json
+    sequence: {mode: dense, first: 0, gap_timeout: 1h30m, on_gap_timeout: skip}
+`
+
+var validFiles = []string{
+	minimal,
+	full,
+	"---\n" + minimal + "---\n",
+	minimal + "    fields:\n    sequence:\nkafka:\n",
+	minimal + "    sequence: {mode: increasing, first: 1, gap_timeout: 5m, on_gap_timeout: wait}\n",
+	minimal + "    sequence: {mode: arrival}\n",
+	minimal + "    sequence: {first: '9223372036854775807'}\n",
+	minimal + "    on_illegal: ${INORDER_TEST_UNSET:-hold}\n",
+	minimal + "kafka: {tls: true, brokers: 'a:1, b:2'}\nhttp: :80\nstore: sqlite:a.db\n",
+}
+
+// badFiles hold "hunter2" wherever a message must not repeat what it was given.
+var badFiles = []struct {
+	text  string
+	line  int
+	cause string
+	// beyondSchema marks a fault that the JSON Schema does not describe.
+	beyondSchema bool
+}{
+	{"", 1, "the file is empty", false},
+	{"# nothing\nstore: sqlite:a.db\n", 1, "machines: missing", false},
+	{"- a\n", 1, "want a mapping", false},
+	{"machines: {name: a}\n", 1, "machines: want a list, not a mapping", false},
+	{"machines:\n  - name: a\n", 2, "initial: missing", false},
+	{minimal + "    topic: a\n", 6, `unknown key "topic"; did you mean "topics"?`, false},
+	{minimal + "    onIllegal: hold\n", 6, `did you mean "on_illegal"?`, false},
+	{minimal + "colour: red\n", 6, `unknown key "colour"; the keys here are store, kafka`, false},
+	{minimal + "    initial: old\n", 6, `duplicate key "initial", first on line 3`, true},
+	{minimal + "    on_illegal: [hold]\n", 6, "want a single value, not a list", false},
+	{minimal + "    on_illegal: drop\n", 6, `"drop" is not one of ["reject" "hold"]`, false},
+	{minimal + "      - {event: pay, from: created}\n", 6, "transitions[1].to: missing", false},
+	{minimal + "      - {event: pay, from: [], to: a}\n", 6, "from: missing", false},
+	{minimal + "      - event: create\n        from:\n          - created\n          - new\n        to: x\n", 9, "ambiguous", true},
+	{minimal + "      - {event: pay, from: old, to: x}\n", 6, `unreachable state "old"`, true},
+	{minimal + "    ignore:\n      - a\n      - create\n", 8, "both ignored and declared", true},
+	{minimal + "    topics: [a b]\n", 6, "not a topic name", false},
+	{minimal + "    topics: t\n  - {name: b, topics: t, initial: a, transitions: [{event: e, from: a, to: a}]}\n", 7, `already feeds machine "order"`, true},
+	{minimal + minimal[len("machines:\n"):], 6, `already named "order"`, true},
+	{minimal + "    fields:\n      key:\n        - body.id\n        - headers.id\n", 9, `bad place "headers.id"`, false},
+	{minimal + "    fields: {seq: body.n | int64be}\n", 6, "int64be reads the bytes", false},
+	{minimal + "    fields:\n      seq: header.seq, body.seq\n", 7, "as a list", false},
+	{minimal + "    sequence: {mode: sparse}\n", 6, `"sparse" is not one of`, false},
+	{minimal + "    sequence: {gap_timeout: 300}\n", 6, "not a duration", false},
+	{minimal + "    sequence: {gap_timeout: 0s}\n", 6, "above zero", true},
+	{minimal + "    sequence: {first: -1}\n", 6, "negative", false},
+	{minimal + "    sequence: {first: 1.5}\n", 6, "not a whole number", false},
+	{minimal + "    sequence: {first: 9223372036854775808}\n", 6, "not a whole number", false},
+	{minimal + "    sequence:\n      mode: increasing\n      on_gap_timeout: skip\n", 8, "mode dense only", false},
+	{minimal + "    sequence: {mode: arrival, gap_timeout: 1s}\n", 6, "mode dense only", false},
+	{minimal + "    sequence: {mode: arrival}\n    fields: {seq: body.n}\n", 7, "reads no number", true},
+	{minimal + "store: mysql://a:hunter2@b\n", 6, "want a postgres:// URL", false},
+	{minimal + "store: ${INORDER_TEST_UNSET}\n", 6, "INORDER_TEST_UNSET is not set", true},
+	{minimal + "store: postgres://a:${hunter2@b\n", 6, "want ${NAME}", true},
+	{minimal + "http: 9464\n", 6, "want HOST:PORT", false},
+	{minimal + "kafka: hunter2\n", 6, "want a mapping", false},
+	{minimal + "kafka: {brokers: ['a:hunter2@b:1']}\n", 6, "want one HOST:PORT", false},
+	{minimal + "kafka: {partitioner: go}\n", 6, "not one of", false},
+	{minimal + "kafka:\n  tls:\n", 7, "want true, false or a mapping", false},
+	{minimal + "kafka:\n  tls: {cert_file: a}\n", 7, "go together", false},
+	{minimal + "kafka:\n  sasl: {mechanism: hunter2}\n", 7, "want plain", false},
+	{minimal + "kafka:\n  sasl: {mechanism: plain, username: a}\n", 7, "password: missing", false},
+	{minimal + "kafka:\n  sasl: {password: a,hunter2}\n", 7, "unknown key", false},
+	{minimal + "kafka: {password:hunter2}\n", 6, "colon and a space", false},
+	{minimal + "kafka:\n  sasl:\n    password: *hunter2\n", 8, "quote a value that starts with *", true},
+	{minimal + "kafka:\n  sasl:\n    password: !hunter2\n", 8, "quote a value that starts with !", true},
+	{minimal + "kafka: &k {<<: *k}\n", 6, "merges itself", true},
+	{minimal + "---\n" + minimal, 7, "a second YAML document", true},
+	{minimal + "\ttopics: a\nhttp: :80\n", 6, "spaces, not tabs", true},
+	{minimal + "   topics: a\nhttp: :80\n", 6, "not valid YAML", true},
+	{minimal + "    topics: [${TOPIC}]\nhttp: :80\n", 6, "in quotes", true},
+	{minimal + "    ignore: caf\xe9 noir\nhttp: :80\n", 6, "save the file as UTF-8", true},
+}

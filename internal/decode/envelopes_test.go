@@ -1,0 +1,166 @@
+package decode
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/sequence"
+	"github.com/inorder/inorder/statemachine"
+)
+
+type sample struct {
+	record *stream.Record
+	want   Event // zero for a tombstone
+}
+
+const (
+	openRow = `{"id":7,"status":"open","total":"12.50"}`
+	paidRow = `{"id":7,"status":"paid","total":"12.50"}`
+	schema  = `{"type":"struct","fields":[{"type":"struct","fields":[{"type":"int32","optional":false,"field":"id"},{"type":"string","optional":true,"field":"status"}],"optional":true,"field":"after"}],"optional":false,"name":"shop.public.orders.Envelope"}`
+
+	structured   = `{"specversion":"1.0","id":"e2","source":"/shop","type":"com.example.order.paid","subject":"o-1","sequence":"010","data":{"total":42}}`
+	orderCreated = `{"notificationType":"Message","projectKey":"shop","id":"m1","version":1,"sequenceNumber":1,"resource":{"typeId":"order","id":"o-1"},"resourceVersion":1,"type":"OrderCreated","order":{"id":"o-1","type":"Order"}}`
+	tooLarge     = `{"notificationType":"Message","id":"m2","sequenceNumber":2,"resource":{"typeId":"order","id":"o-1"},"payloadNotIncluded":{"reason":"too large","payloadType":"OrderStateChanged"}}`
+	subscription = `{"id":"sub_1","object":"subscription","created":1600000000,"status":"active"}`
+	shopifyOrder = `{"id":820982911946154508,"email":"a@example.com","line_items":[{"id":1,"price":"9.00"}]}`
+)
+
+func change(op, before, after, lsn string) string {
+	return `{"before":` + before + `,"after":` + after + `,"source":{"version":"3.0.0.Final","connector":"postgresql","name":"shop","ts_ms":1700000000000,"snapshot":"false","db":"shop","schema":"public","table":"orders","txId":555,"lsn":` + lsn + `,"xmin":null},"op":"` + op + `","ts_ms":1700000000123}`
+}
+
+func wrapped(payload string) string { return `{"schema":` + schema + `,"payload":` + payload + `}` }
+
+func stripe(id, typ string) *stream.Record {
+	return record("", `{"id":"`+id+`","object":"event","created":1686089970,"data":{"object":`+subscription+`},"livemode":false,"request":{"id":null},"type":"`+typ+`"}`)
+}
+
+// samples holds, for each machine in docs/envelopes.md, one entity's life.
+var samples = map[string][]sample{
+	"debezium-row": {
+		{record(`{"id":7}`, change("c", "null", openRow, "24023128")), event("7", 24023128, "c", "", openRow)},
+		{record(`{"id":7}`, wrapped(change("u", "null", paidRow, "9007199254740993"))), event("7", 9007199254740993, "u", "", paidRow)},
+		{record(`{"id":7}`, wrapped(change("d", `{"id":7}`, "null", "9007199254740999"))), event("7", 9007199254740999, "d", "", `{"id":7}`)},
+		{record(`{"id":7}`, null), Event{}},
+	},
+	"debezium-status": {
+		{record(`{"id":7}`, change("c", "null", openRow, "10")), event("7", 10, "open", "", openRow)},
+		{record(`{"id":7}`, change("u", openRow, paidRow, "25")), event("7", 25, "paid", "", paidRow)},
+		{record(`{"id":7}`, change("d", paidRow, "null", "90")), event("7", 90, "d", "", paidRow)},
+		{record(`{"id":7}`, null), Event{}},
+	},
+	"debezium-outbox": {
+		{record("1", `"{\"id\": 1, \"note\": \"a\\nb\"}"`, "id", "e1", "eventType", "OrderCreated"), event("1", sequence.None, "OrderCreated", "e1", `{"id": 1, "note": "a\nb"}`)},
+		{record("1", `{"id":1}`, "id", "e2", "eventType", "OrderShipped"), event("1", sequence.None, "OrderShipped", "e2", `{"id":1}`)},
+	},
+	"debezium-outbox-wrapped": {
+		{record(`{"schema":{"type":"string"},"payload":"1"}`, `{"schema":{"type":"string"},"payload":"{\"id\":1}"}`, "id", "e1", "eventType", "OrderCreated"), event("1", sequence.None, "OrderCreated", "e1", `{"id":1}`)},
+	},
+	"cloudevents": {
+		{record("", "\x08\x96\x01", "ce_specversion", "1.0", "ce_id", "e1", "ce_type", "com.example.order.created", "ce_subject", "o-1", "ce_sequence", "009"), event("o-1", 9, "com.example.order.created", "e1", "\x08\x96\x01")},
+		{record("", structured, "content-type", "application/cloudevents+json"), event("o-1", 10, "com.example.order.paid", "e2", structured)},
+	},
+	"axon": {
+		{record("", "<issued/>", "axon-message-id", "m1", "axon-message-type", "com.example.CardIssued", "axon-message-aggregate-id", "c-1", "axon-message-aggregate-seq", "\x00\x00\x00\x00\x00\x00\x00\x00"), event("c-1", 0, "com.example.CardIssued", "m1", "<issued/>")},
+		{record("", "<redeemed/>", "axon-message-id", "m2", "axon-message-type", "com.example.CardRedeemed", "axon-message-aggregate-id", "c-1", "axon-message-aggregate-seq", "\x00\x00\x00\x00\x00\x00\x01\x80"), event("c-1", 384, "com.example.CardRedeemed", "m2", "<redeemed/>")},
+	},
+	"commercetools": {
+		{record("", orderCreated), event("o-1", 1, "OrderCreated", "m1", orderCreated)},
+		{record("", tooLarge), event("o-1", 2, "OrderStateChanged", "m2", tooLarge)},
+	},
+	"stripe": {
+		{stripe("evt_1", "customer.subscription.created"), event("sub_1", 1686089970, "customer.subscription.created", "evt_1", subscription)},
+		{stripe("evt_2", "customer.subscription.updated"), event("sub_1", 1686089970, "customer.subscription.updated", "evt_2", subscription)},
+	},
+	"shopify": {
+		{record("", shopifyOrder, "X-Shopify-Topic", "orders/create", "X-Shopify-Event-Id", "e1", "X-Shopify-Triggered-At", "2023-03-29T18:00:27.877041743Z"), event("820982911946154508", 1680112827877041743, "orders/create", "e1", shopifyOrder)},
+		{record("", shopifyOrder, "x-shopify-topic", "orders/paid", "x-shopify-event-id", "e2", "x-shopify-triggered-at", "2023-03-29T18:00:28Z"), event("820982911946154508", 1680112828000000000, "orders/paid", "e2", shopifyOrder)},
+	},
+}
+
+func documented(tb testing.TB) map[string]config.Machine {
+	tb.Helper()
+	page, err := os.ReadFile("../../docs/envelopes.md")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	machines := map[string]config.Machine{}
+	for _, block := range regexp.MustCompile("(?s)```yaml(.*?)```").FindAllSubmatch(page, -1) {
+		f, err := config.Parse("envelopes.md", block[1])
+		if err != nil {
+			tb.Fatal(err)
+		}
+		machines[f.Machines[0].Name] = f.Machines[0]
+	}
+	if got, want := slices.Sorted(maps.Keys(machines)), slices.Sorted(maps.Keys(samples)); !slices.Equal(got, want) {
+		tb.Fatalf("the page has %q, and there are samples for %q", got, want)
+	}
+	return machines
+}
+
+func TestDocumentedEnvelopes(t *testing.T) {
+	for name, m := range documented(t) {
+		d := decoder(t, m)
+		machine, err := m.Compile()
+		if err != nil {
+			t.Fatal(err)
+		}
+		state := machine.Initial()
+		for i, s := range samples[name] {
+			got, err := d.Decode(s.record)
+			if s.want.Key == "" && errors.Is(err, ErrTombstone) {
+				continue
+			}
+			if err != nil || !reflect.DeepEqual(got, s.want) {
+				t.Fatalf("%s %d: got %s, %v; want %s", name, i, show(got), err, show(s.want))
+			}
+			var verdict statemachine.Verdict
+			if state, verdict = machine.Next(state, got.Type); verdict != statemachine.Legal {
+				t.Errorf("%s %d: %v", name, i, verdict)
+			}
+		}
+	}
+}
+
+func TestLateStripeCreatedIsIllegal(t *testing.T) {
+	m, err := documented(t)["stripe"].Compile()
+	if err != nil {
+		t.Fatal(err)
+	}
+	state, first := m.Next(m.Initial(), "customer.subscription.updated")
+	if _, second := m.Next(state, "customer.subscription.created"); first != statemachine.Legal || second != statemachine.Illegal {
+		t.Errorf("updated is %v, and then created is %v", first, second)
+	}
+}
+
+func BenchmarkDecode(b *testing.B) {
+	run := func(name string, m config.Machine, r *stream.Record) {
+		d := decoder(b, m)
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			b.SetBytes(int64(r.Size()))
+			for b.Loop() {
+				if _, err := d.Decode(r); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+	plain := config.Machine{Ignore: []string{"create"}}
+	body := `{"key":"o-38735","seq":1,"type":"create","time":"2000-01-01T00:00:00Z","data":{"article":158,"points":0,"class":"A","coupon":"none","total":12.5}}`
+	run("plain", plain, record("o-38735", body))
+	run("headers", plain, record("o-38735", body, "seq", "1", "type", "create"))
+	machines := documented(b)
+	for _, name := range slices.Sorted(maps.Keys(machines)) {
+		run(name, machines[name], samples[name][0].record)
+	}
+	run("debezium-row-wrapped", machines["debezium-row"], samples["debezium-row"][1].record)
+	run("cloudevents-structured", machines["cloudevents"], samples["cloudevents"][1].record)
+}
