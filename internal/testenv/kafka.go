@@ -1,0 +1,95 @@
+package testenv
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// Kafka is a private Apache Kafka node.
+type Kafka struct {
+	*Process
+	Broker
+}
+
+// StartKafka starts a node through scripts/kafka.sh, which must have fetched
+// Kafka already. Settings are name=value.
+func StartKafka(settings ...string) (*Kafka, error) {
+	script, err := kafkaScript()
+	if err != nil {
+		return nil, err
+	}
+	port, err := FreePort()
+	if err != nil {
+		return nil, err
+	}
+	controller, err := FreePort()
+	if err != nil {
+		return nil, err
+	}
+	args := []string{"run", "--dir", ".", "--port", strconv.Itoa(port), "--controller-port", strconv.Itoa(controller)}
+	for _, setting := range settings {
+		args = append(args, "--set", setting)
+	}
+	k := &Kafka{Broker: Broker{Addr: Addr(port)}}
+	k.Process, err = StartProcess(Spec{Name: "kafka", Path: script, Args: args, Ready: k.ready})
+	if err != nil {
+		return nil, err
+	}
+	return k, nil
+}
+
+// NewKafka is [StartKafka] for a test.
+func NewKafka(tb testing.TB, settings ...string) *Kafka {
+	tb.Helper()
+	k, err := StartKafka(settings...)
+	return Own(tb, k, err)
+}
+
+var sharedKafka = Shared(func() (*Kafka, error) { return StartKafka() })
+
+// KafkaBroker returns the Apache Kafka at the host and port in
+// INORDER_TEST_KAFKA, or else one that the package's tests share. Give topics
+// and groups a [UniqueName].
+func KafkaBroker(tb testing.TB) Broker {
+	tb.Helper()
+	if addr := os.Getenv("INORDER_TEST_KAFKA"); addr != "" {
+		return Broker{Addr: addr}
+	}
+	return sharedKafka(tb).Broker
+}
+
+// Tool runs one of Kafka's own tools against the broker, such as
+// "consumer-groups" or "console-producer", and returns its standard output.
+func (b Broker) Tool(ctx context.Context, stdin, tool string, args ...string) (string, error) {
+	script, err := kafkaScript()
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.CommandContext(ctx, script, append([]string{tool, "--bootstrap-server", b.Addr}, args...)...)
+	var stderr strings.Builder
+	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s%s", tool, err, out, &stderr)
+	}
+	return string(out), nil
+}
+
+func kafkaScript() (string, error) {
+	if _, err := exec.LookPath("java"); err != nil {
+		return "", fmt.Errorf("java, which Apache Kafka needs, is %w", ErrMissing)
+	}
+	_, file, _, _ := runtime.Caller(0)
+	script := filepath.Join(filepath.Dir(file), "..", "..", "scripts", "kafka.sh")
+	if err := exec.Command(script, "fetched").Run(); err != nil {
+		return "", fmt.Errorf("the Apache Kafka distribution is %w (run scripts/kafka.sh fetch)", ErrMissing)
+	}
+	return script, nil
+}

@@ -1,0 +1,139 @@
+#!/usr/bin/env bash
+# Runs Apache Kafka and its tools with nothing but Java 17+ and Maven.
+set -euo pipefail
+
+version=4.4.0
+home=${INORDER_KAFKA_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/inorder/kafka-$version}
+
+usage() {
+	cat <<USAGE
+usage: scripts/kafka.sh COMMAND [ARGUMENT...]
+
+  fetch                 download Kafka $version from Maven Central, once
+  fetched               succeed if that has been done
+  run [OPTION...]       run one KRaft node on 127.0.0.1, in the foreground
+    --port N              for clients (9092)
+    --controller-port N   for the controller (the client port plus one)
+    --dir DIR             for the data, kept between runs ($home/data-PORT)
+    --set KEY=VALUE       a broker setting; may be repeated
+  topics | consumer-groups | configs | console-producer | console-consumer | delete-records
+                        Kafka's tool of that name, with its usual arguments
+
+INORDER_KAFKA_HOME moves the download; KAFKA_HEAP_OPTS sizes the broker's heap.
+USAGE
+}
+
+die() {
+	echo "kafka.sh: $*" >&2
+	exit 1
+}
+
+need() { command -v "$1" >/dev/null || die "$1 is not on PATH"; }
+
+dependency() {
+	echo "<dependency><groupId>$1</groupId><artifactId>$2</artifactId><version>$3</version></dependency>"
+}
+
+fetch() {
+	[[ -d $home/libs ]] && return
+	need mvn
+	mkdir -p "$home"
+	work=$(mktemp -d "$home/fetch.XXXXXX")
+	trap 'rm -rf "$work"' EXIT
+	cat >"$work/pom.xml" <<POM
+<project>
+<modelVersion>4.0.0</modelVersion>
+<groupId>local</groupId><artifactId>kafka</artifactId><version>0</version>
+<dependencies>
+$(dependency org.apache.kafka kafka_2.13 $version)
+$(dependency org.apache.kafka kafka-tools $version)
+$(dependency org.apache.logging.log4j log4j-slf4j-impl 2.25.5)
+</dependencies>
+</project>
+POM
+	echo "kafka.sh: fetching Kafka $version into $home" >&2
+	mvn --batch-mode --quiet --file "$work/pom.xml" -DoutputDirectory="$work/libs" \
+		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2
+	# The directory appears whole or not at all.
+	[[ -d $home/libs ]] || mv "$work/libs" "$home/libs"
+	rm -rf "$work"
+}
+
+# Sets the array $java to a command line that lacks only a class.
+prepare() {
+	need java
+	fetch
+	java=(java -XX:+UseSerialGC -XX:-UsePerfData -cp "$home/libs/*"
+		"-Dlog4j2.level=WARN")
+}
+
+tool() {
+	prepare
+	exec "${java[@]}" -XX:TieredStopAtLevel=1 "org.apache.kafka.tools.$1" "${@:2}"
+}
+
+run() {
+	local port=9092 controller='' dir='' settings=''
+	while (($#)); do
+		(($# > 1)) || die "$1 needs a value"
+		case $1 in
+		--port) port=$2 ;;
+		--controller-port) controller=$2 ;;
+		--dir) dir=$2 ;;
+		--set) settings+=$2$'\n' ;;
+		*) die "run has no option $1" ;;
+		esac
+		shift 2
+	done
+	[[ $port =~ ^[1-9][0-9]*$ ]] || die "--port must be a number, not '$port'"
+	controller=${controller:-$((port + 1))}
+	dir=${dir:-$home/data-$port}
+	prepare
+	mkdir -p "$dir"
+	cd "$dir"
+	cat >server.properties <<PROPERTIES
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@127.0.0.1:$controller
+controller.listener.names=CONTROLLER
+listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller
+log.dirs=log
+auto.create.topics.enable=false
+group.initial.rebalance.delay.ms=0
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
+share.coordinator.state.topic.replication.factor=1
+share.coordinator.state.topic.min.isr=1
+log.cleaner.dedupe.buffer.size=8388608
+$settings
+PROPERTIES
+	if [[ ! -f log/meta.properties ]]; then
+		"${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \
+			--config server.properties --cluster-id aW5vcmRlci1sb2NhbC0wMQ >&2
+	fi
+	read -ra heap <<<"${KAFKA_HEAP_OPTS:--Xms128m -Xmx512m}"
+	echo "kafka.sh: starting on 127.0.0.1:$port with data in $dir" >&2
+	exec "${java[@]}" "${heap[@]}" kafka.Kafka server.properties
+}
+
+command=${1:-}
+(($#)) && shift
+case $command in
+fetch) fetch ;;
+fetched) [[ -d $home/libs ]] ;;
+run) run "$@" ;;
+topics) tool TopicCommand "$@" ;;
+consumer-groups) tool consumer.group.ConsumerGroupCommand "$@" ;;
+configs) tool ConfigCommand "$@" ;;
+console-producer) tool ConsoleProducer "$@" ;;
+console-consumer) tool consumer.ConsoleConsumer "$@" ;;
+delete-records) tool DeleteRecordsCommand "$@" ;;
+help | -h | --help) usage ;;
+*)
+	usage >&2
+	exit 2
+	;;
+esac
