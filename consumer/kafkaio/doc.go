@@ -1,0 +1,30 @@
+// Package kafkaio connects a consumer to Kafka. A [Source] reads committed
+// records as a member of a consumer group; a [Publisher] writes keyed records.
+// Neither ever creates a topic. Trouble that they ride out is logged through
+// [log/slog.Default].
+//
+// # Where a partition resumes
+//
+// Offsets are kept twice: in the group, marked as this package's by their
+// commit metadata, and as checkpoints in the store. The first row that fits
+// decides.
+//
+//	group's offset   checkpoint   resume from
+//	not marked       any          the group's: someone set it on purpose
+//	any              none         the earliest: the store is new or restored
+//	none             present      the checkpoint
+//	marked           present      the lower of the two
+//
+// The starting offset is committed, marked, before any record is delivered, so
+// an operator's offset wins once. An offset that the partition no longer has,
+// or a checkpoint from an earlier topic of the same name, ends Run with an
+// [OffsetError] that gives the command to carry on with.
+//
+// # Limits
+//
+// A group cannot be shared with other kinds of client, whose partitions' events
+// would never reach the store; the broker refuses whichever joins second.
+// Recreated topics are recognized from Kafka 2.8 on, and from 3.1 on before any
+// of their records is delivered. Message formats from before Kafka 0.11, and
+// records over 128 MiB, end Run with an error.
+package kafkaio

@@ -1,0 +1,182 @@
+// Package wire carries single requests to Kafka brokers.
+//
+// It takes kafka-go's messages, SASL mechanisms and codecs, but not its
+// Transport, which answers metadata from a cache, cannot abandon a read and
+// leaves goroutines behind. Metadata and Fetch are encoded here, because
+// kafka-go's versions have no topic ids and drop a batch's last offset.
+//
+// Nothing here retries, and nothing runs between calls.
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/segmentio/kafka-go/protocol"
+
+	"github.com/inorder/inorder/config"
+)
+
+const (
+	// maxIdleTime is below the idle limits of brokers and load balancers.
+	maxIdleTime = time.Minute
+	// spareBrokers is how many discovered brokers are tried beside the seeds.
+	spareBrokers = 3
+)
+
+// Dialer holds checked connection settings.
+type Dialer struct {
+	seeds []string
+	security
+}
+
+// NewDialer checks the settings and reads the files that they name.
+func NewDialer(cfg config.Kafka) (*Dialer, error) {
+	if len(cfg.Brokers) == 0 {
+		return nil, errors.New("brokers is empty")
+	}
+	for i, addr := range cfg.Brokers {
+		if host, port, err := net.SplitHostPort(addr); err != nil || host == "" || port == "" {
+			return nil, fmt.Errorf("broker %d is not of the form host:port", i+1)
+		}
+	}
+	sec, err := newSecurity(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &Dialer{seeds: slices.Clone(cfg.Brokers), security: sec}, nil
+}
+
+// Client is a pool of connections to a cluster, safe for concurrent use.
+type Client struct {
+	dialer *Dialer
+
+	mu        sync.Mutex
+	idle      map[string][]*conn // nil once closed
+	preferred string             // the broker that last answered for the cluster
+	known     []string           // a few of the brokers in the latest metadata
+}
+
+// NewClient returns a client that connects on demand.
+func (d *Dialer) NewClient() *Client {
+	return &Client{dialer: d, idle: map[string][]*conn{}}
+}
+
+// Close closes idle connections. Later calls work, but keep no connection.
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for addr := range c.idle {
+		c.closeIdle(addr)
+	}
+	c.idle = nil
+}
+
+func (c *Client) closeIdle(addr string) {
+	for _, cn := range c.idle[addr] {
+		cn.close()
+	}
+	delete(c.idle, addr)
+}
+
+func (c *Client) take(addr string) *conn {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	idle := c.idle[addr]
+	if len(idle) == 0 || time.Since(idle[len(idle)-1].lastUsed) > maxIdleTime {
+		c.closeIdle(addr)
+		return nil
+	}
+	c.idle[addr] = idle[:len(idle)-1]
+	return idle[len(idle)-1]
+}
+
+func (c *Client) release(addr string, cn *conn, failed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if failed || c.idle == nil {
+		cn.close()
+		c.closeIdle(addr) // whatever broke this one probably broke them
+		return
+	}
+	cn.lastUsed = time.Now()
+	c.idle[addr] = append(c.idle[addr], cn)
+}
+
+// use lends f a connection to a broker.
+func (c *Client) use(ctx context.Context, addr string, f func(*conn) error) (err error) {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	cn := c.take(addr)
+	if cn == nil {
+		cn, err = c.dialer.dial(ctx, addr)
+	}
+	if err == nil {
+		err = cn.until(ctx, f)
+		c.release(addr, cn, err != nil)
+	}
+	if err != nil {
+		return fmt.Errorf("broker %s: %w", addr, err)
+	}
+	return nil
+}
+
+// Call sends a request to a broker, which may hold it for as long as wait, and
+// returns the response of type R. Error codes within that are the caller's.
+func Call[R protocol.Message](ctx context.Context, c *Client, addr string, req protocol.Message, wait time.Duration) (res R, err error) {
+	err = c.use(ctx, addr, func(cn *conn) error {
+		res, err = call[R](cn, req, wait)
+		return err
+	})
+	return res, err
+}
+
+// useAny lends f a connection to whichever broker can be reached.
+func (c *Client) useAny(ctx context.Context, f func(*conn) error) error {
+	c.mu.Lock()
+	addr, candidates := c.preferred, slices.Concat(c.dialer.seeds, c.known)
+	c.mu.Unlock()
+	var err error
+	if addr == "" {
+		if addr, err = c.Reach(ctx, candidates); err != nil {
+			return err
+		}
+	}
+	if err = c.use(ctx, addr, f); err != nil {
+		addr = ""
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.preferred = addr
+	return err
+}
+
+// Reach connects to the brokers at once, and returns the first that answers.
+func (c *Client) Reach(ctx context.Context, addrs []string) (string, error) {
+	if len(addrs) == 0 {
+		return "", errors.New("the cluster lists no broker")
+	}
+	addrs = slices.Compact(slices.Sorted(slices.Values(addrs)))
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	errs := make([]error, len(addrs))
+	var wg sync.WaitGroup
+	for i, addr := range addrs {
+		wg.Go(func() {
+			if errs[i] = c.use(ctx, addr, func(*conn) error { return nil }); errs[i] == nil {
+				cancel()
+			}
+		})
+	}
+	wg.Wait()
+	if i := slices.Index(errs, nil); i >= 0 {
+		return addrs[i], nil
+	}
+	return "", errors.Join(errs...)
+}

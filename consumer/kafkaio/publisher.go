@@ -1,0 +1,204 @@
+package kafkaio
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
+	"github.com/inorder/inorder/consumer/stream"
+)
+
+const (
+	maxRecordBytes = 16 << 20
+	// publishPatience is how long Publish rides out an outage.
+	publishPatience = 30 * time.Second
+	// metadataAge is how long added partitions may go unused.
+	metadataAge = 5 * time.Second
+	// maxRequests bounds the requests in flight, and so the connections to each
+	// broker. Further calls wait.
+	maxRequests = 16
+)
+
+var errClosed = errors.New("the publisher is closed")
+
+// Publisher writes keyed records, acknowledged by all in-sync replicas. It is
+// safe for concurrent use.
+type Publisher struct {
+	client   *wire.Client
+	balancer kafka.Balancer
+	requests chan struct{}
+
+	mu      sync.Mutex
+	layouts map[string]layout
+	closed  bool
+}
+
+// layout is the metadata last seen for a topic.
+type layout struct {
+	meta    *wire.Metadata
+	indexes []int // 0 to n-1, as a balancer wants them
+	expires time.Time
+}
+
+var _ stream.Publisher = (*Publisher)(nil)
+
+// NewPublisher checks the settings. It does not connect.
+func NewPublisher(cfg config.Kafka) (*Publisher, error) {
+	dialer, err := wire.NewDialer(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("kafka: %w", err)
+	}
+	p := &Publisher{client: dialer.NewClient(), requests: make(chan struct{}, maxRequests), layouts: map[string]layout{}}
+	switch cfg.Partitioner {
+	case "", "java":
+		p.balancer = kafka.Murmur2Balancer{Consistent: true}
+	case "librdkafka":
+		p.balancer = kafka.CRC32Balancer{Consistent: true}
+	case "sarama":
+		p.balancer = &kafka.Hash{}
+	default:
+		return nil, fmt.Errorf("kafka: partitioner %q is not java, librdkafka or sarama", cfg.Partitioner)
+	}
+	return p, nil
+}
+
+// Close closes the connections. Calls under way finish; later ones fail.
+func (p *Publisher) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.client.Close()
+	return nil
+}
+
+// Publish writes each record to the topic in its Partition.Topic, on the
+// partition that its key hashes to, and returns once all are acknowledged. A
+// zero Time means now.
+//
+// A record is sent only after the earlier ones for its partition have been
+// acknowledged, or together with them, so none lands without its predecessors.
+// A retry can add a second copy, even after later records. After an error some
+// records may have been written: publish them all again before any later event
+// of their keys. Concurrent calls have no order.
+//
+// Publish rides out an outage for 30 seconds, or for two if the topic has never
+// been found. A record with no key or over 16 MiB, or a missing topic, fails
+// the call before anything is written.
+func (p *Publisher) Publish(ctx context.Context, records ...stream.Record) error {
+	queues, err := p.route(ctx, records)
+	for err == nil && len(queues) > 0 {
+		err = retry(ctx, "publish", publishPatience, func() (err error) {
+			queues, err = p.round(ctx, queues)
+			return err
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("kafka: %w", err)
+	}
+	return nil
+}
+
+// route sorts records into a queue for each partition.
+func (p *Publisher) route(ctx context.Context, records []stream.Record) ([]*queue, error) {
+	indexes := map[string][]int{} // fixed for the call, so that a key stays on one partition
+	queues := map[stream.Partition]*queue{}
+	for i := range records {
+		r := &records[i]
+		topic := r.Partition.Topic
+		if len(r.Key) == 0 {
+			return nil, fmt.Errorf("publish to %s: %w (number %d of %d)", topic, ErrNoKey, i+1, len(records))
+		}
+		if r.Size() > maxRecordBytes {
+			return nil, fmt.Errorf("publish to %s: %w: key %.64q has %d bytes, and the limit is 16 MiB", topic, ErrTooLarge, r.Key, r.Size())
+		}
+		if indexes[topic] == nil {
+			l, err := p.awaitLayout(ctx, topic)
+			if err != nil {
+				return nil, err
+			}
+			indexes[topic] = l.indexes
+		}
+		to := stream.Partition{Topic: topic, Index: int32(p.balancer.Balance(kafka.Message{Key: r.Key}, indexes[topic]...))}
+		if queues[to] == nil {
+			queues[to] = &queue{partition: to, limit: batchBytes}
+		}
+		queues[to].records = append(queues[to].records, r)
+	}
+	return slices.Collect(maps.Values(queues)), nil
+}
+
+func (p *Publisher) awaitLayout(ctx context.Context, topic string) (layout, error) {
+	p.mu.Lock()
+	l, known := p.layouts[topic]
+	closed := p.closed
+	p.mu.Unlock()
+	switch {
+	case closed:
+		return l, errClosed
+	case !known:
+		return p.learn(ctx, topic, firstContact)
+	}
+	err := retry(ctx, "publish", publishPatience, func() (err error) {
+		l, err = p.layout(ctx, topic)
+		return err
+	})
+	return l, err
+}
+
+// layout returns a topic's layout, asking the cluster if it has expired.
+func (p *Publisher) layout(ctx context.Context, topic string) (layout, error) {
+	p.mu.Lock()
+	l := p.layouts[topic]
+	p.mu.Unlock()
+	if time.Now().Before(l.expires) {
+		return l, nil
+	}
+	return p.learn(ctx, topic, describe)
+}
+
+// learn asks for a topic's layout.
+func (p *Publisher) learn(ctx context.Context, topic string, ask func(context.Context, *wire.Client, []string) (*wire.Metadata, error)) (layout, error) {
+	var meta *wire.Metadata
+	err := p.limited(ctx, func() (err error) {
+		meta, err = ask(ctx, p.client, []string{topic})
+		return err
+	})
+	if err != nil {
+		return layout{}, err
+	}
+	l := layout{meta: meta, indexes: make([]int, len(meta.Topics[topic].Leaders)), expires: time.Now().Add(metadataAge)}
+	for i := range l.indexes {
+		l.indexes[i] = i
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.layouts[topic] = l
+	return l, nil
+}
+
+func (p *Publisher) expire(topic string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := p.layouts[topic]
+	l.expires = time.Time{}
+	p.layouts[topic] = l
+}
+
+// limited runs f as one of the requests that may be in flight.
+func (p *Publisher) limited(ctx context.Context, f func() error) error {
+	select {
+	case p.requests <- struct{}{}:
+		defer func() { <-p.requests }()
+		return f()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,130 @@
+package kafkaio
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
+	"github.com/inorder/inorder/consumer/stream"
+)
+
+// Source reads topics as a member of a consumer group. It holds connections
+// only during its calls, and needs no closing.
+type Source struct {
+	dialer    *wire.Dialer
+	group     string
+	bootstrap string
+	secured   bool
+
+	started atomic.Bool                 // a Run has found the brokers and its topics
+	running atomic.Pointer[wire.Client] // the client of the Run under way
+}
+
+var _ stream.Source = (*Source)(nil)
+
+// NewSource checks the settings. It does not connect.
+func NewSource(cfg config.Kafka) (*Source, error) {
+	dialer, err := wire.NewDialer(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("kafka: %w", err)
+	}
+	if cfg.Group == "" {
+		return nil, errors.New("kafka: group is empty, and a consumer needs one")
+	}
+	return &Source{
+		dialer:    dialer,
+		group:     cfg.Group,
+		bootstrap: strings.Join(cfg.Brokers, ","),
+		secured:   cfg.TLS != nil || cfg.SASL != nil,
+	}, nil
+}
+
+// Group returns the name of the consumer group.
+func (s *Source) Group() string { return s.group }
+
+// Run delivers committed records to sink until ctx ends. It then gives work
+// under way three seconds, commits, leaves the group and returns nil.
+//
+// Until a Run has once found the brokers and the topics, failing to is an error
+// within seconds. After that outages are ridden out, and an error means refused
+// credentials or permissions, an unreadable log, or an [OffsetError].
+func (s *Source) Run(ctx context.Context, topics []string, sink stream.Sink) error {
+	if len(topics) == 0 {
+		return errors.New("kafka: no topic to read")
+	}
+	client := s.dialer.NewClient()
+	if !s.running.CompareAndSwap(nil, client) {
+		return errors.New("kafka: the source is already running")
+	}
+	defer s.running.Store(nil)
+	defer client.Close()
+
+	err := s.run(ctx, client, distinct(topics), sink)
+	if ctx.Err() != nil && !errors.As(err, new(*OffsetError)) {
+		return nil
+	}
+	return fmt.Errorf("kafka: %w", err)
+}
+
+// run takes part in one generation of the group after another. It always ends
+// in an error, if only that of ctx.
+func (s *Source) run(ctx context.Context, client *wire.Client, topics []string, sink stream.Sink) error {
+	if !s.started.Load() {
+		if _, err := firstContact(ctx, client, topics); err != nil {
+			return err
+		}
+		s.started.Store(true)
+	}
+	m := &member{client: client, group: s.group, topics: topics}
+	defer m.leave(ctx)
+	for {
+		seat, err := m.join(ctx)
+		if err != nil {
+			return err
+		}
+		g := &generation{source: s, member: m, seat: seat, sink: sink}
+		if err := g.run(ctx); !mustRejoin(err) {
+			return err
+		}
+	}
+}
+
+// Ends returns the offset after the last record in each partition, open
+// transactions included. In an outage it fails after a few seconds.
+func (s *Source) Ends(ctx context.Context, topics []string) (ends map[stream.Partition]stream.Offset, err error) {
+	client := s.running.Load()
+	if client == nil {
+		client = s.dialer.NewClient()
+		defer client.Close()
+	}
+	topics = distinct(topics)
+	err = retry(ctx, "find the ends of partitions", briefly, func() error {
+		meta, err := describe(ctx, client, topics)
+		if err == nil {
+			ends, err = client.Offsets(ctx, meta, partitionsOf(meta, topics), wire.Latest)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("kafka: %w", err)
+	}
+	return ends, nil
+}
+
+func distinct(topics []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(topics)))
+}
+
+func partitionsOf(meta *wire.Metadata, topics []string) (partitions []stream.Partition) {
+	for _, topic := range topics {
+		for index := range meta.Topics[topic].Leaders {
+			partitions = append(partitions, stream.Partition{Topic: topic, Index: int32(index)})
+		}
+	}
+	return partitions
+}
