@@ -104,6 +104,8 @@ var badFiles = []struct {
 	{minimal + "kafka: &k {<<: *k}\n", 6, "merges itself", true},
 	{minimal + "---\n" + minimal, 7, "a second YAML document", true},
 	{minimal + "\ttopics: a\nhttp: :80\n", 6, "spaces, not tabs", true},
+	{"store:\u00a0sqlite:a.db\n" + minimal, 2, "line 1 holds a no-break space", true},
+	{"```yaml\n" + minimal, 1, "Markdown fence", true},
 	{minimal + "   topics: a\nhttp: :80\n", 6, "not valid YAML", true},
 	{minimal + "    topics: [${TOPIC}]\nhttp: :80\n", 6, "in quotes", true},
 	{minimal + "    ignore: caf\xe9 noir\nhttp: :80\n", 6, "save the file as UTF-8", true},

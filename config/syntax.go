@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"sort"
@@ -59,12 +60,17 @@ func syntaxError(text []byte, err error) *Error {
 		return partial != nil && partial.Error() == err.Error()
 	})
 	cause := libraryPrefix.ReplaceAllString(err.Error(), "")
+	before, _, pasted := bytes.Cut(bytes.Join(lines[:at+1], nil), []byte("\u00a0"))
 	switch line := string(lines[at]); {
 	case strings.Contains(cause, "anchor"):
 		// The library quotes the name, which may be a password.
 		cause = "an alias has no anchor; quote a value that starts with *"
 	case strings.Contains(cause, "UTF-8"):
 		cause += "; save the file as UTF-8"
+	case pasted:
+		cause += fmt.Sprintf("; line %d holds a no-break space", bytes.Count(before, []byte("\n"))+1)
+	case strings.HasPrefix(line, "```"):
+		cause += "; remove the Markdown fence"
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 		cause += "; indent with spaces, not tabs"
 	case strings.Contains(line, "${") && strings.Contains(cause, "','"):
