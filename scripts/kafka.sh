@@ -15,7 +15,7 @@ usage: scripts/kafka.sh COMMAND [ARGUMENT...]
     --port N              for clients (9092)
     --controller-port N   for the controller (the client port plus one)
     --dir DIR             for the data, kept between runs ($home/data-PORT)
-    --set KEY=VALUE       a broker setting; may be repeated
+    --set KEY=VALUE       a broker setting; may be repeated; listeners are added
   topics | consumer-groups | configs | console-producer | console-consumer | delete-records
                         Kafka's tool of that name, with its usual arguments
 
@@ -73,14 +73,14 @@ tool() {
 }
 
 run() {
-	local port=9092 controller='' dir='' settings=''
+	local port=9092 controller='' dir='' settings='' listeners=''
 	while (($#)); do
 		(($# > 1)) || die "$1 needs a value"
 		case $1 in
 		--port) port=$2 ;;
 		--controller-port) controller=$2 ;;
 		--dir) dir=$2 ;;
-		--set) settings+=$2$'\n' ;;
+		--set) if [[ $2 == listeners=* ]]; then listeners+=,${2#*=}; else settings+=$2$'\n'; fi ;;
 		*) die "run has no option $1" ;;
 		esac
 		shift 2
@@ -96,7 +96,8 @@ process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@127.0.0.1:$controller
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller
+listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller$listeners
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL
 log.dirs=log
 auto.create.topics.enable=false
 group.initial.rebalance.delay.ms=0

@@ -14,14 +14,15 @@ import (
 const (
 	minPause = 20 * time.Millisecond
 	maxPause = time.Second
-	// Elections and new topics fail requests for a moment, so trouble is logged
-	// only once it has lasted.
-	warnAfter = time.Second
-	warnEvery = 15 * time.Second
 
 	// briefly is the patience for what is more likely a mistake than an outage.
 	briefly = 2 * time.Second
 	forever = time.Duration(math.MaxInt64)
+
+	// Elections and new topics fail requests for a moment, so trouble is logged
+	// only once it has lasted.
+	warnAfter = briefly
+	warnEvery = 15 * time.Second
 )
 
 // backoff paces the attempts at something that is failing. The zero value
