@@ -1,0 +1,187 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+)
+
+// Change is all that one commit does to one entity. It lands whole or not at
+// all, and only if the entity's row is still as it was read.
+type Change struct {
+	Ref
+	// BaseVersion and BaseRevision are as they were read.
+	BaseVersion, BaseRevision int64
+	// Entity is the row to write.
+	Entity Entity
+	// Lenient says that the change stays right if events were parked since the
+	// read, so that only BaseVersion must match.
+	Lenient bool
+	At      int64
+
+	// Wait replaces the entity's wait, and EndWait removes it.
+	Wait       *Wait
+	EndWait    bool
+	History    []Step
+	Park       []Park
+	Unpark     []Slot
+	Rejections []Rejection
+	Violations []Violation
+	// Ops is what a handler staged.
+	Ops []Op
+
+	Result Result
+	// Err is the error of the op to blame for Busy, Failed or Missed.
+	Err error
+	// Raced says that a lenient change met events parked since the read.
+	Raced bool
+}
+
+// Result is what became of a Change.
+type Result int
+
+// The results.
+const (
+	Unknown   Result = iota // not decided, or the reply was lost
+	Committed               // it is durable
+	Outdated                // the entity has moved on
+	Busy                    // it must wait, or be tried alone; nobody's fault
+	Failed                  // one of its ops failed
+	Missed                  // an ExecOne did not change exactly one row
+)
+
+// ErrOutdated is the failure of an Exact set.
+var ErrOutdated = errors.New("an entity changed since it was read")
+
+// ErrMissed is the failure of an ExecOne.
+var ErrMissed = errors.New("the statement did not change exactly one row")
+
+// Blame decides a change by the error of one of its ops, unless it is decided.
+func (c *Change) Blame(err error, transient bool) {
+	switch {
+	case c.Result != Unknown:
+		return
+	case errors.Is(err, ErrMissed):
+		c.Result = Missed
+	case transient:
+		c.Result = Busy
+	default:
+		c.Result = Failed
+	}
+	c.Err = err
+}
+
+// rebase checks the change against the entity's locked row. If events were
+// parked meanwhile, the entity is marked to be looked at again, so that they
+// cannot be forgotten.
+func (c *Change) rebase(row Entity) Result {
+	switch {
+	case row.Revision == c.BaseRevision && row.Version == c.BaseVersion:
+		return Unknown
+	case !c.Lenient || row.Version != c.BaseVersion:
+		return Outdated
+	}
+	c.Raced, c.BaseRevision = true, row.Revision
+	c.Entity.Revision, c.Entity.Waiting = row.Revision+1, true
+	c.Entity.High = max(c.Entity.High, row.High)
+	c.Wait, c.EndWait = &Wait{Kind: WaitReady, Since: c.At, WakeAt: WakeNow}, false
+	return Unknown
+}
+
+// Undecided returns the changes whose Result is Unknown.
+func Undecided(changes []*Change) []*Change {
+	open := make([]*Change, 0, len(changes))
+	for _, c := range changes {
+		if c.Result == Unknown {
+			open = append(open, c)
+		}
+	}
+	return open
+}
+
+// Decide gives r to every undecided change.
+func Decide(changes []*Change, r Result) {
+	for _, c := range changes {
+		if c.Result == Unknown {
+			c.Result = r
+		}
+	}
+}
+
+// Unmiss reopens the Missed changes of a transaction that did not commit: they
+// may have missed because of writes that are now undone.
+func Unmiss(changes []*Change) {
+	for _, c := range changes {
+		if c.Result == Missed {
+			c.Result, c.Err = Unknown, nil
+		}
+	}
+}
+
+// Isolate handles a transaction that the database refused without saying on
+// whose account: a lone change is to blame, and several must be tried alone.
+func Isolate(changes []*Change, err error, transient bool) {
+	if len(changes) == 1 && len(changes[0].Ops) > 0 {
+		changes[0].Blame(err, transient)
+	}
+	Decide(changes, Busy)
+}
+
+// Op is one staged piece of work: a statement, or a call.
+type Op struct {
+	SQL  string
+	Args []any
+	// One requires that exactly one row changes.
+	One bool
+	// Own marks SQL of this module, which the driver must render.
+	Own bool
+	// Call is handed the driver's own transaction.
+	Call func(ctx context.Context, tx any) error
+}
+
+// Staged is embedded by consumer.Write, so that the stores can stage too.
+type Staged struct{ ops []Op }
+
+func (s *Staged) staged() *Staged { return s }
+
+// Stager is a *consumer.Write.
+type Stager interface{ staged() *Staged }
+
+// Stage adds ops.
+func Stage(w Stager, ops ...Op) { w.staged().ops = append(w.staged().ops, ops...) }
+
+// Unstage removes and returns all ops.
+func Unstage(w Stager) []Op {
+	ops := w.staged().ops
+	w.staged().ops = nil
+	return ops
+}
+
+// StageCall stages fn for a store whose transactions are of type Tx.
+func StageCall[Tx any](w Stager, fn func(context.Context, Tx) error) {
+	Stage(w, Op{Call: func(ctx context.Context, tx any) (err error) {
+		defer Recover(&err)
+		own, ok := tx.(Tx)
+		if !ok {
+			return errors.New("InTx of one store was used with a consumer on the other")
+		}
+		return fn(ctx, own)
+	}})
+}
+
+// Recover, when deferred, turns a panic in a user's code into an error.
+func Recover(err *error) {
+	if v := recover(); v != nil {
+		*err = fmt.Errorf("panic: %v\n%s", v, debug.Stack())
+	}
+}
+
+// Amend returns a change that writes row, which was read under its lock and may
+// have been modified since, and outdates whatever else was decided from it.
+func Amend(ref Ref, row Entity, at int64) *Change {
+	c := &Change{Ref: ref, BaseVersion: row.Version, BaseRevision: row.Revision, Entity: row, At: at}
+	c.Entity.Version++
+	c.Entity.Revision++
+	return c
+}

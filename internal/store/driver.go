@@ -1,0 +1,85 @@
+// Package store is the protocol between the pipeline and a database, and the
+// SQL that both databases share. A Driver only carries statements; it knows no
+// rule about order or legality.
+package store
+
+import (
+	"context"
+	"regexp"
+	"time"
+)
+
+// Dialect names a database. SQL in this module is written once for all of them:
+// parameters are $1, $2 and so on, keys are passed as []byte, and text inside
+// /*pg: ... */ or /*sqlite: ... */ applies to that database alone.
+type Dialect string
+
+// The dialects.
+const (
+	Postgres Dialect = "pg"
+	SQLite   Dialect = "sqlite"
+)
+
+var dialectText = regexp.MustCompile(`(?s)/\*(pg|sqlite):\s(.*?)\s\*/`)
+
+// Render keeps the parts of sql that are meant for d.
+func (d Dialect) Render(sql string) string {
+	return dialectText.ReplaceAllStringFunc(sql, func(comment string) string {
+		if m := dialectText.FindStringSubmatch(comment); Dialect(m[1]) == d {
+			return m[2]
+		}
+		return ""
+	})
+}
+
+// Row is the current row of a result.
+type Row interface{ Scan(dest ...any) error }
+
+// Conn runs statements, inside a transaction or each in its own.
+type Conn interface {
+	// Exec returns the number of rows changed.
+	Exec(ctx context.Context, sql string, args ...any) (int64, error)
+	// Query streams the result through each, which must not use the Conn.
+	Query(ctx context.Context, sql string, args []any, each func(Row) error) error
+	// Run runs the sets in order, in one round trip where that matters.
+	Run(ctx context.Context, sets ...*Set) error
+}
+
+// Driver is one database.
+type Driver interface {
+	Conn
+	Dialect() Dialect
+	// InTx runs fn in a read-write transaction with bounded waits.
+	InTx(ctx context.Context, fn func(Conn) error) error
+	// Commit writes the changes, in as few transactions as it can, and sets the
+	// Result of each. It reports to held how long each transaction kept its
+	// rows locked. After an error, those it did not decide are Unknown.
+	Commit(ctx context.Context, changes []*Change, held func(time.Duration)) error
+	// Lanes is how many calls to Commit can usefully run at once.
+	Lanes() int
+}
+
+// Handle is embedded by the public stores. It gives this module their Driver
+// without adding to what they export.
+type Handle struct{ d Driver }
+
+// NewHandle wraps a driver.
+func NewHandle(d Driver) Handle { return Handle{d} }
+
+func (h Handle) driver() Driver { return h.d }
+
+// Store is a public store.
+type Store interface{ driver() Driver }
+
+// DriverOf unwraps a public store.
+func DriverOf(s Store) Driver { return s.driver() }
+
+// QueryRow scans a result of at most one row into dest, and reports whether
+// there was one.
+func QueryRow(ctx context.Context, c Conn, sql string, args []any, dest ...any) (found bool, err error) {
+	err = c.Query(ctx, sql, args, func(r Row) error {
+		found = true
+		return r.Scan(dest...)
+	})
+	return found, err
+}

@@ -1,0 +1,81 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// Binding is what all consumers of a machine must agree on, lest one make the
+// others' events look like duplicates.
+type Binding struct {
+	Group, Mode, KeyFields string
+	Handled                bool
+}
+
+// ErrBound reports a process whose Binding differs from the stored one.
+var ErrBound = errors.New("the store knows this machine differently")
+
+// Bind checks b against what the store remembers, and remembers it unless it has
+// no group. It returns the machine's rules, which rise whenever definition
+// differs from the one last bound.
+func Bind(ctx context.Context, d Driver, machine string, b Binding, definition string) (rules int64, err error) {
+	err = d.InTx(ctx, func(c Conn) error {
+		_, err := c.Exec(ctx, `INSERT INTO inorder_machines VALUES ($1, '', '', '', 0, 1, $2) ON CONFLICT DO NOTHING`,
+			machine, definition)
+		if err != nil {
+			return err
+		}
+		var old Binding
+		var handled int64
+		var oldDefinition string
+		_, err = QueryRow(ctx, c, `SELECT group_name, mode, key_fields, handled, rules, definition
+			FROM inorder_machines WHERE name = $1 /*pg: FOR UPDATE */`, []any{machine},
+			&old.Group, &old.Mode, &old.KeyFields, &handled, &rules, &oldDefinition)
+		if err != nil {
+			return err
+		}
+		old.Handled = handled != 0
+		if difference := b.differs(old); difference != "" {
+			return fmt.Errorf("machine %q: %w: %s. To change that on purpose, stop its consumers and run "+
+				"`inorder migrate --rebind --machine %q`", machine, ErrBound, difference, machine)
+		}
+		if b.Group == "" && old.Group != "" {
+			return nil
+		}
+		if definition != oldDefinition {
+			rules++
+		}
+		_, err = c.Exec(ctx, `UPDATE inorder_machines SET group_name = $2, mode = $3, key_fields = $4,
+			handled = $5, rules = $6, definition = $7 WHERE name = $1`,
+			machine, b.Group, b.Mode, b.KeyFields, Flag(b.Handled), rules, definition)
+		return err
+	})
+	return rules, err
+}
+
+func (b Binding) differs(old Binding) string {
+	switch {
+	case old.Mode == "":
+		return ""
+	case b.Mode != old.Mode:
+		return fmt.Sprintf("its sequence mode is %s, not %s, so stored numbers would be misread", old.Mode, b.Mode)
+	case b.KeyFields != old.KeyFields:
+		return fmt.Sprintf("its key is read from %s, not %s, so entities would be split", old.KeyFields, b.KeyFields)
+	case old.Group == "":
+		return ""
+	case b.Group != "" && b.Group != old.Group:
+		return fmt.Sprintf("group %q consumes it, so group %q would see only duplicates", old.Group, b.Group)
+	case old.Handled && !b.Handled:
+		return "handlers feed it and this process has none, so events would be consumed without them"
+	case b.Handled && !old.Handled:
+		return "it was consumed without handlers, so these would miss the events consumed so far"
+	}
+	return ""
+}
+
+// Unbind makes the store accept, and remember, the next consumer of a machine.
+func Unbind(ctx context.Context, c Conn, machine string) error {
+	_, err := c.Exec(ctx, "UPDATE inorder_machines SET group_name = '', mode = '' WHERE name = $1", machine)
+	return err
+}
