@@ -1,0 +1,103 @@
+package consumer
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/sequence"
+)
+
+// Handler does an event's work. It starts once the entity's earlier events are
+// committed, and no lock or transaction is held while it runs.
+//
+// Returning nil commits the event with what was staged in w. [Reject] and
+// [Hold] do as they say. Any other error, a panic, a timeout or a staged
+// statement that fails parks the event and retries it for ever, with the
+// entity's later events behind it.
+type Handler func(ctx context.Context, e Event, w *Write) error
+
+// Event is a record that is next for its entity. Its bytes must not be changed.
+type Event struct {
+	Machine string
+	Key     string
+	// Seq is the event's number. In arrival mode it counts the entity's events.
+	Seq  sequence.Number
+	Type string
+	// ID is empty unless the machine maps one.
+	ID      string
+	Payload []byte
+	// From and To are the entity's states before and after the event.
+	From, To string
+	// Attempt is 1, plus the number of failures recorded for the event.
+	Attempt int
+	Record  stream.Record
+
+	epoch, probe, fingerprint int64
+}
+
+// IdempotencyKey returns 32 hex digits that are the same for every attempt at
+// this event, in any process, and differ for every other event. Give them to
+// whatever the handler calls outside the store.
+func (e Event) IdempotencyKey() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d:%s%d:%s%d,%d,%d",
+		len(e.Machine), e.Machine, len(e.Key), e.Key, e.epoch, e.probe, e.fingerprint))
+	return hex.EncodeToString(sum[:16])
+}
+
+type staged = store.Staged
+
+// Write collects what is to commit together with an event. Nothing runs until
+// the handler has returned, so arguments must not be changed after staging. It
+// is not safe for concurrent use, nor after the handler has returned.
+type Write struct{ staged }
+
+// Exec stages a statement, in the store's own dialect.
+func (w *Write) Exec(sql string, args ...any) { store.Stage(w, store.Op{SQL: sql, Args: args}) }
+
+// ExecOne stages a statement that must change exactly one row. If it does not,
+// the event is rejected and nothing that it staged takes effect.
+func (w *Write) ExecOne(sql string, args ...any) {
+	store.Stage(w, store.Op{SQL: sql, Args: args, One: true})
+}
+
+// Reject, returned by a handler, rejects the event for good: it is kept with
+// err as its cause, its number is consumed, the state stays, and what was
+// staged is discarded.
+func Reject(err error) error { return rejectError{orUnstated(err)} }
+
+// Hold, returned by a handler, parks the event and stops its entity until an
+// operator retries or skips it.
+func Hold(err error) error { return holdError{orUnstated(err)} }
+
+type (
+	rejectError struct{ error }
+	holdError   struct{ error }
+)
+
+func (e rejectError) Unwrap() error { return e.error }
+func (e holdError) Unwrap() error   { return e.error }
+
+func orUnstated(err error) error {
+	if err == nil {
+		return errors.New("no cause was given")
+	}
+	return err
+}
+
+// JSON adapts a handler that takes its payload as a T. A payload that does not
+// fit T holds the entity, since no retry would help.
+func JSON[T any](h func(ctx context.Context, e Event, payload T, w *Write) error) Handler {
+	return func(ctx context.Context, e Event, w *Write) error {
+		var payload T
+		if err := json.Unmarshal(e.Payload, &payload); err != nil {
+			return Hold(fmt.Errorf("read the payload as %T: %w", payload, err))
+		}
+		return h(ctx, e, payload, w)
+	}
+}

@@ -1,0 +1,137 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/decode"
+	"github.com/inorder/inorder/sequence"
+)
+
+// Handle registers the handler of an event type. An event with none just moves
+// its entity. A mistake here or in any other registration, such as a type that
+// the machine lacks, makes Run fail at once.
+func (c *Consumer) Handle(machineName, eventType string, h Handler) {
+	c.register(machineName, h == nil, func(m *machine) error {
+		if slices.Contains(m.Ignore, eventType) || !slices.Contains(m.table.Events(), eventType) {
+			return fmt.Errorf("no transition has the event %q", eventType)
+		}
+		if m.registered[eventType] != nil {
+			return fmt.Errorf("event %q has two handlers", eventType)
+		}
+		m.registered[eventType] = h
+		return nil
+	})
+}
+
+// Use wraps every handler, for tracing and the like. The first wrapper is the
+// outermost.
+func (c *Consumer) Use(wrap func(Handler) Handler) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.wrappers = append(c.wrappers, wrap)
+}
+
+// Rejection says why an event is rejected.
+type Rejection struct {
+	// Reason is "illegal_transition", "conflict", "stale", "handler",
+	// "exec_one" or "skipped".
+	Reason string
+	Cause  string
+}
+
+// RejectHook may stage a compensating write, which commits with the rejection.
+// If it fails, the event is parked and tried again from the start.
+type RejectHook func(ctx context.Context, e Event, r Rejection, w *Write) error
+
+// OnReject registers the hook for all of a machine's rejections.
+func (c *Consumer) OnReject(machineName string, hook RejectHook) {
+	c.register(machineName, hook == nil, func(m *machine) error { m.onReject = hook; return nil })
+}
+
+// Gap is a run of numbers that an entity has waited for too long.
+type Gap struct {
+	Machine, Key string
+	// From and To are the first and last missing numbers.
+	From, To sequence.Number
+}
+
+// GapHook backfills a gap. It may return the entity's missing records, which
+// are then consumed like any others, or have their producer send them again. If
+// it fails it is called again, and meanwhile the gap is not skipped.
+type GapHook func(ctx context.Context, g Gap) ([]stream.Record, error)
+
+// OnGapTimeout registers the hook for a machine's gaps that reach gap_timeout.
+func (c *Consumer) OnGapTimeout(machineName string, hook GapHook) {
+	c.register(machineName, hook == nil, func(m *machine) error { m.onGap = hook; return nil })
+}
+
+// Standing is where an entity already is when the consumer first meets it.
+type Standing struct {
+	State string
+	// Seq is the last number that State reflects. Nil means that numbering
+	// starts at the next one seen.
+	Seq *sequence.Number
+}
+
+// LookupHook finds the entities, among keys, that were under way before the
+// store knew them. Those it leaves out start in the initial state. If it fails
+// it is called again, and their events wait.
+type LookupHook func(ctx context.Context, keys []string) (map[string]Standing, error)
+
+// OnUnseen registers the hook for entities that the store has no row for.
+func (c *Consumer) OnUnseen(machineName string, hook LookupHook) {
+	c.register(machineName, hook == nil, func(m *machine) error { m.lookup = hook; return nil })
+}
+
+// Decoded is what a [Decoder] finds in a record.
+type Decoded struct {
+	Key string
+	// Seq is not used in arrival mode.
+	Seq  sequence.Number
+	Type string
+	// ID, if not empty, tells repeats in place of the type and payload.
+	ID      string
+	Payload []byte
+}
+
+// Decoder reads records in a format such as Avro or Protobuf. It is called
+// concurrently. An error keeps the record as malformed, unless it is
+// [ErrTombstone] or wraps [ErrTryLater].
+type Decoder func(ctx context.Context, r stream.Record) (Decoded, error)
+
+var (
+	// ErrTombstone, from a Decoder, passes over a record that holds no event.
+	ErrTombstone = decode.ErrTombstone
+	// ErrTryLater, from a Decoder, says that the fault is not the record's, as
+	// when a schema registry is down. Its partition waits and tries again.
+	ErrTryLater = errors.New("try later")
+)
+
+// DecodeWith replaces a machine's field mapping.
+func (c *Consumer) DecodeWith(machineName string, d Decoder) {
+	c.register(machineName, d == nil, func(m *machine) error { m.decoder = d; return nil })
+}
+
+func (c *Consumer) register(machineName string, isNil bool, set func(*machine) error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.running {
+		panic("consumer: handlers and hooks must be registered before Run")
+	}
+	var err error
+	switch i := slices.IndexFunc(c.machines, func(m *machine) bool { return m.Name == machineName }); {
+	case i < 0:
+		err = errors.New("it is not declared")
+	case isNil:
+		err = errors.New("a nil function was registered")
+	default:
+		err = set(c.machines[i])
+	}
+	if err != nil {
+		c.mistakes = append(c.mistakes, fmt.Errorf("machine %q: %w", machineName, err))
+	}
+}

@@ -1,0 +1,182 @@
+package consumer
+
+import (
+	"context"
+	"time"
+
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/sequence"
+)
+
+const (
+	maxLoad  = 1000
+	maxLoads = 2
+	// shortPage is enough to see what an entity waits for, and longPage is for
+	// one that is draining. A load reads at most pageRows in all.
+	shortPage, longPage, pageRows = 4, 500, 4000
+	// inlineBody is the largest parked record that comes with its page. A larger
+	// one is read when it is needed and there is room.
+	inlineBody = 2 << 10
+)
+
+// wants is what an entity's last turn found missing.
+type wants struct {
+	longPage bool
+	body     *store.Slot
+	bodySize int64
+}
+
+// loader reads entities in batches.
+type loader struct {
+	waiting, forBody queue[*entity]
+	running          int
+	started          time.Time
+}
+
+// load is one entity's part in a batch. Away from the loop only its queue's
+// events may be read, and nothing else of the entity.
+type load struct {
+	e      *entity
+	queue  []*event
+	wants  wants
+	view   *view
+	detail *store.Detail
+	page   int
+}
+
+func (p *pipeline) requestLoad(e *entity) {
+	e.busy = true
+	if e.wants.body != nil {
+		p.loader.forBody.push(e)
+	} else {
+		p.loader.waiting.push(e)
+	}
+}
+
+func (p *pipeline) room() int64 { return p.cfg.MaxMemory - p.budgetSize - p.resident }
+
+func (p *pipeline) startLoads() {
+	l := &p.loader
+	for l.forBody.len() > 0 && (l.forBody.peek().wants.bodySize <= p.room() || p.resident == 0 || p.halted) {
+		e := l.forBody.pop()
+		p.resident += e.wants.bodySize
+		l.waiting.push(e)
+	}
+	// While one load runs, the next grows, unless it is large or kept waiting.
+	for l.waiting.len() > 0 && l.running < maxLoads &&
+		(l.running == 0 || l.waiting.len() >= maxLoad/4 || p.now.Sub(l.started) > tick) {
+		batch, _ := l.waiting.take(maxLoad, func(e *entity) int { return 1 + min(len(e.queue), maxTurnEvents)/8 })
+		loads := make([]load, len(batch))
+		for i, e := range batch {
+			loads[i] = load{e: e, queue: e.queue[:min(len(e.queue), maxTurnEvents)], wants: e.wants}
+			e.woken, e.wants = false, wants{}
+		}
+		l.running, l.started = l.running+1, p.now
+		roomy, s := p.room() > 0, p.session.Load()
+		p.offload(storeTimeout, func(ctx context.Context) func() {
+			err := p.fetch(ctx, s, loads, roomy)
+			return func() { p.loaded(loads, err) }
+		})
+	}
+}
+
+// fetch reads the entities, then what else their events need. Most need nothing.
+func (p *pipeline) fetch(ctx context.Context, s *session, loads []load, roomy bool) error {
+	refs, rows := make([]store.Ref, len(loads)), make([]store.Entity, len(loads))
+	for i := range loads {
+		refs[i] = loads[i].e.ref()
+	}
+	var incarnation int64
+	if err := p.store.Run(ctx, store.ReadIncarnation(&incarnation), store.ReadEntities(refs, rows)); err != nil {
+		return err
+	}
+	if s != nil && s.incarnation != incarnation {
+		s.rewind()
+	}
+	waiting := 0
+	for i, row := range rows {
+		if row.Revision == 0 {
+			row = store.Entity{Position: sequence.Start(), State: loads[i].e.m.Initial}
+		}
+		loads[i].view = newView(row, len(loads[i].queue))
+		waiting += int(store.Flag(row.Waiting))
+	}
+	first, second := store.NewDetails(), store.NewDetails()
+	for i := range loads {
+		loads[i].ask(first, pageRows/max(1, waiting), roomy)
+	}
+	if err := first.Read(ctx, p.store); err != nil {
+		return err
+	}
+	for i := range loads {
+		loads[i].askAboutPage(second)
+	}
+	return second.Read(ctx, p.store)
+}
+
+func (l *load) into() *store.Detail {
+	if l.detail == nil {
+		l.detail = &store.Detail{}
+	}
+	return l.detail
+}
+
+func (l *load) ask(d *store.Details, share int, roomy bool) {
+	row, ref := &l.view.row, l.e.ref()
+	for _, ev := range l.queue {
+		if l.view.mayKnow(ev) {
+			d.Recall(ref, ev.Identity, row.Epoch, l.into())
+		}
+	}
+	if l.page = shortPage; !row.Waiting {
+		return
+	}
+	inline := inlineBody
+	if !roomy {
+		inline = 0
+	} else if l.wants.longPage {
+		l.page = min(longPage, max(shortPage, share))
+	}
+	d.Line(ref, l.page, inline, l.into())
+	if l.wants.body != nil {
+		d.Body(ref, *l.wants.body, l.into())
+	}
+}
+
+func (l *load) askAboutPage(d *store.Details) {
+	if l.detail == nil {
+		return
+	}
+	for i := range l.detail.Page {
+		parked := &l.detail.Page[i].Park
+		if l.wants.body != nil && parked.Slot == *l.wants.body && l.detail.Body != nil {
+			parked.Body = l.detail.Body
+		}
+		if mayBePassed(parked, l.view.row.Position) {
+			d.Recall(l.e.ref(), parked.Identity, l.view.row.Epoch, l.detail)
+		}
+	}
+}
+
+func (p *pipeline) loaded(loads []load, err error) {
+	p.loader.running--
+	p.storeAnswered(err)
+	for i := range loads {
+		l := &loads[i]
+		e := l.e
+		p.resident -= l.wants.bodySize
+		if err != nil {
+			p.resume(e)
+			continue
+		}
+		if e.view = l.view; l.detail != nil {
+			l.view.addDetail(l.detail, l.page)
+			p.resident += l.view.resident
+		}
+		if !l.view.stored && e.m.lookup != nil && e.standing == nil {
+			e.m.toLookUp.push(e)
+			continue
+		}
+		p.join(e)
+	}
+}

@@ -1,0 +1,135 @@
+package consumer
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/lock"
+)
+
+// RowLock is the resource under which entity row locks are measured.
+const RowLock = "inorder_entity"
+
+// Observer receives timings. Its methods are called concurrently and must not
+// block.
+type Observer interface {
+	lock.Observer
+	// Handled reports one run of a handler or hook.
+	Handled(machine string, d time.Duration)
+	// Committed reports one group commit and the entities in it.
+	Committed(entities int, d time.Duration)
+}
+
+type noObserver struct{}
+
+func (noObserver) Requested(string, int, int)         {}
+func (noObserver) Waited(string, time.Duration)       {}
+func (noObserver) Held(string, time.Duration)         {}
+func (noObserver) TimedOut(string, lock.TimeoutCause) {}
+func (noObserver) Handled(string, time.Duration)      {}
+func (noObserver) Committed(int, time.Duration)       {}
+
+// Stats is what one consumer has done and is doing.
+type Stats struct {
+	Machines map[string]Counts
+	Flow
+}
+
+// Counts are a machine's totals since New. They rise after the commit, so a
+// crash or a lost reply can leave them low, never high.
+type Counts struct {
+	// Events counts by outcome: applied, ignored, rejected, duplicate,
+	// malformed, tombstone, and parked, which is followed by one of the others.
+	Events map[string]int64
+	// Violations counts by kind: gap, gap_timeout, conflict, stale,
+	// unknown_event, illegal_transition and partition_change.
+	Violations map[string]int64
+	// Fenced counts writes that the store refused as outdated.
+	Fenced int64
+}
+
+// Flow is the state of the pipeline, at most a quarter of a second old.
+type Flow struct {
+	Running bool
+	// Lag counts, by topic, the offsets in this consumer's partitions that lack
+	// a durable outcome.
+	Lag map[string]int64
+	// Active is the number of entities with work in flight.
+	Active int
+	// CaughtUp says that the consumer has its partitions, has read each to its
+	// end, and has no work in flight.
+	CaughtUp bool
+	// Throttled says that reading is slowed because most handlers fail.
+	Throttled bool
+	// Progress is when a record or a parked event last got an outcome, or else
+	// when Run started.
+	Progress time.Time
+	// StoreErr is the store's latest error, until it works again.
+	StoreErr error
+}
+
+// Stats may be called at any time, from any goroutine.
+func (c *Consumer) Stats() Stats {
+	s := Stats{Machines: map[string]Counts{}, Flow: *c.flow.Load()}
+	for _, m := range c.machines {
+		s.Machines[m.Name] = Counts{
+			Events: m.counters.events.read(), Violations: m.counters.violations.read(), Fenced: m.counters.fenced.Load(),
+		}
+	}
+	return s
+}
+
+type counters struct {
+	events, violations tally
+	fenced             *atomic.Int64
+}
+
+func newCounters() counters {
+	return counters{
+		events: newTally(store.Applied, store.Ignored, store.Rejected, store.Duplicate, store.Parked,
+			store.Malformed, store.Tombstone),
+		violations: newTally(store.Gap, store.GapTimeout, store.Conflict, store.Stale, store.UnknownEvent,
+			store.IllegalTransition, store.PartitionChange),
+		fenced: new(atomic.Int64),
+	}
+}
+
+func (c counters) add(change *store.Change, duplicates int) {
+	for i := range change.History {
+		if outcome := change.History[i].Outcome; outcome != store.Rejected {
+			c.events.add(outcome, 1)
+		}
+	}
+	c.events.add(store.Rejected, len(change.Rejections))
+	c.events.add(store.Parked, len(change.Park))
+	c.events.add(store.Duplicate, duplicates)
+	for _, v := range change.Violations {
+		c.violations.add(v.Kind, 1)
+	}
+}
+
+// tally is a fixed set of named counters.
+type tally map[string]*atomic.Int64
+
+func newTally(names ...string) tally {
+	t := tally{}
+	for _, name := range names {
+		t[name] = new(atomic.Int64)
+	}
+	return t
+}
+
+func (t tally) add(name string, n int) {
+	if n > 0 {
+		t[name].Add(int64(n))
+	}
+}
+
+func (t tally) read() map[string]int64 {
+	values := make(map[string]int64, len(t))
+	for name, n := range t {
+		values[name] = n.Load()
+	}
+	return values
+}
