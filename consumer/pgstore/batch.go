@@ -1,0 +1,232 @@
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/lock/rowlock"
+)
+
+const (
+	beginSQL   = "BEGIN ISOLATION LEVEL READ COMMITTED"
+	commitSQL  = "COMMIT"
+	commitName = "inorder commit"
+
+	// An event in company gets little time. One that needs more is tried alone.
+	sharedLimit = 250 * time.Millisecond
+	aloneLimit  = 30 * time.Second
+	// overrunEvery is how many statements may pass between checks that the
+	// transaction as a whole has not run too long.
+	overrunEvery = 16
+	overrunSQL   = "SELECT inorder_require(clock_timestamp() < now() + interval '1s', '" + codeOverrun + "', 'the batch ran too long')"
+)
+
+var (
+	// Offsets rely on a commit being durable, so it is never asynchronous.
+	enterOwn = rowlock.Limits{Wait: 50 * time.Millisecond, Statement: aloneLimit, Idle: idleLimit}.SQL() + ", " + plannerSettings +
+		", set_config('application_name', '" + commitName + "', true)" +
+		", CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'local', true) END"
+	enterShared = enterUser(10*time.Millisecond, sharedLimit)
+	enterInTurn = enterUser(25*time.Millisecond, sharedLimit)
+	enterAlone  = enterUser(100*time.Millisecond, aloneLimit)
+	takeTurnSQL = fmt.Sprintf("SELECT inorder_take_turn(%d)", turnLock)
+)
+
+func enterUser(wait, statement time.Duration) string {
+	return rowlock.Limits{Wait: wait, Statement: statement, Idle: idleLimit}.SQL() + ", " + plannerRestored
+}
+
+// batch is one call of Commit.
+type batch struct {
+	pipe
+	encoder encoder
+	actions map[*store.Change][]action
+	held    func(time.Duration)
+	alone   bool
+	// wary keeps the rest of this batch careful.
+	wary bool
+
+	// The precautions of the current transaction. With none, it takes one round
+	// trip, and any surprise fails all of it.
+	claiming bool // lock the entities first, leaving out those outdated or busy
+	careful  bool // give each change's ops a savepoint
+	inTurn   bool // run the ops while no other batch runs its own
+
+	tx       pgx.Tx // for calls
+	lockedAt time.Time
+}
+
+// try commits the changes in one transaction.
+func (b *batch) try(ctx context.Context, changes []*store.Change) error {
+	b.steps, b.absorb, b.lockedAt = nil, nil, time.Time{}
+	defer func() {
+		if !b.lockedAt.IsZero() {
+			b.held(time.Since(b.lockedAt))
+		}
+	}()
+	if err := b.begin(ctx, changes); err != nil {
+		return err
+	}
+	var err error
+	if !b.claiming {
+		b.sets(ctx, store.Optimistic(changes))
+		err = b.runTogether(ctx, changes)
+	} else if changes, err = b.claim(ctx, changes); err != nil {
+		return err
+	} else if b.careful {
+		err = b.runApart(ctx, changes)
+		b.own(ctx, enterOwn)
+		b.sets(ctx, store.Finish(changes))
+	} else {
+		b.sets(ctx, store.Finish(changes))
+		err = b.runTogether(ctx, changes)
+	}
+	if err != nil {
+		return err
+	}
+	b.own(ctx, commitSQL)
+	if err := b.send(ctx); err != nil {
+		return err
+	}
+	store.Decide(changes, store.Committed)
+	return nil
+}
+
+func (b *batch) send(ctx context.Context) error {
+	if b.lockedAt.IsZero() {
+		b.lockedAt = time.Now()
+	}
+	return b.flush(ctx)
+}
+
+func (b *batch) begin(ctx context.Context, changes []*store.Change) (err error) {
+	calls := slices.ContainsFunc(changes, func(c *store.Change) bool {
+		return slices.ContainsFunc(b.actions[c], func(a action) bool { return a.call != nil })
+	})
+	if calls {
+		b.tx, err = b.conn.BeginTx(ctx, readCommitted)
+	} else {
+		b.own(ctx, beginSQL)
+	}
+	b.own(ctx, enterOwn)
+	return err
+}
+
+func (b *batch) rollback(ctx context.Context) error {
+	if !b.conn.IsClosed() && b.conn.PgConn().TxStatus() == 'I' {
+		return nil
+	}
+	_, err := b.conn.PgConn().Exec(ctx, "ROLLBACK").ReadAll()
+	return err
+}
+
+// claim locks the entities and returns the changes that still stand.
+func (b *batch) claim(ctx context.Context, changes []*store.Change) ([]*store.Change, error) {
+	sets, decide := store.Claim(changes)
+	b.sets(ctx, sets)
+	if err := b.send(ctx); err != nil {
+		return nil, err
+	}
+	decide()
+	claimed := store.Undecided(changes)
+	if len(claimed) < len(changes) {
+		b.d.mood.contended.cast()
+	}
+	return claimed, nil
+}
+
+// enterUser queues what comes between our statements and the handlers'.
+func (b *batch) enterUser(ctx context.Context) {
+	limits := enterShared
+	if b.inTurn {
+		b.own(ctx, b.d.render(takeTurnSQL))
+		limits = enterInTurn
+	}
+	if b.alone {
+		limits = enterAlone
+	}
+	b.own(ctx, limits)
+}
+
+// runTogether queues the changes' ops so that one failure fails them all.
+func (b *batch) runTogether(ctx context.Context, changes []*store.Change) error {
+	if len(b.actions) == 0 {
+		return nil
+	}
+	actions := make([]action, 0, len(changes))
+	for _, c := range changes {
+		actions = append(actions, b.actions[c]...)
+	}
+	b.enterUser(ctx)
+	for i, a := range b.merged(ctx, actions) {
+		b.checkOverrun(ctx, i)
+		if a.call == nil {
+			b.add(a.step)
+			continue
+		}
+		if err := b.sendQueued(ctx); err != nil {
+			return err
+		}
+		if err := b.call(ctx, a); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *batch) sendQueued(ctx context.Context) error {
+	if len(b.steps) == 0 && b.err == nil {
+		return nil
+	}
+	return b.send(ctx)
+}
+
+func (b *batch) checkOverrun(ctx context.Context, done int) {
+	if !b.alone && done > 0 && done%overrunEvery == 0 {
+		b.own(ctx, b.d.render(overrunSQL))
+	}
+}
+
+// callError is the failure of a staged call.
+type callError struct {
+	error
+	owner *store.Change
+	// spoiled says that it ran out of time or left rows open.
+	spoiled bool
+}
+
+func (e *callError) Unwrap() error { return e.error }
+
+func (b *batch) call(ctx context.Context, a action) error {
+	limit := 2 * sharedLimit
+	if b.alone {
+		limit = aloneLimit
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := a.call(ctx, sharedTx{b.tx})
+	switch {
+	case err != nil:
+	case b.conn.PgConn().IsBusy():
+		err = errors.New("InTx left rows open")
+	case b.conn.PgConn().TxStatus() != 'T':
+		err = errors.New("InTx returned nil after its transaction failed or ended")
+	default:
+		return nil
+	}
+	return &callError{error: err, owner: a.owner, spoiled: ctx.Err() != nil || b.conn.PgConn().IsBusy()}
+}
+
+// sharedTx is a transaction that other events are part of.
+type sharedTx struct{ pgx.Tx }
+
+var errSharedTx = errors.New("pgstore: the consumer ends this transaction; return from InTx instead")
+
+func (sharedTx) Commit(context.Context) error   { return errSharedTx }
+func (sharedTx) Rollback(context.Context) error { return errSharedTx }

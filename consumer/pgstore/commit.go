@@ -1,0 +1,227 @@
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/lock/rowlock"
+)
+
+const (
+	// maxCareful keeps a transaction within the 64 subtransactions that Postgres
+	// tracks in memory; beyond them every other session slows down.
+	maxCareful    = 60
+	describeLimit = 2 * time.Second
+	// maxTries covers every precaution that a batch can add.
+	maxTries = 5
+)
+
+// Commit starts with the cheapest protocol that recent batches got away with,
+// and adds a precaution each time the database turns it down.
+func (d *driver) Commit(ctx context.Context, changes []*store.Change, held func(time.Duration)) error {
+	conn, err := d.pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	changes = slices.SortedFunc(slices.Values(changes), func(a, b *store.Change) int { return a.Compare(b.Ref) })
+	b := &batch{pipe: pipe{d: d, conn: conn.Conn()}, held: held, alone: len(changes) == 1}
+	b.encoder = encoder{d: d, conn: b.conn, known: map[userKey]described{}}
+	defer b.encoder.close(ctx)
+	if err := b.encode(ctx, changes); err != nil {
+		return err
+	}
+	for tries, open := 0, store.Undecided(changes); len(open) > 0; open = store.Undecided(open) {
+		if tries++; tries > maxTries {
+			store.Decide(open, store.Busy)
+			break
+		}
+		part := b.plan(open)
+		if err := b.try(ctx, part); err == nil {
+			tries = 0
+		} else if err = b.learn(ctx, part, err); errors.Is(err, errSpoiled) {
+			store.Decide(open, store.Busy)
+		} else if err != nil {
+			return err
+		}
+	}
+	if b.alone && changes[0].Result == store.Busy {
+		d.evictFrozen(ctx, b)
+	}
+	return nil
+}
+
+func (b *batch) encode(ctx context.Context, changes []*store.Change) error {
+	b.actions = make(map[*store.Change][]action, len(changes))
+	all := make([]action, 0, len(changes))
+	for _, c := range changes {
+		first := len(all)
+		for _, op := range c.Ops {
+			a, err := b.encoder.encode(ctx, op)
+			if err != nil {
+				if b.conn.IsClosed() {
+					// Most likely its table is locked. The others can try again.
+					if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+						c.Blame(err, true)
+						store.Decide(changes, store.Busy)
+						return nil
+					}
+					return err
+				}
+				c.Blame(err, transient(err))
+				break
+			}
+			a.owner = c
+			all = append(all, a)
+		}
+		if len(all) > first {
+			b.actions[c] = all[first:]
+		}
+	}
+	return nil
+}
+
+// plan sets the precautions for the next transaction and picks its changes.
+func (b *batch) plan(open []*store.Change) []*store.Change {
+	mood := &b.d.mood
+	b.inTurn = mood.sharing.holds()
+	b.careful = !b.alone && len(b.actions) > 0 && (b.wary || mood.careful.Load() > 0)
+	b.claiming = b.careful || mood.contended.holds()
+	if b.careful {
+		staged := 0
+		for i, c := range open {
+			if staged += min(1, len(c.Ops)); staged > maxCareful {
+				return open[:i]
+			}
+		}
+	}
+	return open
+}
+
+// learn rolls back a transaction that failed, and either decides its changes or
+// adds the precaution that its next try needs. It returns the errors that are
+// the database's own.
+func (b *batch) learn(ctx context.Context, part []*store.Change, err error) error {
+	mood := &b.d.mood
+	call, inCall := errors.AsType[*callError](err)
+	failed, inStep := errors.AsType[*stepError](err)
+	store.Unmiss(part)
+	if b.rollback(ctx) != nil {
+		if !inCall || !call.spoiled || ctx.Err() != nil {
+			return err
+		}
+		// The call cost us the connection, before any COMMIT.
+		call.owner.Blame(call.error, transient(err))
+		return errSpoiled
+	}
+	switch {
+	case inCall:
+		b.learnFromUser(part, call.error)
+	case !inStep && rowlock.Contended(err):
+		store.Decide(part, store.Busy)
+	case !inStep:
+		return err
+	case failed.step.user:
+		b.learnFromUser(part, failed)
+	case failed.Code == codeOverrun:
+		store.Decide(part, store.Busy)
+	case failed.step.sql == commitSQL && len(b.actions) > 0 && !transient(err):
+		if b.alone || b.careful && mood.deferred.holds() {
+			store.Isolate(part, err, false)
+		}
+		mood.deferred.cast()
+		b.beWary()
+	case !rowlock.Contended(err) && !errors.Is(err, store.ErrOutdated) && failed.Code != codeUnique:
+		return err
+	case !b.claiming:
+		mood.contended.cast()
+	case failed.Code == codeUnique:
+		return err
+	default:
+		sideline(part)
+	}
+	return nil
+}
+
+const codeUnique = "23505"
+
+var errSpoiled = errors.New("a call left the connection unusable")
+
+func (b *batch) learnFromUser(part []*store.Change, err error) {
+	switch {
+	case sharesRows(err) && !b.inTurn && !b.alone:
+		b.d.mood.sharing.cast()
+	case b.alone:
+		b.blame(part[0], err)
+	default:
+		b.beWary()
+	}
+}
+
+func (b *batch) beWary() {
+	b.wary = true
+	b.d.mood.careful.Store(calmEvents)
+}
+
+// sideline handles a wait for one of our own rows. Only the insert of a new
+// entity can wait for long, and nothing says which one did.
+func sideline(part []*store.Change) {
+	created := slices.DeleteFunc(store.Undecided(part), func(c *store.Change) bool { return c.BaseRevision != 0 })
+	if len(created) == 0 {
+		created = part
+	}
+	store.Decide(created, store.Busy)
+}
+
+func (b *batch) blame(c *store.Change, err error) {
+	if class := errorClass(err); class == "0A" || class == "22" || class == "42" {
+		for _, a := range b.actions[c] {
+			if a.from != nil {
+				b.encoder.doubt(a.from)
+			}
+		}
+	}
+	c.Blame(err, transient(err))
+}
+
+func sharesRows(err error) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (e.Code == "55P03" || e.Code == "40P01")
+}
+
+// transient reports whether an error says more about the database's condition
+// than about the statement that met it.
+func transient(err error) bool {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == "25006" { // read-only
+		return true
+	}
+	class := errorClass(err)
+	return rowlock.Contended(err) || errors.Is(err, context.DeadlineExceeded) ||
+		class == "08" || class == "53" || class == "57" || class == "58"
+}
+
+func errorClass(err error) string {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && len(e.Code) == 5 {
+		return e.Code[:2]
+	}
+	return ""
+}
+
+// evictFrozen ends commits whose process froze in the middle of a pipeline. To
+// Postgres they are not idle, so no timeout of its own releases their locks.
+func (d *driver) evictFrozen(ctx context.Context, b *batch) {
+	if d.mood.evicted.holds() || b.conn.IsClosed() {
+		return
+	}
+	d.mood.evicted.cast()
+	// If this fails, the rows stay busy and it is tried again.
+	_, _ = b.conn.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+		WHERE application_name = '`+commitName+`' AND datname = current_database() AND usename = session_user
+			AND wait_event IN ('ClientRead', 'ClientWrite') AND query_start < now() - make_interval(secs => $1)`,
+		idleLimit.Seconds())
+}

@@ -1,0 +1,127 @@
+// Package pgstore keeps a consumer's entities in PostgreSQL, in the service's
+// own database and pool, so that a handler's writes commit with its event.
+//
+// It works behind PgBouncer in transaction mode. Before PgBouncer 1.21, set
+// default_query_exec_mode=cache_describe on the pool.
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/internal/store"
+)
+
+// ErrSchema reports tables that are missing, or of another version.
+var ErrSchema = store.ErrSchema
+
+const (
+	connectTimeout = 5 * time.Second
+	migrationLock  = 0x696e6f7264657201 // advisory lock keys: "inorder" and a number
+	turnLock       = 0x696e6f7264657202
+)
+
+type handle = store.Handle
+
+// Store is a consumer.Store in PostgreSQL.
+type Store struct {
+	handle
+	d *driver
+}
+
+// Option changes a default. Give Migrate and New the same ones.
+type Option func(*options)
+
+type options struct{ schema string }
+
+// Schema puts the tables in the named schema. By default the pool's search_path
+// decides. Handlers' statements are not affected.
+func Schema(name string) Option { return func(o *options) { o.schema = name } }
+
+// New checks that the database is reachable and migrated; it changes nothing.
+// The pool stays the caller's to close. A consumer uses up to all but one of
+// its connections, and more than a few only while statements are slow.
+func New(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error) {
+	d, err := connect(ctx, pool, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := store.CheckSchema(ctx, d); err != nil {
+		return nil, fmt.Errorf("pgstore: %w", err)
+	}
+	return &Store{handle: store.NewHandle(d), d: d}, nil
+}
+
+// Migrate creates or upgrades the tables, in one transaction. It is safe to
+// repeat, and to run from several processes at once.
+func Migrate(ctx context.Context, pool *pgxpool.Pool, opts ...Option) error {
+	d, err := connect(ctx, pool, opts)
+	if err != nil {
+		return err
+	}
+	err = pgx.BeginTxFunc(ctx, pool, readCommitted, func(tx pgx.Tx) error {
+		run := func(script string) error {
+			_, err := tx.Conn().PgConn().Exec(ctx, script).ReadAll()
+			return err
+		}
+		if err := run(fmt.Sprintf("SELECT pg_advisory_xact_lock(%d);", migrationLock) + d.enterSchema()); err != nil {
+			return err
+		}
+		return store.Migrate(ctx, txConn{d, tx}, store.Postgres, run)
+	})
+	if err != nil {
+		return fmt.Errorf("pgstore: %w", err)
+	}
+	return nil
+}
+
+// Migrations returns the SQL of each version in order, for another migration
+// tool. Run each script in a transaction.
+func Migrations(opts ...Option) []string {
+	scripts := store.Migrations(store.Postgres)
+	for i := range scripts {
+		scripts[i] = gather(opts).enterSchema() + scripts[i]
+	}
+	return scripts
+}
+
+// InTx stages fn to run inside the transaction that commits the event, for
+// read-modify-write and generated queries. Other events share the transaction
+// and wait meanwhile, so fn should do nothing but use tx. It may run more than
+// once; only one run is committed. An error, consumer.Reject or consumer.Hold
+// from it counts as the handler's.
+func InTx(w *consumer.Write, fn func(ctx context.Context, tx pgx.Tx) error) { store.StageCall(w, fn) }
+
+func connect(ctx context.Context, pool *pgxpool.Pool, opts []Option) (*driver, error) {
+	if pool == nil {
+		return nil, errors.New("pgstore: the pool is nil")
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if err := pool.Ping(ctx); err != nil {
+		cfg := pool.Config().ConnConfig
+		return nil, fmt.Errorf("pgstore: cannot reach database %q at %s:%d: %w", cfg.Database, cfg.Host, cfg.Port, err)
+	}
+	return newDriver(pool, gather(opts)), nil
+}
+
+func gather(opts []Option) (o options) {
+	for _, opt := range opts {
+		opt(&o)
+	}
+	return o
+}
+
+func (o options) enterSchema() string {
+	if o.schema == "" {
+		return ""
+	}
+	name := pgx.Identifier{o.schema}.Sanitize()
+	return "CREATE SCHEMA IF NOT EXISTS " + name + ";\nSET LOCAL search_path TO " + name + ";\n"
+}

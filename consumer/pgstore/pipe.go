@@ -1,0 +1,135 @@
+package pgstore
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/inorder/inorder/internal/store"
+)
+
+// step is one statement of a pipeline, or with no SQL a point at which the
+// server resumes after an error.
+type step struct {
+	sql     string
+	name    string // of the prepared statement, if there is one
+	oids    []uint32
+	values  [][]byte
+	formats []int16
+	each    func(store.Row) error
+	// owner is the change on whose behalf it runs, if any.
+	owner *store.Change
+	// user says that it is a handler's statement.
+	user bool
+}
+
+// stepError is an error that the server gave for a step. The session goes on.
+type stepError struct {
+	step *step
+	*pgconn.PgError
+}
+
+func (e *stepError) Unwrap() error { return e.PgError }
+
+func (e *stepError) Is(target error) bool {
+	return e.Code == codeOutdated && target == store.ErrOutdated || e.Code == codeMissed && target == store.ErrMissed
+}
+
+// pipe queues statements to send in one round trip.
+type pipe struct {
+	d     *driver
+	conn  *pgx.Conn
+	steps []step
+	err   error // from preparing a step
+	// absorb, if set, may take a step's error so that the flush goes on.
+	absorb func(*stepError) bool
+}
+
+// add queues a step. The result is valid until the next add.
+func (p *pipe) add(s step) *step {
+	p.steps = append(p.steps, s)
+	return &p.steps[len(p.steps)-1]
+}
+
+// own queues a statement of this module.
+func (p *pipe) own(ctx context.Context, sql string) *step { return p.add(p.prepare(ctx, sql)) }
+
+// prepare costs a round trip the first time on each connection, and must not be
+// that first time while the transaction is aborted.
+func (p *pipe) prepare(ctx context.Context, sql string) step {
+	if !p.d.named || p.err != nil {
+		return step{sql: sql}
+	}
+	sd, err := p.conn.Prepare(ctx, sql, sql)
+	if p.err = err; err != nil {
+		return step{sql: sql}
+	}
+	return step{sql: sql, name: sd.Name}
+}
+
+// flush sends the queue, reads every reply and returns the first error.
+func (p *pipe) flush(ctx context.Context) error {
+	steps, err := append(p.steps, step{}), p.err
+	p.steps, p.err = nil, nil
+	if err != nil {
+		return err
+	}
+	pipeline := p.conn.PgConn().StartPipeline(ctx)
+	for i := range steps {
+		switch s := &steps[i]; {
+		case s.sql == "":
+			pipeline.SendPipelineSync()
+		case s.name != "":
+			pipeline.SendQueryPrepared(s.name, s.values, s.formats, allBinary)
+		default:
+			pipeline.SendQueryParams(s.sql, s.values, s.oids, s.formats, allBinary)
+		}
+	}
+	if err = pipeline.Flush(); err == nil {
+		err = p.readAll(pipeline, steps)
+	}
+	if closeErr := pipeline.Close(); err == nil && p.conn.IsClosed() {
+		err = closeErr
+	}
+	return err
+}
+
+func (p *pipe) readAll(pipeline *pgconn.Pipeline, steps []step) error {
+	skipping := false
+	for i := range steps {
+		s := &steps[i]
+		if s.sql == "" {
+			skipping = false
+		} else if skipping {
+			continue
+		}
+		err := p.read(pipeline, s)
+		if err == nil {
+			continue
+		}
+		pgErr, ok := errors.AsType[*pgconn.PgError](err)
+		if !ok || pgErr.SeverityUnlocalized != "ERROR" {
+			return err
+		}
+		if failed := (&stepError{s, pgErr}); p.absorb == nil || !p.absorb(failed) {
+			return failed
+		}
+		skipping = true
+	}
+	return nil
+}
+
+func (p *pipe) read(pipeline *pgconn.Pipeline, s *step) error {
+	result, err := pipeline.GetResults()
+	reader, ok := result.(*pgconn.ResultReader)
+	if err != nil || !ok {
+		return err
+	}
+	if s.each != nil {
+		return eachRow(pgx.RowsFromResultReader(p.conn.TypeMap(), reader), s.each)
+	}
+	_, err = reader.Close()
+	return err
+}

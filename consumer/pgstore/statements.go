@@ -1,0 +1,195 @@
+package pgstore
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/inorder/inorder/internal/store"
+)
+
+// maxRemembered bounds the distinct statements of handlers that are prepared.
+// Further ones are parsed each time.
+const maxRemembered = 256
+
+// userStatement is what is known about one text that handlers stage.
+type userStatement struct {
+	// sql is what is sent; it is empty if the row count must be read back.
+	sql        string
+	remembered bool
+	// described spares a round trip where statements cannot be prepared.
+	described atomic.Pointer[pgconn.StatementDescription]
+	merge     *merger
+}
+
+type userKey struct {
+	sql string
+	one bool
+}
+
+type userStatements struct {
+	mu  sync.Mutex
+	all map[userKey]*userStatement
+}
+
+var (
+	plainWrite = regexp.MustCompile(`(?is)^\s*(insert|update|delete)\b`)
+	// Matching inside a literal or a comment only costs speed.
+	unwrappable = regexp.MustCompile(`(?i)\breturning\b|;`)
+)
+
+func (d *driver) userStatement(key userKey) *userStatement {
+	d.users.mu.Lock()
+	defer d.users.mu.Unlock()
+	if u := d.users.all[key]; u != nil {
+		return u
+	}
+	u := &userStatement{remembered: len(d.users.all) < maxRemembered}
+	switch {
+	case !key.one:
+		u.sql = key.sql
+		if u.remembered {
+			u.merge = newMerger(key.sql)
+		}
+	case plainWrite.MatchString(key.sql) && !unwrappable.MatchString(key.sql):
+		u.sql = d.requireRows(key.sql, "1", codeMissed, store.ErrMissed)
+	}
+	if u.remembered {
+		if d.users.all == nil {
+			d.users.all = map[userKey]*userStatement{}
+		}
+		d.users.all[key] = u
+	}
+	return u
+}
+
+// action is an op made ready for one connection: a step, or else a call.
+type action struct {
+	step
+	from *userStatement
+	call func(ctx context.Context, tx any) error
+}
+
+// encoder turns ops into actions before their transaction begins, so that a
+// statement that cannot be parsed or given its arguments spoils no batch.
+type encoder struct {
+	d       *driver
+	conn    *pgx.Conn
+	known   map[userKey]described
+	builder pgx.ExtendedQueryBuilder
+	bytes   []byte
+	values  [][]byte
+	formats []int16
+	doubted []*userStatement
+}
+
+type described struct {
+	*userStatement
+	sd  *pgconn.StatementDescription
+	err error
+}
+
+func (e *encoder) encode(ctx context.Context, op store.Op) (a action, err error) {
+	defer store.Recover(&err) // arguments may encode themselves
+	if op.Call != nil {
+		return action{call: op.Call}, nil
+	}
+	if op.Own {
+		op.SQL = e.d.render(op.SQL)
+	}
+	if len(op.Args) > 0 {
+		if rewriter, ok := op.Args[0].(pgx.QueryRewriter); ok {
+			if op.SQL, op.Args, err = rewriter.RewriteQuery(ctx, e.conn, op.SQL, op.Args[1:]); err != nil {
+				return a, err
+			}
+		}
+	}
+	u := e.describe(ctx, userKey{op.SQL, op.One})
+	switch {
+	case u.err != nil:
+		return a, u.err
+	case u.sql == "":
+		return action{call: readBack(op)}, nil
+	}
+	if err := e.builder.Build(e.conn.TypeMap(), u.sd, op.Args); err != nil {
+		e.doubt(u.userStatement)
+		return a, fmt.Errorf("%d arguments for %q: %w", len(op.Args), op.SQL, err)
+	}
+	a = action{from: u.userStatement, step: step{sql: u.sql, name: u.sd.Name, oids: u.sd.ParamOIDs, user: true}}
+	a.values, a.formats = e.keepArguments()
+	return a, nil
+}
+
+// keepArguments copies out of the builder, which the next op reuses.
+func (e *encoder) keepArguments() ([][]byte, []int16) {
+	first := len(e.values)
+	for _, v := range e.builder.ParamValues {
+		if len(v) > 0 {
+			e.bytes = append(e.bytes, v...)
+			v = e.bytes[len(e.bytes)-len(v):]
+		}
+		e.values = append(e.values, v)
+	}
+	e.formats = append(e.formats, e.builder.ParamFormats...)
+	return slices.Clip(e.values[first:]), slices.Clip(e.formats[first:])
+}
+
+func (e *encoder) describe(ctx context.Context, key userKey) described {
+	u, ok := e.known[key]
+	if ok {
+		return u
+	}
+	u.userStatement = e.d.userStatement(key)
+	// Parsing waits for a lock on the table, and no timeout is set yet.
+	ctx, cancel := context.WithTimeout(ctx, describeLimit)
+	defer cancel()
+	switch {
+	case u.sql == "":
+	case e.d.named && u.remembered:
+		u.sd, u.err = e.conn.Prepare(ctx, u.sql, u.sql)
+	default:
+		if u.sd = u.described.Load(); u.sd == nil {
+			u.sd, u.err = e.conn.PgConn().Prepare(ctx, "", u.sql, nil)
+			u.described.Store(u.sd)
+		}
+	}
+	e.known[key] = u
+	return u
+}
+
+// doubt drops a description that a change to the user's tables may have
+// outdated, once the batch is done with it.
+func (e *encoder) doubt(u *userStatement) {
+	if !slices.Contains(e.doubted, u) {
+		e.doubted = append(e.doubted, u)
+	}
+}
+
+// close must be called outside a transaction.
+func (e *encoder) close(ctx context.Context) {
+	for _, u := range e.doubted {
+		u.described.Store(nil)
+		if e.d.named && u.remembered && !e.conn.IsClosed() {
+			for _, sql := range append(u.merge.texts(), u.sql) {
+				_ = e.conn.Deallocate(ctx, sql) // at worst it is doubted again
+			}
+		}
+	}
+}
+
+// readBack runs an ExecOne that cannot be wrapped in a check.
+func readBack(op store.Op) func(context.Context, any) error {
+	return func(ctx context.Context, tx any) error {
+		tag, err := tx.(pgx.Tx).Exec(ctx, op.SQL, op.Args...)
+		if err == nil && tag.RowsAffected() != 1 {
+			return store.ErrMissed
+		}
+		return err
+	}
+}
