@@ -50,11 +50,11 @@ func (w workload) measure(lib library, addr string, d time.Duration) (result, er
 	return w.run(lockers, d)
 }
 
-// run lets every wait that has begun finish, so that starved waiters count.
+// run counts the locks granted within d. Waits that are under way by then get
+// the same time again, and count with the length that they have reached.
 func (w workload) run(lockers []locker, d time.Duration) (result, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), d+time.Minute)
-	defer cancel()
 	waits, errs := make([][]time.Duration, w.goroutines), make([]error, w.goroutines)
+	var granted atomic.Int64
 	var holders atomic.Int32
 	var group sync.WaitGroup
 	start := time.Now()
@@ -63,17 +63,21 @@ func (w workload) run(lockers []locker, d time.Duration) (result, error) {
 		if !w.oneKey {
 			key, inside = fmt.Sprint("key-", i), new(atomic.Int32)
 		}
-		group.Go(func() { waits[i], errs[i] = w.loop(ctx, lockers[i%len(lockers)], key, inside, start.Add(d)) })
+		group.Go(func() {
+			ctx, cancel := context.WithDeadline(context.Background(), start.Add(2*d))
+			defer cancel()
+			waits[i], errs[i] = w.loop(ctx, lockers[i%len(lockers)], key, inside, start.Add(d))
+			granted.Add(int64(len(waits[i]) - 1)) // the last one straddles the end
+		})
 	}
 	group.Wait()
-	elapsed := time.Since(start)
 	if err := errors.Join(errs...); err != nil {
 		return result{}, err
 	}
 	all := slices.Concat(waits...)
 	slices.Sort(all)
 	return result{
-		perSecond: float64(len(all)) / elapsed.Seconds(),
+		perSecond: float64(granted.Load()) / d.Seconds(),
 		p99:       all[len(all)*99/100].Seconds() * 1000,
 		longest:   all[len(all)-1].Seconds() * 1000,
 	}, nil
@@ -91,6 +95,9 @@ func (w workload) loop(ctx context.Context, l locker, key string, inside *atomic
 	}
 	for asked = time.Now(); len(waits) == 0 || asked.Before(end); asked = time.Now() {
 		if err := l.do(ctx, key, work); err != nil {
+			if deadline, _ := ctx.Deadline(); time.Now().After(deadline) {
+				return append(waits, time.Since(asked)), nil
+			}
 			return nil, err
 		}
 		if overlapped {

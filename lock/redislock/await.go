@@ -35,18 +35,3 @@ func within(d time.Duration, deadline time.Time) time.Time {
 	}
 	return deadline
 }
-
-var replyChannels = sync.Pool{New: func() any { return make(chan *call, 1) }}
-
-// roundTrip submits c and waits for its result. After [errNoAnswer] the call
-// may still be carried out.
-func (n *node) roundTrip(ctx context.Context, deadline time.Time, c, after *call) (int64, error) {
-	done := replyChannels.Get().(chan *call)
-	c.done = done
-	n.submit(c, after)
-	if _, ok := receive(ctx, deadline, done); !ok {
-		return 0, errNoAnswer
-	}
-	replyChannels.Put(done)
-	return c.result, c.err
-}

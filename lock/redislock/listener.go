@@ -3,12 +3,21 @@ package redislock
 import (
 	"context"
 	"crypto/rand"
+	"errors"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// pingAfter is the quiet after which a subscription is tested.
+	pingAfter        = 5 * time.Second
+	resubscribeDelay = 250 * time.Millisecond
 )
 
 // handover is what a waiter hears: that one of its attempts was granted the
@@ -18,20 +27,12 @@ type handover struct {
 	token   int64
 }
 
-// waiter is a mailbox for one handover, guarded by the listener's mutex. Its
-// channel is made only if the lock turns out to be taken.
-type waiter struct {
-	early *handover
-	heard chan handover
-}
+// waiter is a mailbox for one handover.
+type waiter chan handover
 
-func (w *waiter) tell(h handover) {
-	if w.heard == nil {
-		w.early = &h
-		return
-	}
+func (w waiter) tell(h handover) {
 	select {
-	case w.heard <- h:
+	case w <- h:
 	default: // the waiter has reason to ask again already
 	}
 }
@@ -42,20 +43,32 @@ type listener struct {
 	client  redis.UniversalClient
 	channel string
 	running sync.WaitGroup
+	heard   atomic.Bool // a handover has arrived since the last quiet spell
 
 	mu      sync.Mutex
-	waiters map[string]*waiter // by owner
+	waiters map[string]waiter  // by owner
 	stop    context.CancelFunc // nil until subscribed
 }
 
 func newListener(client redis.UniversalClient) *listener {
-	return &listener{client: client, channel: "inorder:wake:" + rand.Text()[:16], waiters: map[string]*waiter{}}
+	return &listener{client: client, channel: "inorder:wake:" + rand.Text()[:16], waiters: map[string]waiter{}}
 }
 
-func (l *listener) add(owner string, w *waiter) {
+// busy reports whether callers have had to wait lately. If not, they save the
+// cost of listening until they do.
+func (l *listener) busy() bool { return l.heard.Load() }
+
+func (l *listener) add(owner string) waiter {
+	w := make(waiter, 1)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.waiters[owner] = w
+	if l.stop == nil {
+		ctx, stop := context.WithCancel(context.Background())
+		l.stop = stop
+		l.running.Go(func() { l.listen(ctx) })
+	}
+	return w
 }
 
 func (l *listener) remove(owner string) {
@@ -64,34 +77,29 @@ func (l *listener) remove(owner string) {
 	delete(l.waiters, owner)
 }
 
-// await returns what w hears by the deadline, if anything.
-func (l *listener) await(ctx context.Context, deadline time.Time, w *waiter) handover {
-	l.prepare(w)
-	h, _ := receive(ctx, deadline, w.heard)
-	return h
-}
-
-func (l *listener) prepare(w *waiter) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.stop == nil {
-		ctx, stop := context.WithCancel(context.Background())
-		l.stop = stop
-		l.running.Go(func() { l.listen(ctx) })
-	}
-	if w.heard == nil {
-		w.heard = make(chan handover, 1)
-		if w.early != nil {
-			w.tell(*w.early)
-		}
-	}
-}
-
 func (l *listener) listen(ctx context.Context) {
+	for ctx.Err() == nil {
+		l.subscribe(ctx)
+		sleepUntil(ctx, time.Now().Add(resubscribeDelay))
+	}
+}
+
+// subscribe dispatches messages until the connection fails. It reads them
+// itself, since go-redis's channel puts another goroutine in every handover.
+func (l *listener) subscribe(ctx context.Context) {
 	subscription := l.client.Subscribe(ctx, l.channel)
-	context.AfterFunc(ctx, func() { _ = subscription.Close() })
-	for event := range subscription.ChannelWithSubscriptions() {
-		l.dispatch(event)
+	defer subscription.Close()
+	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })()
+	for pinged := false; ; {
+		event, err := subscription.ReceiveTimeout(ctx, pingAfter)
+		_, message := event.(*redis.Message)
+		l.heard.Store(message)
+		if err == nil {
+			l.dispatch(event)
+		} else if pinged || !errors.Is(err, os.ErrDeadlineExceeded) || subscription.Ping(ctx) != nil {
+			return
+		}
+		pinged = err != nil
 	}
 }
 

@@ -5,82 +5,82 @@
 -- letters, the TTL and the life of a place in the queue in milliseconds, and
 -- the channel on which these owners hear of a handover.
 --
+--   r  release  1, or 0 if not the holder; also gives up a place in the queue
 --   t  try      the token, or minus the milliseconds left to the holder
---   w  wait     the same, and takes or keeps a place; the number is the attempt
+--   w  wait     the same, and takes a place
+--   k  keep     the same, and keeps the place; the number is the attempt
 --   n  renew    1, or 0 if not the holder; raises the token to the number
---   r  release  1, or 0 if not the holder; also gives up a place
+--
+-- The operations come in that order.
 --
 -- A lock is one key, so it never spans Cluster slots. Usually it is a string,
 -- 16 digits of token and then the owner, that expires with the lease. When
 -- there is more to remember it is a hash:
 --
---   owner, token, deadline   the holder; the owner is '' if there is none
---   head, tail               the first and last ticket of the queue
---   keep                     when the last place in the queue lapses
---   <ticket>                 'owner attempt lapse channel' of a waiter
---   @<owner>                 the ticket of a waiter
+--   owner     the holder, or ''
+--   numbers   packed: the token, the holder's deadline, the first and last
+--             ticket of the queue, and when its last place lapses
+--   <ticket>  'owner attempt lapse channel' of a waiter
+--   @<owner>  the ticket of a waiter
 --
 -- A token is the time in microseconds, or the last token plus one if that is
 -- more. A key is kept until the clock has passed its token. So no counter has
 -- to outlive an idle lock, or to survive a loss of data.
 
-local call, sub, byte, format = redis.call, string.sub, string.byte, string.format
-local TRY, WAIT, RENEW, RELEASE = 116, 119, 110, 114
-
-local count = #KEYS
-local letters, ttl = ARGV[count + 1], ARGV[count + 2]
+local call, try, sub, format = redis.call, redis.pcall, string.sub, string.format
+local keys, args, count = KEYS, ARGV, #KEYS
+local letters, ttl = args[count + 1], args[count + 2]
 local time = call('TIME')
 local clock = time[1] * 1000000 + time[2]
+local stamp = format('%016d', clock)
 local results, pending = {}, count
 
 -- The common cases first, in as few calls as possible: releasing a lock that
 -- nobody waits for, and taking a free one.
 
-if string.find(letters, 'r', 1, true) then
-  local values, freed, n = call('MGET', unpack(KEYS)), {}, 0
-  for i = 1, count do
+local _, releases = string.find(letters, '^r*')
+local _, firsts = string.find(letters, '^r*[tw]*')
+
+if releases > 0 then
+  local values, freed, n = call('MGET', unpack(keys, 1, releases)), {}, 0
+  for i = 1, releases do
     local value = values[i]
-    if value and byte(letters, i) == RELEASE and sub(value, 17) == ARGV[i]
-        and tonumber(sub(value, 1, 16)) < clock then
+    -- Tokens have one width, so they compare as text.
+    if value and sub(value, 17) == args[i] and value < stamp then
       n = n + 1
-      freed[n], results[i] = KEYS[i], 1
+      freed[n], results[i] = keys[i], 1
     end
   end
   if n > 0 then call('DEL', unpack(freed)) end
   pending = pending - n
 end
-if pending == 0 then return results end
 
-local stamp = format('%016d', clock)
-for i = 1, count do
-  local letter = byte(letters, i)
-  if (letter == WAIT or letter == TRY) and not string.find(ARGV[i], ' ', 1, true) then
-    -- An error, such as a full memory, is met again and reported below.
-    local set = redis.pcall('SET', KEYS[i], stamp .. ARGV[i], 'NX', 'PX', ttl)
-    if set and set.ok then results[i], pending = clock, pending - 1 end
-  end
+for i = releases + 1, firsts do
+  -- An error, such as a full memory, is met again and reported below.
+  local set = try('SET', keys[i], stamp .. args[i], 'NX', 'PX', ttl)
+  if set and set.ok then results[i], pending = clock, pending - 1 end
 end
 if pending == 0 then return results end
 
 -- Everything else.
 
 local now = math.floor(clock / 1000)
-local place, channel = ARGV[count + 3], ARGV[count + 4]
+local place, channel = args[count + 3], args[count + 4]
 
 -- Lua would print a large number with an exponent.
 local function int(n) return format('%d', n) end
 
 local function load(key, me)
   local lock = {key = key, type = call('TYPE', key).ok,
-    owner = '', token = 0, deadline = 0, head = 1, tail = 0, keep = 0}
+    owner = '', token = 0, deadline = 0, head = 1, tail = 0, keep = 0, ticket = false}
   if lock.type == 'string' then
     local value = call('GET', key)
     lock.token, lock.owner = tonumber(sub(value, 1, 16)), sub(value, 17)
     lock.deadline = now + call('PTTL', key)
   elseif lock.type ~= 'none' then
-    local f = call('HMGET', key, 'owner', 'token', 'deadline', 'head', 'tail', 'keep', '@' .. me)
-    lock.owner, lock.token, lock.deadline = f[1], tonumber(f[2]), tonumber(f[3])
-    lock.head, lock.tail, lock.keep, lock.ticket = tonumber(f[4]), tonumber(f[5]), tonumber(f[6]), f[7]
+    local f = call('HMGET', key, 'owner', 'numbers', '@' .. me)
+    lock.owner, lock.ticket = f[1], f[3]
+    lock.token, lock.deadline, lock.head, lock.tail, lock.keep = struct.unpack('<ddddd', f[2])
   end
   if not lock.token then error('the key holds something other than a lock', 0) end
   if lock.deadline < now then lock.owner = '' end
@@ -98,10 +98,12 @@ local function save(lock, me, entry)
     lock.keep = 0
   end
   if lock.type == 'string' then call('DEL', key) end
-  local fields = {'owner', lock.owner, 'token', int(lock.token), 'deadline', int(lock.deadline),
-    'head', int(lock.head), 'tail', int(lock.tail), 'keep', int(lock.keep)}
-  if entry then fields[13], fields[14], fields[15], fields[16] = lock.ticket, entry, '@' .. me, lock.ticket end
-  call('HSET', key, unpack(fields))
+  local numbers = struct.pack('<ddddd', lock.token, lock.deadline, lock.head, lock.tail, lock.keep)
+  if entry then
+    call('HSET', key, 'owner', lock.owner, 'numbers', numbers, lock.ticket, entry, '@' .. me, lock.ticket)
+  else
+    call('HSET', key, 'owner', lock.owner, 'numbers', numbers)
+  end
   call('PEXPIREAT', key, int(math.max(lock.owner == '' and 0 or lock.deadline, lock.keep, passed) + 1))
 end
 
@@ -124,7 +126,7 @@ local function advance(lock)
       if tonumber(lapse) > now then
         grant(lock, owner, tonumber(lapse))
         -- If publishing is forbidden, the waiter finds out when it next asks.
-        redis.pcall('PUBLISH', wake, format('%s %s %d', owner, attempt, lock.token))
+        try('PUBLISH', wake, format('%s %s %d', owner, attempt, lock.token))
       end
     end
   end
@@ -176,11 +178,11 @@ local function release(lock, me)
 end
 
 local function run(i)
-  local me, number = string.match(ARGV[i], '^(%S+) ?(%d*)$')
-  local letter, lock = byte(letters, i), load(KEYS[i], me)
-  if letter == RELEASE then return release(lock, me) end
-  if letter == RENEW then return renew(lock, me, tonumber(number) or 0) end
-  return acquire(lock, me, tonumber(number) or 0, letter == WAIT)
+  local me, number = string.match(args[i], '^(%S+) ?(%d*)$')
+  local letter, lock = sub(letters, i, i), load(keys[i], me)
+  if letter == 'r' then return release(lock, me) end
+  if letter == 'n' then return renew(lock, me, tonumber(number) or 0) end
+  return acquire(lock, me, tonumber(number) or 0, letter ~= 't')
 end
 
 -- One operation's error is its own result, as text, and spares the others.

@@ -3,6 +3,7 @@ package redislock
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
@@ -12,9 +13,11 @@ import (
 )
 
 const (
-	// lanes is how many batches are usually in flight: one for Redis to work
-	// on while the callers of the other wake up.
-	lanes = 2
+	// lanes is how many batches are usually in flight, so that Redis works on
+	// one while the callers of another wake up.
+	lanes = 3
+	// worthwhile is a batch in which the cost of the round trip is minor.
+	worthwhile = 16
 	// maxBatch keeps one script short for Redis's other clients.
 	maxBatch = 256
 	// A node that has started no batch for stallAfter gets another sender, up
@@ -32,6 +35,7 @@ var errBacklog = errors.New("too many calls are waiting for Redis")
 // the senders are busy share the next script; nothing waits for a batch to fill.
 type node struct {
 	script  script
+	direct  script // the same, with brief timeouts
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -42,6 +46,9 @@ type node struct {
 	// slots, and a shared pipeline would let one hung shard stall the others.
 	alone    bool
 	queue    []*call
+	gate     *gate // of the calls in the queue
+	flying   int   // batches in flight
+	prompt   bool  // the last batch came back soon
 	senders  int
 	idle     int
 	started  time.Time // of the last batch
@@ -50,9 +57,12 @@ type node struct {
 }
 
 func newNode(client redis.UniversalClient, ttl time.Duration, channel string) *node {
-	_, oneServer := client.(*redis.Client)
+	server, oneServer := client.(*redis.Client)
 	settings := []any{ttl.Milliseconds(), placeTerm(ttl).Milliseconds(), channel}
 	n := &node{script: script{client, settings}, alone: !oneServer, answered: time.Now()}
+	if oneServer {
+		n.direct = script{server.WithTimeout(brief), settings}
+	}
 	n.arrived.L = &n.mu
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	return n
@@ -66,7 +76,7 @@ func (n *node) submit(c, after *call) {
 	switch {
 	case n.closed:
 		n.finish(c, lock.ErrClosed)
-	case after != nil && !after.finished:
+	case after != nil && !after.finished.Load():
 		after.followers = append(after.followers, c)
 	case len(n.queue) >= maxBacklog && time.Since(n.answered) > silence:
 		n.finish(c, errBacklog)
@@ -75,16 +85,11 @@ func (n *node) submit(c, after *call) {
 	}
 }
 
-func (n *node) hasFinished(c *call) bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return c.finished
-}
-
 // enqueue finds c a sender. The caller holds n.mu, as for the next two.
 func (n *node) enqueue(c *call) {
 	if n.alone {
-		n.running.Go(func() { n.send([]*call{c}) })
+		n.flying++
+		n.running.Go(func() { n.send(n.ctx, n.script, []*call{c}) })
 		return
 	}
 	n.queue = append(n.queue, c)
@@ -105,7 +110,7 @@ func (n *node) finish(c *call, err error) {
 	if err != nil {
 		c.err = err
 	}
-	c.finished = true
+	c.finished.Store(true)
 	for _, follower := range c.followers {
 		n.enqueue(follower)
 	}
@@ -115,45 +120,67 @@ func (n *node) finish(c *call, err error) {
 	}
 }
 
-// take waits for calls and moves them to batch. It returns none when the sender
-// is no longer needed.
-func (n *node) take(batch []*call) []*call {
-	for len(n.queue) == 0 && !n.closed && (n.senders <= lanes || n.idle == 0) {
+// serve is a sender. It ends with the node, or when there are enough others.
+func (n *node) serve() {
+	var batch []*call
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for n.awaitCalls() {
+		var g *gate
+		batch, g = n.take(batch[:0])
+		n.mu.Unlock()
+		n.send(n.ctx, n.script, batch)
+		g.open()
+		clear(batch)
+		n.mu.Lock()
+	}
+	n.senders--
+}
+
+// awaitCalls returns true once the queue has calls, or false if the sender is
+// not needed. The caller holds n.mu, as for take.
+func (n *node) awaitCalls() bool {
+	for {
+		if n.flying > 0 && len(n.queue) > 0 && len(n.queue) < worthwhile {
+			// Redis is busy anyway; let the callers that are ready join in.
+			n.mu.Unlock()
+			runtime.Gosched()
+			n.mu.Lock()
+		}
+		if len(n.queue) > 0 {
+			return true
+		}
+		if n.closed || n.senders > lanes && n.idle > 0 {
+			return false
+		}
 		n.idle++
 		n.arrived.Wait()
 		n.idle--
 	}
+}
+
+// take moves the next calls to batch.
+func (n *node) take(batch []*call) ([]*call, *gate) {
 	if len(n.queue) > maxBatch {
 		batch, n.queue = append(batch, n.queue[:maxBatch]...), n.queue[maxBatch:]
 		n.arrived.Signal()
 	} else {
 		batch, n.queue = n.queue, batch
 	}
-	n.started = time.Now()
-	if len(batch) == 0 {
-		n.senders--
-	}
-	return batch
+	g := n.gate
+	n.gate, n.started = nil, time.Now()
+	n.flying++
+	return batch, g
 }
 
-func (n *node) serve() {
-	var batch []*call
-	for {
-		n.mu.Lock()
-		batch = n.take(batch[:0])
-		n.mu.Unlock()
-		if len(batch) == 0 {
-			return
-		}
-		n.send(batch)
-		clear(batch)
-	}
-}
-
-func (n *node) send(batch []*call) {
-	err := n.script.run(n.ctx, batch)
+func (n *node) send(ctx context.Context, s script, batch []*call) {
+	start := time.Now()
+	err := s.run(ctx, batch)
+	took := time.Since(start)
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.flying--
+	n.prompt = err == nil && took < nearby
 	if len(batch) > 1 && err != nil && redis.HasErrorPrefix(err, "CROSSSLOT") {
 		n.alone = true // a sharded service behind a single address
 		for _, c := range batch {
@@ -162,7 +189,7 @@ func (n *node) send(batch []*call) {
 		return
 	}
 	if err == nil {
-		n.answered = time.Now()
+		n.answered = start.Add(took)
 	} else if n.closed {
 		n.cancel() // the rest would fail too, only slowly
 	}

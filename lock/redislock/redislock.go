@@ -1,4 +1,4 @@
-// Package redislock makes a [lock.Locker] from Redis 6.2 or later.
+// Package redislock makes a [lock.Locker] from Redis 7 or later.
 //
 // [New] uses one Redis: standalone, behind Sentinel, or a Cluster. Waiters are
 // served in turn and woken on release. [NewRedlock] uses a majority of

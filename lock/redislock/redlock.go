@@ -144,12 +144,12 @@ func (h *redlockHandle) Renew(ctx context.Context) error {
 
 // spread takes the lock on the masters that may lack it, so that a lease won
 // narrowly, or from before a restart, survives the death of any minority. It
-// follows only a renewal that won, and so never hides a loss.
+// follows only a renewal that won: a lease that has lost its majority stays lost.
 func (h *redlockHandle) spread(renewal *vote) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for i, n := range h.nodes {
-		if !h.released && !renewal.agreed(i) && n.hasFinished(h.asked[i]) {
+		if !h.released && !renewal.agreed(i) && h.asked[i].finished.Load() {
 			h.asked[i] = &call{op: opTry, key: h.key, owner: h.owner}
 			n.submit(h.asked[i], nil)
 		}
@@ -159,7 +159,7 @@ func (h *redlockHandle) spread(renewal *vote) {
 func (h *redlockHandle) Release() error {
 	deadline := time.Now().Add(min(h.ttl, releaseTimeout))
 	for attempt := 1; ; attempt++ {
-		v := h.release(time.Until(deadline), waiterGrace)
+		v := h.release(time.Until(deadline), finalGrace)
 		switch {
 		case v.lost() && attempt == 1:
 			return errNotOwner

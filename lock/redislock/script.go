@@ -1,11 +1,14 @@
 package redislock
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -16,15 +19,18 @@ var (
 	scriptHash   = redis.NewScript(scriptSource).Hash()
 )
 
-// operation is a letter that locks.lua understands.
+// operation is one that locks.lua describes, in the order that it expects.
 type operation byte
 
 const (
-	opTry     operation = 't'
-	opWait    operation = 'w'
-	opRenew   operation = 'n'
-	opRelease operation = 'r'
+	opRelease operation = iota
+	opTry
+	opWait
+	opKeep
+	opRenew
 )
+
+const operationLetters = "rtwkn"
 
 // call is one operation on its way to one server and back.
 type call struct {
@@ -32,13 +38,14 @@ type call struct {
 	key    string
 	owner  string
 	number int64
-	done   chan<- *call // has room for the call; nil if nobody waits
 
-	result int64
-	err    error
+	// The result and the error may be read once finished is set.
+	result   int64
+	err      error
+	finished atomic.Bool
 
-	// Guarded by the node's mutex.
-	finished  bool
+	// Guarded by the node's mutex once the call is submitted.
+	done      chan<- *call // has room for the call; nil if nobody waits
 	followers []*call
 }
 
@@ -58,6 +65,7 @@ func (sentOnce) NoRetry() bool { return true }
 // run fills in the result or the error of each call, unless the whole batch
 // fails.
 func (s script) run(ctx context.Context, batch []*call) error {
+	slices.SortStableFunc(batch, func(a, b *call) int { return cmp.Compare(a.op, b.op) })
 	args := s.arguments(batch)
 	replies, err := s.send(ctx, args)
 	if err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
@@ -96,12 +104,12 @@ func (s script) arguments(batch []*call) []any {
 	args = append(args, "evalsha", scriptHash, len(batch))
 	letters := make([]byte, len(batch))
 	for i, c := range batch {
-		args = append(args, c.key)
-		letters[i] = byte(c.op)
+		args = append(args, &c.key) // a pointer needs no allocation
+		letters[i] = operationLetters[c.op]
 	}
 	for _, c := range batch {
 		if c.number == 0 {
-			args = append(args, c.owner)
+			args = append(args, &c.owner)
 		} else {
 			args = append(args, c.owner+" "+strconv.FormatInt(c.number, 10))
 		}

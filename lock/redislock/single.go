@@ -36,12 +36,14 @@ func (s *single) Close() {
 
 func (s *single) Acquire(ctx context.Context, req lock.Request) (lock.Grant, error) {
 	h := &singleHandle{single: s, key: s.prefix + req.Key, owner: req.Owner}
-	if req.Wait {
-		// Before asking: the handover can arrive ahead of the reply.
-		s.listener.add(h.owner, &h.waiter)
-		defer s.listener.remove(h.owner)
+	if req.Wait && s.listener.busy() {
+		// A handover can arrive ahead of the reply, so listen before asking.
+		h.waiter = s.listener.add(h.owner)
 	}
 	grant, err := h.acquire(ctx, req)
+	if h.waiter != nil {
+		s.listener.remove(h.owner)
+	}
 	if err != nil && !errors.Is(err, lock.ErrHeld) {
 		h.withdraw()
 	}
@@ -54,8 +56,8 @@ type singleHandle struct {
 	*single
 	key    string
 	owner  string
-	waiter waiter
-	asked  *call // the last attempt to acquire
+	waiter waiter // nil while not listening
+	asked  *call  // the last attempt to acquire
 }
 
 // acquire asks until the lock is granted. Each attempt also keeps the place in
@@ -64,7 +66,7 @@ func (h *singleHandle) acquire(ctx context.Context, req lock.Request) (lock.Gran
 	var p progress
 	for attempt := int64(0); ; attempt++ {
 		since := time.Now()
-		result, err := h.ask(ctx, req, attempt)
+		result, err := h.node.quickTrip(ctx, since, req.Deadline, h.ask(req, attempt))
 		pause := retryDelay
 		switch {
 		case err != nil:
@@ -91,12 +93,14 @@ func (h *singleHandle) acquire(ctx context.Context, req lock.Request) (lock.Gran
 	}
 }
 
-func (h *singleHandle) ask(ctx context.Context, req lock.Request, attempt int64) (int64, error) {
-	h.asked = &call{op: opTry, key: h.key, owner: h.owner, number: attempt}
-	if req.Wait {
+func (h *singleHandle) ask(req lock.Request, attempt int64) *call {
+	h.asked = &call{op: opTry, key: h.key, owner: h.owner}
+	if req.Wait && attempt > 0 {
+		h.asked.op, h.asked.number = opKeep, attempt
+	} else if req.Wait {
 		h.asked.op = opWait
 	}
-	return h.node.roundTrip(ctx, req.Deadline, h.asked, nil)
+	return h.asked
 }
 
 // pause waits until the deadline, and returns a token if the lock is handed
@@ -106,7 +110,11 @@ func (h *singleHandle) pause(ctx context.Context, deadline time.Time, attempt in
 		sleepUntil(ctx, deadline)
 		return 0
 	}
-	if heard := h.listener.await(ctx, deadline, &h.waiter); heard.attempt == attempt {
+	if h.waiter == nil {
+		h.waiter = h.listener.add(h.owner)
+		return 0 // ask again at once, in case the handover has been and gone
+	}
+	if heard, _ := receive(ctx, deadline, h.waiter); heard.attempt == attempt {
 		return heard.token
 	}
 	return 0
@@ -130,9 +138,10 @@ func (h *singleHandle) Renew(ctx context.Context) error {
 }
 
 func (h *singleHandle) Release() error {
-	ctx, deadline := context.Background(), time.Now().Add(min(h.ttl, releaseTimeout))
+	now := time.Now()
+	ctx, deadline := context.Background(), now.Add(min(h.ttl, releaseTimeout))
 	for attempt := 1; ; attempt++ {
-		held, err := h.node.roundTrip(ctx, deadline, &call{op: opRelease, key: h.key, owner: h.owner}, nil)
+		held, err := h.node.quickTrip(ctx, now, deadline, &call{op: opRelease, key: h.key, owner: h.owner})
 		switch {
 		case err == nil && held == 0 && attempt == 1:
 			return errNotOwner
@@ -142,5 +151,6 @@ func (h *singleHandle) Release() error {
 			return unavailable(err)
 		}
 		sleepUntil(ctx, within(retryDelay, deadline))
+		now = time.Now()
 	}
 }

@@ -1,0 +1,108 @@
+package redislock
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/goleak"
+
+	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/lock"
+	"github.com/inorder/inorder/lock/locktest"
+)
+
+func runSuite(t *testing.T, servers []*testenv.Redis, connect func(*testing.T, *network, lock.Config) *lock.Locker) {
+	locktest.Run(t, func(t *testing.T, cfg lock.Config) locktest.Client {
+		n := newNetwork(t, servers...)
+		return locktest.Client{Locker: connect(t, n, cfg), Stall: n.stall, Resume: n.resume}
+	})
+}
+
+func TestStandalone(t *testing.T) {
+	t.Parallel()
+	server := testenv.NewRedis(t)
+	runSuite(t, []*testenv.Redis{server}, func(t *testing.T, n *network, cfg lock.Config) *lock.Locker {
+		return open(t, closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, Dialer: n.dial})), cfg)
+	})
+}
+
+func TestSentinel(t *testing.T) {
+	t.Parallel()
+	master := testenv.NewRedis(t)
+	replica := testenv.NewRedisReplica(t, master)
+	sentinel := testenv.NewRedisSentinel(t, master)
+	runSuite(t, []*testenv.Redis{master, replica, sentinel}, func(t *testing.T, n *network, cfg lock.Config) *lock.Locker {
+		return open(t, closing(t, redis.NewFailoverClient(&redis.FailoverOptions{
+			MasterName: testenv.SentinelMaster, SentinelAddrs: []string{sentinel.Addr}, Dialer: n.dial,
+		})), cfg)
+	})
+}
+
+func TestCluster(t *testing.T) {
+	t.Parallel()
+	nodes := testenv.NewRedisCluster(t, 3)
+	runSuite(t, nodes, func(t *testing.T, n *network, cfg lock.Config) *lock.Locker {
+		return open(t, closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{nodes[0].Addr}, Dialer: n.dial})), cfg)
+	})
+}
+
+func TestRedlock(t *testing.T) {
+	t.Parallel()
+	for _, dead := range []int{0, 2} {
+		t.Run(strconv.Itoa(dead)+"Dead", func(t *testing.T) {
+			masters := newMasters(t)
+			each(t, masters[:dead], kill)
+			runSuite(t, masters, func(t *testing.T, n *network, cfg lock.Config) *lock.Locker {
+				return openRedlock(t, masters, n, cfg)
+			})
+		})
+	}
+}
+
+func TestCancellationLeavesNoKeyOrGoroutine(t *testing.T) {
+	masters := newMasters(t)
+	before := goleak.IgnoreCurrent()
+	cfg := lock.Config{TTL: time.Hour}
+	for name, connect := range map[string]func(*testing.T) *lock.Locker{
+		"single":  func(t *testing.T) *lock.Locker { return open(t, masters[0].Client(t), cfg) },
+		"redlock": func(t *testing.T) *lock.Locker { return openRedlock(t, masters, nil, cfg) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := connect(t)
+			inParallel(t, 8, func(i int) error {
+				random := rand.New(rand.NewPCG(1, uint64(i)))
+				for range 100 {
+					ctx, cancel := context.WithCancel(t.Context())
+					time.AfterFunc(time.Duration(random.Int64N(1e6)), cancel)
+					if err := l.Do(ctx, strconv.Itoa(i%3), nothing); err != nil && !errors.Is(err, context.Canceled) {
+						return err
+					}
+				}
+				return nil
+			})
+			wantNoKeys(t, masters...)
+		})
+	}
+	goleak.VerifyNone(t, before)
+}
+
+func TestNonsenseClientsAreRefused(t *testing.T) {
+	server := testenv.NewRedis(t)
+	a, b := server.Client(t), testenv.NewRedis(t).Client(t)
+	ring := closing(t, redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": server.Addr}}))
+	for _, client := range []redis.UniversalClient{nil, (*redis.Client)(nil), ring} {
+		if _, err := New(client, lock.Config{}); err == nil {
+			t.Errorf("New took a %T", client)
+		}
+	}
+	for _, masters := range [][]*redis.Client{nil, {a, b}, {a, b, nil}, {a, b, server.Client(t)}} {
+		if _, err := NewRedlock(masters, lock.Config{}); err == nil {
+			t.Errorf("NewRedlock took %v", masters)
+		}
+	}
+}
