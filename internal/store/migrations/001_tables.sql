@@ -180,3 +180,44 @@ EXCEPTION WHEN lock_not_available OR query_canceled THEN
     NULL;
 END $$;
 */
+
+-- The last number that Append gave each entity. Its row lock orders writers.
+CREATE TABLE inorder_numbers (
+    key   bytea NOT NULL,
+    topic text /*pg: COLLATE "C" */ NOT NULL,
+    seq   bigint NOT NULL,
+    PRIMARY KEY (key, topic)
+) /*pg: WITH (fillfactor = 70) */ /*sqlite: WITHOUT ROWID */;
+
+-- Records that a relay has yet to publish. An entity's ids rise with its numbers.
+CREATE TABLE inorder_outbox (
+    id       /*pg: bigint GENERATED ALWAYS AS IDENTITY */ /*sqlite: integer PRIMARY KEY AUTOINCREMENT */,
+    seq      bigint NOT NULL,
+    at       bigint NOT NULL,
+    topic    text /*pg: COLLATE "C" */ NOT NULL,
+    key      bytea NOT NULL,
+    type     text NOT NULL,
+    event_id bytea NOT NULL,
+    headers  bytea NOT NULL, -- JSON, or empty
+    value    bytea NOT NULL
+    /*pg: , PRIMARY KEY (topic, id) */
+) /*pg: WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000) */;
+/*sqlite: CREATE INDEX inorder_outbox_topic ON inorder_outbox (topic, id); */
+
+-- Entities whose first record the broker did not take. The relay passes them by.
+CREATE TABLE inorder_outbox_stuck (
+    topic    text /*pg: COLLATE "C" */ NOT NULL,
+    key      bytea NOT NULL,
+    id       bigint NOT NULL,
+    since    bigint NOT NULL,
+    retry_at bigint NOT NULL,
+    cause    text NOT NULL,
+    PRIMARY KEY (topic, key)
+);
+
+-- Which relay has a topic. A lease only spares duplicates; order never rests on it.
+CREATE TABLE inorder_outbox_leases (
+    topic text /*pg: COLLATE "C" */ PRIMARY KEY,
+    owner bigint NOT NULL,
+    until bigint NOT NULL
+);
