@@ -1,0 +1,48 @@
+package consumer
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/inorder/inorder/statemachine"
+)
+
+// Move is what a store's Transition did to an entity.
+type Move struct{ From, To string }
+
+// TransitionError is a move that the machine does not allow. Nothing was
+// written, and the transaction can go on.
+type TransitionError struct {
+	Machine, Key, Event string
+	// State is the entity's state.
+	State string
+	// Verdict is Illegal, UnknownEvent or UnknownState.
+	Verdict statemachine.Verdict
+}
+
+func (e *TransitionError) Error() string {
+	cause := fmt.Sprintf("%q is not allowed in state %q", e.Event, e.State)
+	switch e.Verdict {
+	case statemachine.UnknownEvent:
+		cause = fmt.Sprintf("the machine has no event %q", e.Event)
+	case statemachine.UnknownState:
+		cause = fmt.Sprintf("the machine has no state %q", e.State)
+	}
+	return fmt.Sprintf("%s %q: %s", e.Machine, e.Key, cause)
+}
+
+// ErrUnseen is returned by a store's Transition for an entity that it has no row
+// for, when the machine's consumer has an OnUnseen hook and the call has no
+// [IfUnseen]. The entity may be under way elsewhere, and a row in the initial
+// state would keep the hook from ever being asked. Nothing was written.
+var ErrUnseen = errors.New("the entity is not in the store and its consumer has an OnUnseen hook; pass consumer.IfUnseen(hook)")
+
+// TransitionOption changes what a store's Transition does.
+type TransitionOption interface{ transitionOption() }
+
+// IfUnseen makes a [LookupHook] a [TransitionOption]: it is asked where the
+// entity stands if the store has no row for it. It runs while the caller's
+// transaction is open.
+type IfUnseen LookupHook
+
+func (IfUnseen) transitionOption() {}

@@ -1,0 +1,127 @@
+// Package outgoing is the outbox as it is stored: how a record is numbered and
+// written, and how a relay reads it back.
+//
+// Two facts give each entity's order. A writer locks the entity's row in
+// inorder_numbers before its record gets an id, and keeps the lock until it
+// commits, so an entity's records become visible in the order of their ids. And
+// a record is deleted once published, so there is no position for a late commit
+// to fall behind.
+package outgoing
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/decode"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/sequence"
+	"github.com/inorder/inorder/statemachine"
+)
+
+// ErrInvalid reports a message that is incomplete or over a limit.
+var ErrInvalid = errors.New("invalid message")
+
+// Message is consumer.Message.
+type Message struct {
+	Type    string
+	Payload []byte
+	Headers []stream.Header
+	ID      string
+	First   *sequence.Number
+}
+
+const appendSQL = `/*pg: WITH numbered AS ( */
+	INSERT INTO inorder_numbers AS n (key, topic, seq) VALUES ($1, $2, $3)
+	ON CONFLICT (key, topic) DO UPDATE SET seq = n.seq + 1 /*pg: RETURNING seq) */ /*sqlite: ; */
+	INSERT INTO inorder_outbox (key, topic, seq, at, type, event_id, headers, value)
+	SELECT $1, $2, seq, $4, $5, $6, $7, $8
+	FROM /*pg: numbered */ /*sqlite: inorder_numbers WHERE key = $1 AND topic = $2 */ RETURNING seq`
+
+// Op checks m and returns the statement that appends it. The statement has its
+// own copy of m's bytes.
+func Op(topic, key string, m Message) (store.Op, error) {
+	m.ID = cmp.Or(m.ID, rand.Text())
+	first := sequence.Number(1)
+	if m.First != nil {
+		first = *m.First
+	}
+	if err := m.check(topic, key, first); err != nil {
+		return store.Op{}, fmt.Errorf("%w for key %.64q of topic %.64q: %w", ErrInvalid, key, topic, err)
+	}
+	headers := []byte{}
+	if len(m.Headers) > 0 {
+		headers, _ = json.Marshal(m.Headers) // strings and bytes cannot fail to marshal
+	}
+	return store.Op{SQL: appendSQL, Own: true, Args: []any{
+		[]byte(key), topic, int64(first), time.Now().UnixMicro(), m.Type, []byte(m.ID), headers, append([]byte{}, m.Payload...),
+	}}, nil
+}
+
+// Append writes m in the transaction c, and returns its number.
+func Append(ctx context.Context, c store.Conn, topic, key string, m Message) (sequence.Number, error) {
+	op, err := Op(topic, key, m)
+	if err != nil {
+		return sequence.None, err
+	}
+	var seq int64
+	if _, err := store.QueryRow(ctx, c, op.SQL, op.Args, &seq); err != nil {
+		return sequence.None, fmt.Errorf("append to topic %s: %w", topic, err)
+	}
+	return sequence.Number(seq), nil
+}
+
+var (
+	topicName  = regexp.MustCompile(`^[\w.-]{1,249}$`)
+	ownHeaders = [...]string{"seq", "type", "id"}
+)
+
+func (m *Message) check(topic, key string, first sequence.Number) error {
+	switch {
+	case !topicName.MatchString(topic) || topic == "." || topic == "..":
+		return errors.New("a topic's name is 1 to 249 letters, digits, dots, dashes and underscores")
+	case key == "" || len(key) > decode.MaxKey:
+		return fmt.Errorf("the key has %d bytes, not 1 to %d", len(key), decode.MaxKey)
+	case len(m.ID) > decode.MaxID:
+		return fmt.Errorf("the id has %d bytes, and the limit is %d", len(m.ID), decode.MaxID)
+	case first < 0:
+		return fmt.Errorf("its First (%d) is negative", first)
+	}
+	if err := statemachine.CheckName(m.Type); err != nil {
+		return fmt.Errorf("the type: %w", err)
+	}
+	for _, h := range m.Headers {
+		if slices.Contains(ownHeaders[:], h.Name) {
+			return fmt.Errorf("the header %q is set by the outbox", h.Name)
+		} else if !utf8.ValidString(h.Name) {
+			return fmt.Errorf("the header name %.64q is not UTF-8", h.Name)
+		}
+	}
+	if r := m.Record(topic, []byte(key), math.MaxInt64); r.Size() > decode.MaxRecord {
+		return fmt.Errorf("the record has %d bytes, and the limit is %d", r.Size(), decode.MaxRecord)
+	}
+	return nil
+}
+
+// Record is m as it is published.
+func (m *Message) Record(topic string, key []byte, seq sequence.Number) stream.Record {
+	headers := make([]stream.Header, 0, len(ownHeaders)+len(m.Headers))
+	for i, value := range [...]string{strconv.FormatInt(int64(seq), 10), m.Type, m.ID} {
+		headers = append(headers, stream.Header{Name: ownHeaders[i], Value: []byte(value)})
+	}
+	r := stream.Record{Partition: stream.Partition{Topic: topic}, Key: key, Value: m.Payload, Headers: append(headers, m.Headers...)}
+	if r.Value == nil { // a null value would be a tombstone
+		r.Value = []byte{}
+	}
+	return r
+}
