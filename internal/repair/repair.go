@@ -1,4 +1,5 @@
-// Package repair carries out operators' requests inside a running consumer.
+// Package repair decides what an operator's request does to an entity, and
+// carries it out inside a running consumer.
 //
 // A repair only rearranges an entity's rows, under its lock, and wakes it. The
 // pipeline then drains it with its handlers, by the usual rules. Raising the
@@ -9,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/sequence"
@@ -21,8 +23,11 @@ const (
 	Reset = "reset"
 )
 
+// Nothing opens the result of a request that changed nothing.
+const Nothing = "nothing: "
+
 // Batch is the most repairs that one call carries out.
-const Batch = 100
+const Batch = 250
 
 // Target is one machine in a store.
 type Target struct {
@@ -33,86 +38,133 @@ type Target struct {
 }
 
 type request struct {
-	id, version int64
-	key         []byte
-	action      string
+	id          int64
+	key, action string
+}
+
+var (
+	readPending = store.NewStatement("id i", "SELECT @i, version FROM inorder_repairs WHERE id = @id AND done_at = 0")
+	finish      = store.NewStatement("id now result:text",
+		"UPDATE inorder_repairs AS t SET done_at = @now, result = @result {FROM} "+
+			"WHERE t.id = /*pg: ANY (ARRAY[ */ @id /*pg: ]) */")
+	record = store.NewInsert("inorder_repairs",
+		store.RefParams+"action:text reason:text result:text version requested_at done_at", "")
+)
+
+// Record returns a set that records a repair which is already done.
+func (t Target) Record(key, action, reason, result string, version int64) *store.Set {
+	return record.Set(1).Text(key, t.Machine, action, store.Printable(reason), result).Int(version, t.Now, t.Now)
 }
 
 // CarryOut does the oldest pending requests, and returns how many.
 func (t Target) CarryOut(ctx context.Context) (int, error) {
-	var requests []request
-	err := t.Store.Query(ctx, `SELECT id, key, action, version FROM inorder_repairs
-		WHERE machine = $1 AND done_at = 0 ORDER BY id LIMIT $2`, []any{t.Machine, Batch}, func(r store.Row) error {
-		var q request
-		err := r.Scan(&q.id, &q.key, &q.action, &q.version)
-		requests = append(requests, q)
-		return err
-	})
+	requests, err := t.list(ctx, `SELECT id, key, action FROM inorder_repairs
+		WHERE machine = $1 AND done_at = 0 ORDER BY id LIMIT $2`, t.Machine, Batch)
 	if err != nil {
 		return 0, err
 	}
-	return t.each(ctx, requests, func(e *entity, q request) error {
-		n, err := e.conn.Exec(ctx, "UPDATE inorder_repairs SET done_at = $2 WHERE id = $1 AND done_at = 0", q.id, t.Now)
-		if n == 0 {
-			return err // another consumer has done it
-		}
-		result, err := e.do(ctx, q)
-		if err == nil {
-			_, err = e.conn.Exec(ctx, "UPDATE inorder_repairs SET result = $2 WHERE id = $1", q.id, result)
-		}
-		return err
-	})
+	return t.each(ctx, requests, t.answer)
 }
 
-const overdue = "SELECT key FROM inorder_waits WHERE machine = $1 AND overdue_at > 0 AND overdue_at <= $2 ORDER BY overdue_at LIMIT $3"
+// answer does those of the requests that no other consumer has done.
+func (t Target) answer(ctx context.Context, c store.Conn, requests []request, entities []*Entity) error {
+	w, results := newWrites(t.Now), finish.Set(len(requests))
+	pending := readPending.Set(len(requests))
+	for i, q := range requests {
+		pending.Int(q.id, int64(i))
+	}
+	pending.Each = func(r store.Row) error {
+		var i, version int64
+		if err := r.Scan(&i, &version); err != nil {
+			return err
+		}
+		q, e := requests[i], entities[i]
+		plan := e.Plan(q.action)
+		// A producer's new numbering is no less new for events consumed since.
+		if q.action != Reset && version != e.Row.Version {
+			plan = refuse("the entity has moved on since the request")
+		}
+		results.Int(q.id, t.Now).Text(plan.carryOut(w))
+		return nil
+	}
+	if err := c.Run(ctx, pending); err != nil {
+		return err
+	}
+	return c.Run(ctx, append(w.sets(), results)...)
+}
+
+const overdue = `SELECT 0, key, 'skip' FROM inorder_waits
+	WHERE machine = $1 AND overdue_at > 0 AND overdue_at <= $2 ORDER BY overdue_at LIMIT $3`
 
 // AnyOverdue reports whether a gap has timed out.
 func (t Target) AnyOverdue(ctx context.Context) (bool, error) {
-	return store.QueryRow(ctx, t.Store, overdue, []any{t.Machine, t.Now, 1}, new([]byte))
+	gaps, err := t.list(ctx, overdue, t.Machine, t.Now, 1)
+	return len(gaps) > 0, err
 }
 
 // SkipOverdue skips gaps that had timed out by the horizon, and returns how many.
 func (t Target) SkipOverdue(ctx context.Context, horizon int64) (int, error) {
-	var gaps []request
-	err := t.Store.Query(ctx, overdue, []any{t.Machine, horizon, Batch}, func(r store.Row) error {
-		gaps = append(gaps, request{})
-		return r.Scan(&gaps[len(gaps)-1].key)
-	})
+	gaps, err := t.list(ctx, overdue, t.Machine, horizon, Batch)
 	if err != nil {
 		return 0, err
 	}
-	return t.each(ctx, gaps, func(e *entity, _ request) error {
-		if w := e.detail.Wait; w.Kind != store.WaitOverdue || w.OverdueAt > horizon {
-			return nil
+	return t.each(ctx, gaps, func(ctx context.Context, c store.Conn, _ []request, entities []*Entity) error {
+		w := newWrites(t.Now)
+		for _, e := range entities {
+			if e.Wait.Kind == store.WaitOverdue && e.Wait.OverdueAt <= horizon && e.AtGap() {
+				result := e.Plan(Skip).carryOut(w)
+				w.add(t.Record(e.Key, Skip, "on_gap_timeout: skip", result, e.Row.Version))
+			}
 		}
-		result, err := e.skip(ctx)
-		if err != nil {
-			return err
-		}
-		return e.exec(ctx, `INSERT INTO inorder_repairs (key, machine, action, reason, result, version, requested_at, done_at)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $7)`, Skip, "on_gap_timeout: skip", result, e.row.Version, t.Now)
+		return c.Run(ctx, w.sets()...)
 	})
 }
 
-// each calls fn for every request with its entity locked. Each has a transaction
-// of its own, so that locks stay short and one that fails holds up no other.
-func (t Target) each(ctx context.Context, requests []request, fn func(*entity, request) error) (done int, err error) {
-	var failed [][]byte // a key's later requests must not overtake
-	for _, q := range requests {
-		if slices.ContainsFunc(failed, func(key []byte) bool { return string(key) == string(q.key) }) {
-			continue
-		}
-		if failure := t.Store.InTx(ctx, func(c store.Conn) error {
-			e := &entity{Target: t, conn: c, ref: store.Ref{Machine: t.Machine, Key: string(q.key)}}
-			if err := e.lock(ctx); err != nil {
-				return err
-			}
-			return fn(e, q)
-		}); failure != nil {
-			failed, err = append(failed, q.key), fmt.Errorf("repair %q: %w", q.key, failure)
-		} else {
-			done++
-		}
+// list reads requests, and returns the first of each key in key order. A key's
+// later ones must see what that did, so they wait for another call.
+func (t Target) list(ctx context.Context, sql string, args ...any) ([]request, error) {
+	var requests []request
+	err := t.Store.Query(ctx, sql, args, func(r store.Row) error {
+		var q request
+		var key []byte
+		err := r.Scan(&q.id, &key, &q.action)
+		q.key = string(key)
+		requests = append(requests, q)
+		return err
+	})
+	slices.SortStableFunc(requests, func(a, b request) int { return strings.Compare(a.key, b.key) })
+	return slices.CompactFunc(requests, func(a, b request) bool { return a.key == b.key }), err
+}
+
+// each calls fn in one transaction with the requests' entities locked. If that
+// fails, it tries each half alone, so that one failure holds up no other request.
+func (t Target) each(ctx context.Context, requests []request,
+	fn func(context.Context, store.Conn, []request, []*Entity) error,
+) (done int, err error) {
+	if len(requests) == 0 {
+		return 0, nil
 	}
-	return done, err
+	keys := make([]string, len(requests))
+	for i, q := range requests {
+		keys[i] = q.key
+	}
+	err = t.Store.InTx(ctx, func(c store.Conn) error {
+		entities, err := t.inspect(ctx, c, keys, store.LockEntities)
+		if err != nil {
+			return err
+		}
+		return fn(ctx, c, requests, entities)
+	})
+	switch {
+	case err == nil:
+		return len(requests), nil
+	case len(requests) == 1 || ctx.Err() != nil:
+		return 0, fmt.Errorf("repair %q: %w", keys[0], err)
+	}
+	done, err = t.each(ctx, requests[:len(requests)/2], fn)
+	more, later := t.each(ctx, requests[len(requests)/2:], fn)
+	if err == nil {
+		err = later
+	}
+	return done + more, err
 }

@@ -150,6 +150,7 @@ CREATE TABLE inorder_repairs (
 );
 CREATE INDEX inorder_repairs_key ON inorder_repairs (key, machine);
 CREATE INDEX inorder_repairs_pending ON inorder_repairs (machine, id) WHERE done_at = 0;
+CREATE UNIQUE INDEX inorder_repairs_once ON inorder_repairs (key, machine, action) WHERE done_at = 0;
 
 CREATE TABLE inorder_checkpoints (
     group_name text NOT NULL,

@@ -1,0 +1,80 @@
+package admin
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/inorder/inorder/internal/store"
+)
+
+// signs is what Status reads only to tell what needs attention.
+type signs struct {
+	rejected      map[string]int64
+	oldestRequest int64
+}
+
+// A consumer that runs takes up a request well within this.
+const requestPatience = 10 * time.Second
+
+var waitAdvice = []struct {
+	kind store.WaitKind
+	text string
+}{
+	{store.WaitOverdue, "A gap has timed out for %s: have the missing events sent again, or give up on them with `inorder skip`."},
+	{store.WaitRetry, "A handler keeps failing for %s, and is retried with backoff: `inorder explain` shows the error."},
+	{store.WaitHold, "A handler has asked for an operator for %s: fix the cause, then `inorder retry` or `inorder skip`."},
+	{store.WaitUnknownEvent, "An undeclared event or state holds %s: declare it, ignore the event, or `inorder skip`."},
+	{store.WaitIllegal, "An illegal move holds %s: allow it in the machine, or `inorder skip`."},
+	{store.WaitBelowFirst, "A number below sequence.first holds %s: lower that setting, or `inorder skip`."},
+}
+
+func (a *Admin) attention(s *Status, signs signs) []string {
+	lines := []string{}
+	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+	if n := a.unstarted(s, signs); n > 0 {
+		add("Nearly all entities (%d of %d) cannot get past state %q. If they were under way before this consumer started, "+
+			"set their states with `inorder import`.", n, s.Entities, a.machine.Initial)
+	}
+	for _, advice := range waitAdvice {
+		if n := s.Waits[string(advice.kind)]; n > 0 {
+			add(advice.text, count(n, "entity", "entities"))
+		}
+	}
+	stranded := a.stranded(s.States)
+	for _, state := range slices.Sorted(maps.Keys(stranded)) {
+		add("The machine no longer declares state %q, which has %s.", state, count(stranded[state], "entity", "entities"))
+	}
+	if n := signs.rejected[store.Conflict]; n > 0 {
+		add("%s bore a number that another event had: `inorder export rejected` lists them. "+
+			"If a producer restarted its numbering, `inorder reset`.", count(n, "event", "events"))
+	}
+	if s.Malformed > 0 {
+		add("%s could not be read: `inorder export rejected` gives the causes.", count(s.Malformed, "record", "records"))
+	}
+	if age := time.Since(moment(signs.oldestRequest)); s.PendingRepairs > 0 && age > requestPatience {
+		add("No consumer has carried out %s, the oldest from %v ago: is one running?",
+			count(s.PendingRepairs, "repair", "repairs"), age.Round(time.Second))
+	}
+	return lines
+}
+
+// unstarted returns the number of entities in the initial state if that is
+// nearly all, and their events go nowhere: the mark of a forgotten import.
+func (a *Admin) unstarted(s *Status, signs signs) int64 {
+	initial := s.States[a.machine.Initial]
+	stopped := s.Waits[string(store.WaitGap)] + s.Waits[string(store.WaitOverdue)] +
+		s.Waits[string(store.WaitIllegal)] + signs.rejected[store.IllegalTransition]
+	if n := min(initial, stopped); n >= 3 && n*5 >= s.Entities*4 {
+		return n
+	}
+	return 0
+}
+
+func count(n int64, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}

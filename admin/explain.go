@@ -1,0 +1,193 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/inorder/inorder/internal/repair"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/sequence"
+)
+
+// Explanation is what happened to an entity, what it waits for and what frees it.
+type Explanation struct {
+	Machine string `json:"machine"`
+	Entity
+	// Summary says in a sentence or two how the entity stands.
+	Summary string `json:"summary"`
+	// Wait is nil unless events are parked.
+	Wait *Wait `json:"wait"`
+	// Remedies are the repairs that apply, the likeliest first.
+	Remedies []Remedy `json:"remedies"`
+	// Timeline is oldest first. Truncated says that it leaves entries out.
+	Timeline  []Entry `json:"timeline"`
+	Truncated bool    `json:"truncated"`
+}
+
+// Wait is what stands between an entity and its first parked event.
+type Wait struct {
+	// Kind is gap or gap_timeout for a missing number, retry for a failing
+	// handler, hold for one that asked for an operator, unknown_event,
+	// illegal_transition or below_first for what the machine forbids, and ready
+	// while a consumer is due to drain the entity.
+	Kind  string    `json:"kind"`
+	Cause string    `json:"cause"`
+	Since time.Time `json:"since"`
+	// Seq and Type are those of the first of the Parked events.
+	Seq    *sequence.Number `json:"seq"`
+	Type   string           `json:"type"`
+	Parked int64            `json:"parked"`
+	// Attempts and NextAttempt are set for the kind retry.
+	Attempts    int64     `json:"attempts,omitempty"`
+	NextAttempt time.Time `json:"next_attempt,omitzero"`
+}
+
+// Remedy is a repair that would do something for an entity.
+type Remedy struct {
+	// Action is skip, retry or reset.
+	Action string `json:"action"`
+	// Advice says when to use it, and what it does.
+	Advice string `json:"advice"`
+	// Command requests it, and is quoted for a POSIX shell.
+	Command string `json:"command"`
+}
+
+// ExplainOptions says how much [Admin.Explain] reads.
+type ExplainOptions struct {
+	// Limit bounds each kind of entry in the timeline: the first parked events,
+	// and the latest of everything else. The default is 100.
+	Limit int
+	// Payloads adds the records of parked and rejected events.
+	Payloads bool
+}
+
+// Explain tells an entity's story, or returns [ErrNotFound].
+func (a *Admin) Explain(ctx context.Context, key string, opts ExplainOptions) (Explanation, error) {
+	if opts.Limit < 0 {
+		return Explanation{}, fmt.Errorf("%w: the limit is negative", ErrInvalid)
+	}
+	e, err := a.inspect(ctx, key)
+	if err != nil {
+		return Explanation{}, err
+	}
+	x := Explanation{Machine: a.machine.Name, Entity: entityOf(e), Wait: waitOf(e), Remedies: a.remedies(e)}
+	x.Summary = summary(e, x.Wait)
+	t := timeline{Admin: a, key: key, limit: cmp.Or(opts.Limit, 100), records: withoutRecords}
+	if opts.Payloads {
+		t.records = withRecords
+	}
+	err = t.read(ctx)
+	x.Timeline, x.Truncated = t.entries, t.truncated
+	return x, err
+}
+
+func (a *Admin) inspect(ctx context.Context, key string) (*repair.Entity, error) {
+	found, err := a.target().Inspect(ctx, []string{key})
+	switch {
+	case err != nil:
+		return nil, err
+	case found[0].Row.Revision == 0:
+		return nil, a.notFound(key)
+	}
+	return found[0], nil
+}
+
+func entityOf(e *repair.Entity) Entity {
+	return Entity{Keyed: keyed([]byte(e.Key)), Seq: number(int64(e.Row.Last)), State: e.Row.State}
+}
+
+func waitOf(e *repair.Entity) *Wait {
+	if len(e.Page) == 0 || e.Wait.Kind == "" {
+		return nil
+	}
+	w := &Wait{
+		Kind: string(e.Wait.Kind), Cause: e.Wait.Cause, Since: moment(e.Wait.Since),
+		Seq: number(int64(e.Page[0].Seq)), Type: e.Page[0].Type, Parked: e.Parked,
+	}
+	switch {
+	case e.AtGap() && w.Cause != "":
+		w.Cause = "missing " + repair.Numbers(e.Missing()) + "; the gap hook failed: " + w.Cause
+	case e.AtGap():
+		w.Cause = "missing " + repair.Numbers(e.Missing())
+	case e.Wait.Kind == store.WaitRetry:
+		w.Attempts = e.Wait.Attempts
+		if e.Wait.Owner == 0 && e.Wait.WakeAt > store.WakeNow {
+			w.NextAttempt = moment(e.Wait.WakeAt)
+		}
+	}
+	return w
+}
+
+func summary(e *repair.Entity, w *Wait) string {
+	var text string
+	switch {
+	case w == nil:
+		text = "It waits for nothing."
+	case e.AtGap():
+		text = fmt.Sprintf("It waits for %s, with %s parked.", repair.Numbers(e.Missing()), repair.Events(w.Parked))
+	case e.Wait.Kind == store.WaitReady:
+		text = fmt.Sprintf("It waits for a consumer to drain %s.", repair.Events(w.Parked))
+	case e.Wait.Kind == store.WaitRetry:
+		text = fmt.Sprintf("Its event %q has failed %s and is being retried, with %s parked.",
+			w.Type, count(w.Attempts, "time", "times"), repair.Events(w.Parked))
+	default:
+		text = fmt.Sprintf("It is held at its event %q, with %s parked.", w.Type, repair.Events(w.Parked))
+	}
+	if n := e.Refused.Events; n > 0 {
+		text += fmt.Sprintf(" It has rejected %s for bearing a number that it had passed.", repair.Events(n))
+	}
+	return text
+}
+
+func (a *Admin) remedies(e *repair.Entity) []Remedy {
+	remedies := []Remedy{}
+	offer := func(action, when string) {
+		if plan := e.Plan(action); plan.Possible() {
+			remedies = append(remedies, Remedy{action, when + ", " + plan.Text + ".", a.command(action, e.Key)})
+		}
+	}
+	if e.Refused.Events > 0 {
+		offer(repair.Reset, "If the producer restarted its numbering")
+	}
+	switch {
+	case e.Wait.Kind == store.WaitReady:
+		return remedies
+	case e.AtGap():
+		offer(repair.Skip, "If the producer cannot send what is missing")
+	case e.Wait.Kind == store.WaitRetry, e.Wait.Kind == store.WaitHold:
+		offer(repair.Retry, "Once the cause is fixed")
+		offer(repair.Skip, "If it can never succeed")
+	default:
+		offer(repair.Skip, "A changed machine frees the entity by itself. If the event is at fault")
+	}
+	if e.Rewinds() {
+		offer(repair.Retry, "If the cause of the rejection is fixed")
+	}
+	return remedies
+}
+
+func (a *Admin) command(action, key string) string {
+	command := "inorder " + action + " --machine=" + shellQuote(a.machine.Name)
+	switch {
+	case Text(key).IsZero() || strings.ContainsFunc(key, func(r rune) bool { return !unicode.IsPrint(r) }):
+		return command + " --key-base64 " + base64.StdEncoding.EncodeToString([]byte(key))
+	case strings.HasPrefix(key, "-"):
+		command += " --"
+	}
+	return command + " " + shellQuote(key)
+}
+
+var shellWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)
+
+func shellQuote(s string) string {
+	if shellWord.MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}

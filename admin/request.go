@@ -1,0 +1,198 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/inorder/inorder/internal/repair"
+	"github.com/inorder/inorder/internal/store"
+)
+
+// Request asks for a repair of one entity by its Key, or of all that match Where.
+type Request struct {
+	Key   string
+	Where Filter
+	// Reason is why, in the operator's words. It is recorded.
+	Reason string
+	// DryRun reports what would be requested, and records nothing.
+	DryRun bool
+}
+
+// Receipt is what a [Request] came to.
+type Receipt struct {
+	Action string `json:"action"`
+	DryRun bool   `json:"dry_run"`
+	// Requested counts the entities to be repaired. AlreadyPending counts those
+	// of them that had the same request, which was not doubled.
+	Requested      int64 `json:"requested"`
+	AlreadyPending int64 `json:"already_pending"`
+	// Sample has the first 20.
+	Sample []Effect `json:"sample"`
+
+	ids []int64
+}
+
+// Effect is what a repair does to one entity.
+type Effect struct {
+	Keyed
+	Effect string `json:"effect"`
+}
+
+const (
+	sampleSize = 20
+	pageSize   = 1000
+	awaitEvery = 50 * time.Millisecond
+)
+
+// Skip gives up on the missing numbers, or on the held or failing event, at the
+// head of an entity's line. An event is kept as rejected; a skipped number that
+// arrives after all is stale.
+//
+// Like Retry and Reset, it returns [ErrNothingToDo] or [ErrNotFound] for a key
+// that it could do nothing for, and an empty receipt for a filter that matches
+// no entity. A skip or a retry lapses if its entity moves on first.
+func (a *Admin) Skip(ctx context.Context, r Request) (Receipt, error) {
+	return a.request(ctx, repair.Skip, r)
+}
+
+// Retry tries a held or failing event now. Otherwise it rewinds to the first
+// event rejected since the last one that was applied or skipped over.
+func (a *Admin) Retry(ctx context.Context, r Request) (Receipt, error) {
+	return a.request(ctx, repair.Retry, r)
+}
+
+// Reset starts an entity's numbering afresh, after its producer did, and keeps
+// its state. The latest run of events rejected as conflict or stale is tried
+// again under the new numbering.
+func (a *Admin) Reset(ctx context.Context, r Request) (Receipt, error) {
+	return a.request(ctx, repair.Reset, r)
+}
+
+func (a *Admin) request(ctx context.Context, action string, r Request) (Receipt, error) {
+	receipt := Receipt{Action: action, DryRun: r.DryRun, Sample: []Effect{}}
+	if (r.Key == "") == (r.Where == Filter{}) {
+		return receipt, fmt.Errorf("%w: give either a key, or a reason, state or event type to select by", ErrInvalid)
+	}
+	if err := a.checkMode(ctx); err != nil {
+		return receipt, err
+	}
+	submit := func(entities []*repair.Entity) error { return a.submit(ctx, entities, r.Reason, &receipt) }
+	if r.Key == "" {
+		err := a.match(ctx, action, r.Where, submit)
+		return receipt, err
+	}
+	e, err := a.inspect(ctx, r.Key)
+	if err != nil {
+		return receipt, err
+	}
+	if plan := e.Plan(action); !plan.Possible() {
+		return receipt, fmt.Errorf("%s %q: %w: %s", action, r.Key, ErrNothingToDo, plan.Text)
+	}
+	err = submit([]*repair.Entity{e})
+	return receipt, err
+}
+
+var (
+	findRequest = store.NewStatement(store.RefParams+"action:text",
+		"SELECT id FROM inorder_repairs WHERE key = @key AND machine = @machine AND action = @action AND done_at = 0")
+	insertRequest = store.NewInsert("inorder_repairs",
+		store.RefParams+"action:text reason:text result:text version requested_at done_at",
+		"ON CONFLICT (key, machine, action) WHERE done_at = 0 DO UPDATE SET version = excluded.version RETURNING id")
+	readDone = store.NewStatement("id", repairColumns+"WHERE id = @id AND done_at <> 0")
+)
+
+// submit records a request for each entity, and adds them to the receipt.
+func (a *Admin) submit(ctx context.Context, entities []*repair.Entity, reason string, receipt *Receipt) error {
+	find, insert := findRequest.Set(len(entities)), insertRequest.Set(len(entities))
+	now, reason := time.Now().UnixMicro(), store.Printable(reason)
+	for _, e := range entities {
+		find.Ref(e.Ref).Text(receipt.Action)
+		if !receipt.DryRun {
+			insert.Ref(e.Ref).Text(receipt.Action, reason, "").Int(e.Row.Version, now, 0)
+		}
+	}
+	var pending int64
+	var ids []int64
+	find.Each = func(store.Row) error { pending++; return nil }
+	insert.Each = func(r store.Row) error {
+		ids = append(ids, 0)
+		return r.Scan(&ids[len(ids)-1])
+	}
+	if err := a.db.Run(ctx, find, insert); err != nil {
+		return err
+	}
+	receipt.Requested += int64(len(entities))
+	receipt.AlreadyPending += pending
+	receipt.ids = append(receipt.ids, ids...)
+	for _, e := range entities[:min(len(entities), sampleSize-len(receipt.Sample))] {
+		receipt.Sample = append(receipt.Sample, Effect{keyed([]byte(e.Key)), e.Plan(receipt.Action).Text})
+	}
+	return nil
+}
+
+// Results is what came of a receipt's requests.
+type Results struct {
+	// Done counts those carried out, and Lapsed those that had nothing left to
+	// do by then. Pending is 0 unless waiting was cut short.
+	Done    int64 `json:"done"`
+	Lapsed  int64 `json:"lapsed"`
+	Pending int64 `json:"pending"`
+	// Sample has the first 20 results.
+	Sample []Effect `json:"sample"`
+}
+
+// Await waits until a consumer has carried out every request of a receipt. The
+// freed events drain after that. If ctx ends first, it returns the results so
+// far with the error, and the requests stand.
+func (a *Admin) Await(ctx context.Context, receipt Receipt) (Results, error) {
+	results := Results{Pending: int64(len(receipt.ids)), Sample: []Effect{}}
+	for page := range slices.Chunk(receipt.ids, pageSize) {
+		open := make(map[int64]bool, len(page))
+		for _, id := range page {
+			open[id] = true
+		}
+		for {
+			if err := a.tally(ctx, open, &results); err != nil {
+				return results, err
+			}
+			if len(open) == 0 {
+				break
+			}
+			select {
+			case <-ctx.Done():
+				return results, ctx.Err()
+			case <-time.After(awaitEvery):
+			}
+		}
+	}
+	return results, nil
+}
+
+// tally moves the requests that are done from open to results.
+func (a *Admin) tally(ctx context.Context, open map[int64]bool, results *Results) error {
+	set := readDone.Set(len(open))
+	for _, id := range slices.Sorted(maps.Keys(open)) {
+		set.Int(id)
+	}
+	set.Each = func(r store.Row) error {
+		p, err := scanRepair(r)
+		if err != nil {
+			return err
+		}
+		delete(open, p.ID)
+		if results.Pending--; strings.HasPrefix(p.Result, repair.Nothing) {
+			results.Lapsed++
+		} else {
+			results.Done++
+		}
+		if len(results.Sample) < sampleSize {
+			results.Sample = append(results.Sample, Effect{p.Keyed, p.Result})
+		}
+		return nil
+	}
+	return a.db.Run(ctx, set)
+}
