@@ -42,8 +42,7 @@ type stuckKey struct {
 
 // retryStuck tries the first record of the stuck keys that are due.
 func (t *topic) retryStuck(ctx context.Context) error {
-	began := time.Now()
-	if began.Sub(t.retried) < minRetry {
+	if time.Since(t.retried) < minRetry {
 		return nil
 	}
 	defer func() { t.retried = time.Now() }()
@@ -56,23 +55,26 @@ func (t *topic) retryStuck(ctx context.Context) error {
 		return err
 	}
 	err := t.store.Run(ctx, set)
-	for ; err == nil && len(due) > 0 && time.Since(began) < retryShare; due = due[1:] {
-		err = t.retry(ctx, due[0])
+	for wasted := time.Duration(0); err == nil && len(due) > 0 && wasted < retryShare; due = due[1:] {
+		began, freed := time.Now(), false
+		if freed, err = t.retry(ctx, due[0]); !freed {
+			wasted += time.Since(began)
+		}
 	}
 	return err
 }
 
 // retry frees the key if its record is published now, or is gone.
-func (t *topic) retry(ctx context.Context, k stuckKey) error {
+func (t *topic) retry(ctx context.Context, k stuckKey) (freed bool, err error) {
 	rows, err := outgoing.ByID(ctx, t.store, t.name, k.id)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if err := t.publish(ctx, rows); err != nil {
-		return t.markStuck(ctx, &rows[0], err)
+		return false, t.markStuck(ctx, &rows[0], err)
 	}
 	if err := t.forget(ctx, rows); err != nil {
-		return err
+		return false, err
 	}
-	return t.store.Run(ctx, deleteStuck.Set(1).Text(t.name, string(k.key)))
+	return true, t.store.Run(ctx, deleteStuck.Set(1).Text(t.name, string(k.key)))
 }
