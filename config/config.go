@@ -89,9 +89,9 @@ type Fields struct {
 	Seq []string `yaml:"seq"`
 	// Type defaults to header.type, then body.type.
 	Type []string `yaml:"type"`
-	// ID tells a repeat from another event, and an event may lack it. Nil
-	// means header.id in arrival mode, which has no number to go by, and no
-	// place in the others. An empty list means no place in any mode.
+	// ID tells a repeat from another event, and an event may lack it. It has
+	// no default: a field that names the entity instead would make its later
+	// events look like repeats.
 	ID []string `yaml:"id"`
 	// Payload is what handlers get, and what tells a repeat when there is no
 	// ID. It defaults to body, the record's value as it is.

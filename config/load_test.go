@@ -195,10 +195,8 @@ func TestDefaults(t *testing.T) {
 		Sequence: Sequence{sequence.Dense, new(sequence.Number(1)), 5 * time.Minute, Wait},
 	})
 	arrival := Machine{Sequence: Sequence{Mode: sequence.Arrival}}
-	equal(t, arrival.WithDefaults().Fields.ID, []string{"header.id"})
+	equal(t, arrival.WithDefaults().Fields.ID, nil)
 	equal(t, arrival.WithDefaults().Fields.Seq, nil)
-	arrival.Fields.ID = []string{}
-	equal(t, arrival.WithDefaults().Fields.ID, []string{})
 }
 
 func TestMachineByName(t *testing.T) {

@@ -27,8 +27,6 @@ func (m Machine) WithDefaults() Machine {
 	f.Payload = placesOr(f.Payload, "body")
 	if s.Mode != sequence.Arrival {
 		f.Seq = placesOr(f.Seq, "header.seq", "body.seq")
-	} else if f.ID == nil {
-		f.ID = []string{"header.id"}
 	}
 	return m
 }

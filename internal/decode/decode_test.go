@@ -173,7 +173,9 @@ func TestPlaces(t *testing.T) {
 }
 
 func TestArrivalMode(t *testing.T) {
-	d := decoder(t, inMode(sequence.Arrival))
+	m := inMode(sequence.Arrival)
+	m.Fields.ID = []string{"header.id"}
+	d := decoder(t, m)
 	for want, r := range map[string]*stream.Record{
 		"ok: k -1 a e1.": record("k", "binary", "type", "a", "id", "e1", "seq", "x"),
 		"ok: k -1 a .":   record("k", `{"type":"a","id":"k"}`),
