@@ -27,7 +27,8 @@ type assignment struct {
 }
 
 type partition struct {
-	chunks list.List // of *chunk, in offset order
+	topicID string
+	chunks  list.List // of *chunk, in offset order
 	// next follows the last record taken in, and end the last in the log.
 	next, end stream.Offset
 	reported  bool
@@ -48,7 +49,7 @@ func newAssignment(s *session, start store.Checkpoints) *assignment {
 	a := &assignment{session: s, saving: make(chan struct{}, 1), saved: maps.Clone(start),
 		partitions: map[stream.Partition]*partition{}}
 	for id, at := range start {
-		a.partitions[id] = &partition{next: at.Offset}
+		a.partitions[id] = &partition{topicID: at.TopicID, next: at.Offset}
 	}
 	return a
 }

@@ -162,6 +162,11 @@ func (p *pipeline) runCall(c *call) {
 			return m.handlers[c.event.Type](ctx, c.event, &c.write)
 		})
 		c.ops = store.Unstage(&c.write)
+		for i := 0; i < len(c.ops) && err == nil; i++ {
+			if c.ops[i].Call == nil {
+				err = store.CheckStatement(c.ops[i].SQL)
+			}
+		}
 		again = err != nil && c.fail(err)
 	}
 }
@@ -192,7 +197,7 @@ func (p *pipeline) backfill(ctx context.Context, c *call) error {
 	events := make([]*event, len(records))
 	for i := range records {
 		ev := &event{}
-		if err := p.decode(ctx, m, &records[i], ev); err != nil {
+		if err := p.decode(ctx, m, "", &records[i], ev); err != nil {
 			return err
 		}
 		if ev.malformed != nil {

@@ -14,6 +14,7 @@ const (
 	// busyPatience is how long an event's statements are tried again from memory
 	// before that counts as a failure, which parks it.
 	busyPatience = 2 * time.Second
+	maxBreaks    = 5
 	// weightUnit is the weight of a change with one event and no ops.
 	weightUnit = 4
 )
@@ -137,9 +138,12 @@ func (p *pipeline) committed(e *entity, began time.Time) {
 	case store.Failed, store.Missed:
 		p.refuse(e, c.Err)
 	default:
-		// An event that breaks the connection must not keep doing so for others.
+		// An event that keeps breaking the connection, though the store answers
+		// every load in between, is first set apart and then parked.
 		trouble.failures++
-		trouble.alone = trouble.failures > 1
+		if trouble.alone = trouble.failures > 1; c.Err != nil && trouble.failures >= maxBreaks {
+			p.refuse(e, c.Err)
+		}
 	}
 	if p.forget(e); trouble.failures > 1 {
 		p.rest(e)

@@ -155,7 +155,7 @@ func (t *turn) consume(w *waiter, outcome, to string) {
 	step.Seq = t.row.Last
 	t.change.History = append(t.change.History, step)
 	// An arrival that fills part of a gap leaves its clock running.
-	if w.ev == nil || !isGap(t.wait.Kind) || t.wait.Head == w.Fingerprint {
+	if w.ev == nil || !isGap(t.wait.Kind) {
 		t.wait = store.Wait{}
 	}
 	t.pop()

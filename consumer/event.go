@@ -40,7 +40,7 @@ func (ev *event) leaving() bool { return ev.chunk != nil && ev.chunk.assignment.
 func (ev *event) before(micros int64) bool { return micros > 0 && ev.Record.Time.UnixMicro() < micros }
 
 // decode fills ev from r. It fails only if ctx ends.
-func (p *pipeline) decode(ctx context.Context, m *machine, r *stream.Record, ev *event) error {
+func (p *pipeline) decode(ctx context.Context, m *machine, topicID string, r *stream.Record, ev *event) error {
 	var found decode.Event
 	var err error
 	if m.decoder == nil {
@@ -57,7 +57,7 @@ func (p *pipeline) decode(ctx context.Context, m *machine, r *stream.Record, ev 
 	switch {
 	case err == nil:
 		ev.key, ev.ID, ev.Payload = found.Key, found.ID, found.Payload
-		ev.Identity = identify(m.Name, r, &found)
+		ev.Identity = identify(m.Name, topicID, r, &found)
 	case errors.Is(err, ErrTombstone):
 		ev.tombstone = true
 	default:
@@ -69,12 +69,14 @@ func (p *pipeline) decode(ctx context.Context, m *machine, r *stream.Record, ev 
 
 func (m *machine) decodeWithHook(ctx context.Context, r *stream.Record) (e decode.Event, err error) {
 	e.Seq = sequence.None
+	defer func() {
+		if err != nil && r.Value == nil && !errors.Is(err, ErrTryLater) {
+			err = ErrTombstone
+		}
+	}()
 	defer store.Recover(&err)
 	d, err := m.decoder(ctx, *r)
 	if err != nil {
-		if r.Value == nil && !errors.Is(err, ErrTryLater) {
-			err = ErrTombstone
-		}
 		return e, err
 	}
 	if m.unnumbered() {
@@ -89,7 +91,7 @@ func (m *machine) decodeWithHook(ctx context.Context, r *stream.Record) (e decod
 // identify says what makes two events the same: their number and id; with no id,
 // their number, type and payload; with neither, their position too. Stored rows
 // and idempotency keys depend on these bytes.
-func identify(machine string, r *stream.Record, e *decode.Event) store.Identity {
+func identify(machine, topicID string, r *stream.Record, e *decode.Event) store.Identity {
 	var room [512]byte
 	b := room[:0]
 	if e.Seq == sequence.None {
@@ -99,7 +101,7 @@ func identify(machine string, r *stream.Record, e *decode.Event) store.Identity 
 		b = append(append(b, 'i'), e.ID...)
 	} else {
 		if e.Seq == sequence.None {
-			b = appendPartition(append(b, 'p'), r.Partition)
+			b = appendPartition(appendField(append(b, 'p'), topicID), r.Partition)
 			b = binary.BigEndian.AppendUint64(b, uint64(r.Offset))
 		}
 		b = append(appendField(append(b, 'c'), e.Type), e.Payload...)

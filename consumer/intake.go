@@ -19,8 +19,8 @@ const (
 
 // Deliver implements stream.Assignment. It decodes in the caller's goroutine.
 func (a *assignment) Deliver(ctx context.Context, b stream.Batch) error {
-	p, m := a.p, a.p.byTopic[b.Partition.Topic]
-	if m == nil || a.partitions[b.Partition] == nil {
+	p, m, part := a.p, a.p.byTopic[b.Partition.Topic], a.partitions[b.Partition]
+	if m == nil || part == nil {
 		return fmt.Errorf("the source delivered %v, which is not assigned", b.Partition)
 	}
 	for records := b.Records; len(records) > 0; {
@@ -38,7 +38,7 @@ func (a *assignment) Deliver(ctx context.Context, b stream.Batch) error {
 		for i := range c.events {
 			ev := &c.events[i]
 			ev.chunk, ev.offset, ev.cost = c, records[i].Offset, p.cost(&records[i])
-			if err := p.decode(ctx, m, &records[i], ev); err != nil {
+			if err := p.decode(ctx, m, part.topicID, &records[i], ev); err != nil {
 				p.budget.Release(cost)
 				return err
 			}

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/inorder/inorder/internal/store"
@@ -42,6 +43,8 @@ type load struct {
 	view   *view
 	detail *store.Detail
 	page   int
+	// torn: the entity changed between the reads, in a way that could matter.
+	torn bool
 }
 
 func (p *pipeline) requestLoad(e *entity) {
@@ -72,10 +75,10 @@ func (p *pipeline) startLoads() {
 			e.woken, e.wants = false, wants{}
 		}
 		l.running, l.started = l.running+1, p.now
-		roomy, s := p.room() > 0, p.session.Load()
+		roomy, s, a := p.room() > 0, p.session.Load(), p.assigned()
 		p.offload(storeTimeout, func(ctx context.Context) func() {
 			err := p.fetch(ctx, s, loads, roomy)
-			return func() { p.loaded(loads, err) }
+			return func() { p.loaded(loads, a, err) }
 		})
 	}
 }
@@ -111,7 +114,34 @@ func (p *pipeline) fetch(ctx context.Context, s *session, loads []load, roomy bo
 	for i := range loads {
 		loads[i].askAboutPage(second)
 	}
-	return second.Read(ctx, p.store)
+	if err := second.Read(ctx, p.store); err != nil {
+		return err
+	}
+	return p.findTorn(ctx, loads)
+}
+
+// findTorn guards against an event that was parked between the reads. Its repeat
+// would be dropped, and without dense numbers nothing would keep the handler of
+// the next from starting.
+func (p *pipeline) findTorn(ctx context.Context, loads []load) error {
+	var doubtful []*load
+	var refs []store.Ref
+	for i := range loads {
+		l := &loads[i]
+		if l.detail != nil && !l.e.m.dense() &&
+			slices.ContainsFunc(l.detail.Notes, func(n store.Note) bool { return n.Origin == store.FromParked }) {
+			doubtful, refs = append(doubtful, l), append(refs, l.e.ref())
+		}
+	}
+	if len(refs) == 0 {
+		return nil
+	}
+	rows := make([]store.Entity, len(refs))
+	err := p.store.Run(ctx, store.ReadEntities(refs, rows))
+	for i, l := range doubtful {
+		l.torn = rows[i].Revision != l.view.row.Revision
+	}
+	return err
 }
 
 func (l *load) into() *store.Detail {
@@ -158,17 +188,18 @@ func (l *load) askAboutPage(d *store.Details) {
 	}
 }
 
-func (p *pipeline) loaded(loads []load, err error) {
+func (p *pipeline) loaded(loads []load, a *assignment, err error) {
 	p.loader.running--
 	p.storeAnswered(err)
 	for i := range loads {
 		l := &loads[i]
 		e := l.e
 		p.resident -= l.wants.bodySize
-		if err != nil {
+		if err != nil || l.torn {
 			p.resume(e)
 			continue
 		}
+		l.view.assignment = a
 		if e.view = l.view; l.detail != nil {
 			l.view.addDetail(l.detail, l.page)
 			p.resident += l.view.resident

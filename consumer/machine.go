@@ -69,7 +69,7 @@ func (m *machine) binding(group string) store.Binding {
 func (m *machine) definition() string {
 	text, _ := json.Marshal(map[string]any{ // plain data cannot fail to marshal
 		"initial": m.Initial, "transitions": m.Transitions, "ignore": m.Ignore, "on_illegal": m.OnIllegal,
-		"first": m.sequence.First, "gap_timeout": m.Sequence.GapTimeout.String(),
+		"first": m.sequence.First, "gap_timeout": m.Sequence.GapTimeout.String(), "on_unseen": m.lookup != nil,
 	})
 	return string(text)
 }

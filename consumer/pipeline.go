@@ -76,7 +76,7 @@ func newPipeline(ctx context.Context, c *Consumer) *pipeline {
 }
 
 func (p *pipeline) start() {
-	p.flow.Store(&Flow{Running: true, Progress: p.watch.progress})
+	p.flow.Store(&Flow{Running: true, Progress: p.watch.progress, Alive: p.watch.progress})
 	p.workers.Go(p.loop)
 }
 
@@ -94,7 +94,7 @@ func (p *pipeline) stop() {
 	for _, m := range p.machines {
 		m.entities = nil
 	}
-	p.flow.Store(&Flow{Progress: p.watch.progress})
+	p.flow.Store(&Flow{Progress: p.watch.progress, Alive: p.watch.progress})
 }
 
 func (p *pipeline) loop() {

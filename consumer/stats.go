@@ -65,6 +65,9 @@ type Flow struct {
 	// Progress is when a record or a parked event last got an outcome, or else
 	// when Run started.
 	Progress time.Time
+	// Alive is when the consumer last made progress or had nothing to wait for.
+	// Parked events hold up only their own entities, and do not count as waiting.
+	Alive time.Time
 	// StoreErr is the store's latest error, until it works again.
 	StoreErr error
 }

@@ -46,7 +46,7 @@ func (t *turn) advance() stop {
 			break
 		}
 		ev := t.e.queue[t.admitted]
-		if t.admitted >= t.recalled && t.mayKnow(ev) {
+		if t.admitted >= t.recalled && (t.mayKnow(ev) || ev.chunk != nil && ev.chunk.assignment != t.assignment) {
 			t.reload = true
 			break
 		}
@@ -75,7 +75,9 @@ func (t *turn) admit(ev *event) {
 		Identity: ev.Identity, Body: &ev.Body, At: t.p.micros,
 		Slot: store.Slot{Rank: int64(max(ev.Seq, 0)), Arrival: store.FirstArrival(t.base.Revision+1) + t.arrivals},
 	}}
-	switch verdict := t.classify(ev); verdict {
+	verdict := t.classify(ev)
+	t.leans = t.leans || ev.Seq > t.row.Last && (verdict == sequence.Duplicate || verdict == sequence.Conflict)
+	switch verdict {
 	case sequence.Duplicate:
 		ev.decided = true
 		t.duplicates++
@@ -177,14 +179,15 @@ func (t *turn) seal() bool {
 	t.row.Revision++
 	c.Ref, c.At, c.Entity = t.e.ref(), t.p.micros, t.row
 	c.BaseVersion, c.BaseRevision = t.base.Version, t.base.Revision
-	c.Lenient = t.advanced && !t.strict && len(c.Park) == 0
+	// Only dense numbers prove that nothing parked meanwhile should have come first.
+	c.Lenient = t.m.dense() && t.advanced && !t.strict && len(c.Park) == 0
 	return true
 }
 
 // carriesLine says that the events in line need not be parked: they are about to
 // run, and would be judged the same if a crash made them arrive again.
 func (t *turn) carriesLine() bool {
-	if t.stop != atCommit || !t.m.dense() || t.e.spilling() || len(t.change.Park) > 0 {
+	if t.stop != atCommit || !t.m.dense() || t.e.spilling() || len(t.change.Park) > 0 || t.leans {
 		return false
 	}
 	for i := range t.line {

@@ -22,6 +22,9 @@ type view struct {
 	// loadedHigh is the highest number that the store may know about.
 	loadedHigh sequence.Number
 	stored     bool
+	// assignment is the one under which it was loaded. Before a later one, another
+	// owner may have parked events that this process will never be delivered.
+	assignment *assignment
 
 	// line is the start of the entity's events in the order they drain: those
 	// stored, and those admitted from the queue. beyond counts the stored ones
@@ -53,6 +56,9 @@ type thisTurn struct {
 	advanced bool
 	// strict: a decision depends on exactly which events are parked.
 	strict bool
+	// leans: a record was turned away for the sake of one in line, which must
+	// therefore be durable no later than it.
+	leans bool
 	// used: the entity's call is part of the change.
 	used bool
 	// reload: the view does not know enough to go on.

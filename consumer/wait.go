@@ -70,6 +70,7 @@ func (t *turn) retryLater(err error) {
 func (t *turn) lease() {
 	switch {
 	case t.stop == atHook:
+	case t.wait.Kind == store.WaitGap && len(t.line) > 0 && t.line[0].ev != nil && t.carriesLine():
 	case len(t.line) == 0:
 		t.wait = store.Wait{Kind: store.WaitReady, Since: t.p.micros}
 	case t.wait.Kind != store.WaitRetry || t.wait.Head != t.line[0].Fingerprint:

@@ -20,8 +20,9 @@ const (
 
 // watch is what the loop keeps an eye on as time passes.
 type watch struct {
-	looked, windowStart, progress time.Time
-	renewing                      bool
+	looked, windowStart time.Time
+	progress, alive     time.Time
+	renewing            bool
 	// In this window: events consumed; events that failed; entities seen for the
 	// first time; and those of them that parked on a gap.
 	consumed, failed, met, midLife int
@@ -70,9 +71,16 @@ func (p *pipeline) look() {
 	}
 	flow := &Flow{Running: true, Active: p.active, Throttled: p.throttled.Load(), Progress: w.progress, StoreErr: p.outage.err}
 	if a := p.assigned(); a != nil {
-		flow.Lag, flow.CaughtUp = a.lag()
-		flow.CaughtUp = flow.CaughtUp && p.idle()
+		var read bool
+		flow.Lag, read = a.lag()
+		if flow.CaughtUp = read && p.idle(); read && (p.outage.err == nil || p.idle()) {
+			w.alive = p.now
+		}
 	}
+	if w.progress.After(w.alive) {
+		w.alive = w.progress
+	}
+	flow.Alive = w.alive
 	p.flow.Store(flow)
 }
 

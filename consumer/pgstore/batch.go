@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/lock/rowlock"
@@ -227,6 +228,13 @@ func (b *batch) call(ctx context.Context, a action) error {
 type sharedTx struct{ pgx.Tx }
 
 var errSharedTx = errors.New("pgstore: the consumer ends this transaction; return from InTx instead")
+
+func (tx sharedTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	if err := store.CheckStatement(sql); err != nil {
+		return pgconn.CommandTag{}, err
+	}
+	return tx.Tx.Exec(ctx, sql, args...)
+}
 
 func (sharedTx) Commit(context.Context) error   { return errSharedTx }
 func (sharedTx) Rollback(context.Context) error { return errSharedTx }

@@ -47,6 +47,9 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, held func(
 		} else if err = b.learn(ctx, part, err); errors.Is(err, errSpoiled) {
 			store.Decide(open, store.Busy)
 		} else if err != nil {
+			if b.alone && len(b.actions) > 0 && b.conn.IsClosed() {
+				changes[0].Err = err
+			}
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -87,8 +88,11 @@ func (b *batch) merged(ctx context.Context, actions []action) []action {
 		}
 		for i, size := range mergeSizes {
 			for ; run >= size && from.merge.allow(ctx, b); run -= size {
-				out = append(out, b.join(ctx, from.merge.sql[i], actions[:size]))
-				actions = actions[size:]
+				joined, ok := b.join(ctx, from.merge.sql[i], actions[:size])
+				if !ok {
+					break
+				}
+				out, actions = append(out, joined), actions[size:]
 			}
 		}
 		out, actions = append(out, actions[:run]...), actions[run:]
@@ -96,12 +100,18 @@ func (b *batch) merged(ctx context.Context, actions []action) []action {
 	return out
 }
 
-func (b *batch) join(ctx context.Context, sql string, rows []action) action {
-	n := len(rows) * len(rows[0].values)
+// join fails if the table has changed since the rows' arguments were encoded, so
+// that the merged statement would read them as other types.
+func (b *batch) join(ctx context.Context, sql string, rows []action) (action, bool) {
 	a := action{from: rows[0].from, step: b.prepare(ctx, sql)}
-	a.user, a.values, a.formats = true, make([][]byte, 0, n), make([]int16, 0, n)
+	oids := slices.Repeat(rows[0].oids, len(rows))
+	if a.name != "" && !slices.Equal(a.oids, oids) {
+		b.encoder.doubt(a.from)
+		return a, false
+	}
+	a.user, a.oids, a.values, a.formats = true, oids, make([][]byte, 0, len(oids)), make([]int16, 0, len(oids))
 	for i := range rows {
 		a.values, a.formats = append(a.values, rows[i].values...), append(a.formats, rows[i].formats...)
 	}
-	return a
+	return a, true
 }

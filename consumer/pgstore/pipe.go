@@ -66,7 +66,7 @@ func (p *pipe) prepare(ctx context.Context, sql string) step {
 	if p.err = err; err != nil {
 		return step{sql: sql}
 	}
-	return step{sql: sql, name: sd.Name}
+	return step{sql: sql, name: sd.Name, oids: sd.ParamOIDs}
 }
 
 // flush sends the queue, reads every reply and returns the first error.

@@ -32,7 +32,8 @@ type Change struct {
 	Ops []Op
 
 	Result Result
-	// Err is the error of the op to blame for Busy, Failed or Missed.
+	// Err is the error of the op to blame for Busy, Failed or Missed. With
+	// Unknown, it says that the connection broke while only this change used it.
 	Err error
 	// Raced says that a lenient change met events parked since the read.
 	Raced bool
