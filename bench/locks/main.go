@@ -4,7 +4,9 @@
 //	go run ./locks
 //
 // Each round runs every library, starting with a different one. The table has
-// the medians, and inorder's figure divided by the best of the others.
+// the medians. Its last column divides inorder's figure by the best other
+// library's within each round, since a machine's speed drifts, and is the median
+// of those ratios.
 package main
 
 import (
@@ -20,7 +22,7 @@ import (
 )
 
 func main() {
-	rounds := flag.Int("rounds", 5, "runs of each library on each workload, at least 3")
+	rounds := flag.Int("rounds", 9, "runs of each library on each workload, at least 3")
 	duration := flag.Duration("duration", time.Second, "length of one run")
 	only := flag.String("only", "", "run the workloads whose name contains this")
 	flag.Parse()
@@ -84,20 +86,25 @@ func printHeader() {
 }
 
 func printRow(name, measure, format string, results [][]result, best func([]float64) float64, figure func(result) float64) {
-	fmt.Printf("| %s | %s |", name, measure)
+	figures := make([][]float64, len(results))
 	medians := make([]float64, len(results))
+	fmt.Printf("| %s | %s |", name, measure)
 	for i, runs := range results {
-		medians[i] = median(runs, figure)
+		for _, r := range runs {
+			figures[i] = append(figures[i], figure(r))
+		}
+		medians[i] = median(figures[i])
 		fmt.Printf(" "+format+" |", medians[i])
 	}
-	fmt.Printf(" %.2f |\n", medians[0]/best(medians[1:]))
+	rival := 1 + slices.Index(medians[1:], best(medians[1:]))
+	ratios := make([]float64, len(figures[0]))
+	for round := range ratios {
+		ratios[round] = figures[0][round] / figures[rival][round]
+	}
+	fmt.Printf(" %.2f |\n", median(ratios))
 }
 
-func median(runs []result, figure func(result) float64) float64 {
-	values := make([]float64, len(runs))
-	for i, r := range runs {
-		values[i] = figure(r)
-	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }

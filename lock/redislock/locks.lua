@@ -11,7 +11,8 @@
 --   k  keep     the same, and keeps the place; the number is the attempt
 --   n  renew    1, or 0 if not the holder; raises the token to the number
 --
--- The operations come in that order.
+-- The operations come in that order. The reply is the list of their results;
+-- a lone result may come bare.
 --
 -- A lock is one key, so it never spans Cluster slots. Usually it is a string,
 -- 16 digits of token and then the owner, that expires with the lease. When
@@ -38,12 +39,11 @@ local results, pending = {}, count
 -- The common cases first, in as few calls as possible: releasing a lock that
 -- nobody waits for, and taking a free one.
 
-local _, releases = string.find(letters, '^r*')
-local _, firsts = string.find(letters, '^r*[tw]*')
+local takes, rest = string.match(letters, '^r*()[tw]*()') -- where they begin
 
-if releases > 0 then
-  local values, freed, n = call('MGET', unpack(keys, 1, releases)), {}, 0
-  for i = 1, releases do
+if takes > 1 then
+  local values, freed, n = call('MGET', unpack(keys, 1, takes - 1)), {}, 0
+  for i = 1, takes - 1 do
     local value = values[i]
     -- Tokens have one width, so they compare as text.
     if value and sub(value, 17) == args[i] and value < stamp then
@@ -55,12 +55,12 @@ if releases > 0 then
   pending = pending - n
 end
 
-for i = releases + 1, firsts do
+for i = takes, rest - 1 do
   -- An error, such as a full memory, is met again and reported below.
   local set = try('SET', keys[i], stamp .. args[i], 'NX', 'PX', ttl)
   if set and set.ok then results[i], pending = clock, pending - 1 end
 end
-if pending == 0 then return results end
+if pending == 0 then return count == 1 and results[1] or results end
 
 -- Everything else.
 

@@ -54,6 +54,9 @@ type node struct {
 	started  time.Time // of the last batch
 	answered time.Time // of the last batch that succeeded
 	closed   bool
+
+	briefCtx   context.Context
+	briefSince time.Time
 }
 
 func newNode(client redis.UniversalClient, ttl time.Duration, channel string) *node {

@@ -34,8 +34,9 @@ func (n *node) quickTrip(ctx context.Context, now, deadline time.Time, c *call) 
 	}
 	if n.flying == 0 && len(n.queue) == 0 {
 		n.flying++
+		bounded := n.briefContext(now)
 		n.mu.Unlock()
-		return n.sendDirectly(c)
+		return n.sendDirectly(bounded, c)
 	}
 	if n.gate == nil {
 		n.gate = newGate()
@@ -47,13 +48,22 @@ func (n *node) quickTrip(ctx context.Context, now, deadline time.Time, c *call) 
 	return n.await(ctx, deadline, c)
 }
 
+// briefContext bounds a direct call's wait for a connection. Successive calls
+// share it, which saves each a timer. The caller holds n.mu.
+func (n *node) briefContext(now time.Time) context.Context {
+	if now.Sub(n.briefSince) > brief/2 {
+		ctx, cancel := context.WithCancel(n.ctx)
+		time.AfterFunc(brief, cancel)
+		n.briefCtx, n.briefSince = ctx, now
+	}
+	return n.briefCtx
+}
+
 // sendDirectly uses a client whose timeouts are brief. If they strike, the
 // node is no longer prompt, and the caller's next attempt goes by a sender.
-func (n *node) sendDirectly(c *call) (int64, error) {
-	ctx, cancel := context.WithTimeout(n.ctx, brief)
-	defer cancel()
+func (n *node) sendDirectly(ctx context.Context, c *call) (int64, error) {
 	n.send(ctx, n.direct, []*call{c})
-	if errors.Is(c.err, os.ErrDeadlineExceeded) || errors.Is(c.err, context.DeadlineExceeded) {
+	if errors.Is(c.err, os.ErrDeadlineExceeded) || errors.Is(c.err, context.Canceled) {
 		return 0, errNoAnswer
 	}
 	return c.result, c.err

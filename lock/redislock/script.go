@@ -96,6 +96,9 @@ func (s script) send(ctx context.Context, args []any) ([]any, error) {
 	if err := s.client.Process(ctx, sentOnce{cmd}); err != nil {
 		return nil, err
 	}
+	if bare, ok := cmd.Val().(int64); ok {
+		return []any{bare}, nil
+	}
 	return cmd.Slice()
 }
 
