@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/consumer/pgstore"
+	"github.com/inorder/inorder/internal/testenv"
+)
+
+var postgresSettings = []string{
+	"fsync=on", "synchronous_commit=on", "shared_buffers=1GB", "max_wal_size=8GB", "min_wal_size=1GB",
+	"max_connections=400", "autovacuum_naptime=15s",
+}
+
+// bench is the servers, with their addresses in the options.
+type bench struct {
+	options
+	setup   setup
+	started []testenv.Server
+	// postmaster is the process id of Postgres, or 0 if it runs elsewhere.
+	postmaster int
+	classPath  string
+}
+
+// setup is what the figures depend on.
+type setup struct {
+	CPU, Go, Postgres         string
+	Cores, Rounds, Partitions int
+	Scale                     float64
+}
+
+func (b *bench) close() {
+	for _, server := range b.started {
+		if err := server.Close(); err != nil {
+			progress("%v", err)
+		}
+	}
+}
+
+// startServers starts those that are needed and that no flag names.
+func (b *bench) startServers(ctx context.Context, chosen []workload) error {
+	needs := func(contender string) bool {
+		return slices.ContainsFunc(chosen, func(w workload) bool { return slices.Contains(w.field(b.contenders), contender) })
+	}
+	if needs(parallelConsumer) && !b.serve {
+		var err error
+		if b.classPath, err = buildJava(ctx); err != nil {
+			return fmt.Errorf("build %s (-contenders can leave it out): %w", parallelConsumer, err)
+		}
+	}
+	if b.kafka == "" {
+		// The delay lets processes that start together join in one rebalance.
+		kafka, err := testenv.StartKafka("group.initial.rebalance.delay.ms=50")
+		if err != nil {
+			return err
+		}
+		b.kafka, b.started = kafka.Addr, append(b.started, kafka)
+	}
+	if b.postgres == "" {
+		postgres, err := testenv.StartPostgres(postgresSettings...)
+		if err != nil {
+			return err
+		}
+		b.postgres, b.started = postgres.URL, append(b.started, postgres)
+	}
+	if b.redis == "" && (b.serve || needs(redisLock)) {
+		redis, err := testenv.StartRedis()
+		if err != nil {
+			return err
+		}
+		b.redis, b.started = redis.Addr, append(b.started, redis)
+	}
+	return b.inspectPostgres(ctx)
+}
+
+func (b *bench) inspectPostgres(ctx context.Context) error {
+	conn, err := pgx.Connect(ctx, b.postgres)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	b.setup = setup{CPU: cpuModel(), Go: runtime.Version(), Cores: runtime.NumCPU(),
+		Rounds: b.rounds, Partitions: b.partitions, Scale: b.scale}
+	var durable bool
+	err = conn.QueryRow(ctx, `SELECT split_part(current_setting('server_version'), ' ', 1),
+		current_setting('fsync') = 'on' AND current_setting('synchronous_commit') = 'on'`).Scan(&b.setup.Postgres, &durable)
+	if err == nil && !durable {
+		return errors.New("the Postgres server must have fsync and synchronous_commit on")
+	}
+	b.postmaster = postmasterOf(int(conn.PgConn().PID()))
+	return err
+}
+
+// storedState is where stored entities are, at number 1.
+const storedState = "open"
+
+// createTables gets a new database ready for a run.
+func createTables(ctx context.Context, pool *pgxpool.Pool, w workload, contender string) error {
+	if _, err := pool.Exec(ctx, userTables); err != nil || contender != inorder {
+		return err
+	}
+	if err := pgstore.Migrate(ctx, pool); err != nil || w.stored == 0 {
+		return err
+	}
+	// These are the rows that an import leaves.
+	for _, sql := range []string{
+		fmt.Sprintf(`INSERT INTO inorder_entities (key, machine, state, version, revision, seq, high, floor, epoch, place, pos, waiting)
+			SELECT convert_to(%s, 'UTF8'), '%s', '%s', 1, 1, 1, 1, 1, 0, 0, 0, 0 FROM generate_series(0, %d) i ORDER BY 1`,
+			orderKeySQL, orderMachine.Name, storedState, w.stored-1),
+		`VACUUM ANALYZE inorder_entities`,
+		`CHECKPOINT`,
+	} {
+		if _, err := pool.Exec(ctx, sql); err != nil {
+			return err
+		}
+	}
+	return nil
+}
