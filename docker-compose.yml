@@ -1,4 +1,4 @@
-# Servers for local work. They are not secured, so their ports are published on
+# Servers for local work. They are not secured, so their ports are open on
 # loopback only.
 name: inorder
 
@@ -53,6 +53,48 @@ services:
       timeout: 5s
       retries: 30
 
+  # These two share the host's network and listen on its loopback, because from a
+  # bridge Prometheus could not reach a consumer that listens on 127.0.0.1.
+  # Docker Desktop needs "Enable host networking" for that.
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    network_mode: host
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --web.listen-address=127.0.0.1:9090
+    volumes:
+      - ./metrics/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./metrics/rules:/etc/prometheus/rules:ro
+      - prometheus:/prometheus
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      interval: 2s
+      timeout: 5s
+      retries: 30
+
+  grafana:
+    image: grafana/grafana:12.1.1
+    network_mode: host
+    depends_on:
+      prometheus: {condition: service_healthy}
+    environment:
+      GF_SERVER_HTTP_ADDR: 127.0.0.1
+      GF_SERVER_HTTP_PORT: 3000
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/inorder.json
+    volumes:
+      - ./metrics/grafana/datasources.yml:/etc/grafana/provisioning/datasources/inorder.yml:ro
+      - ./metrics/grafana/providers.yml:/etc/grafana/provisioning/dashboards/inorder.yml:ro
+      - ./metrics/grafana/dashboard.json:/etc/grafana/dashboards/inorder.json:ro
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      interval: 2s
+      timeout: 5s
+      retries: 60
+
 volumes:
   kafka:
   postgres:
+  prometheus:
