@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"runtime"
@@ -57,11 +58,12 @@ func (w workload) run(lockers []locker, d time.Duration) (result, error) {
 	var granted atomic.Int64
 	var holders atomic.Int32
 	var group sync.WaitGroup
+	prefix := rand.Text()[:8] // a run that is cut off may leave its locks taken
 	start := time.Now()
 	for i := range w.goroutines {
-		key, inside := "shared", &holders
+		key, inside := prefix, &holders
 		if !w.oneKey {
-			key, inside = fmt.Sprint("key-", i), new(atomic.Int32)
+			key, inside = fmt.Sprint(prefix, "-", i), new(atomic.Int32)
 		}
 		group.Go(func() {
 			ctx, cancel := context.WithDeadline(context.Background(), start.Add(2*d))
