@@ -1,0 +1,92 @@
+package consumertest
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/transition"
+	"github.com/inorder/inorder/sequence"
+)
+
+// Event is a record in the form that a machine's default fields read.
+type Event struct {
+	Key  string
+	Seq  sequence.Number
+	Type string
+	// Payload defaults to {}.
+	Payload string
+	// ID is optional, and tells a repeat if the machine maps header.id.
+	ID string
+}
+
+// Events returns one entity's events, numbered from 1. Each has an ID made of
+// its key and number.
+func Events(key string, types ...string) []Event {
+	events := make([]Event, len(types))
+	for i, eventType := range types {
+		events[i] = Event{Key: key, Seq: sequence.Number(i + 1), Type: eventType, ID: key + "/" + strconv.Itoa(i+1)}
+	}
+	return events
+}
+
+// Record returns e with its number, type and id in headers.
+func (e Event) Record() stream.Record {
+	r := stream.Record{Key: []byte(e.Key), Value: []byte(cmp.Or(e.Payload, "{}")), Headers: []stream.Header{
+		{Name: "seq", Value: strconv.AppendInt(nil, int64(e.Seq), 10)}, {Name: "type", Value: []byte(e.Type)},
+	}}
+	if e.ID != "" {
+		r.Headers = append(r.Headers, stream.Header{Name: "id", Value: []byte(e.ID)})
+	}
+	return r
+}
+
+// Send delivers the events in the order given, and returns once everything due
+// is committed. As in production, different entities' handlers run in no fixed
+// order. An event that the machine cannot read ends the test.
+func (h *Harness) Send(events ...Event) {
+	h.tb.Helper()
+	records := make([]stream.Record, len(events))
+	for i, e := range events {
+		records[i] = e.Record()
+	}
+	before := h.Counts().Events[store.Malformed]
+	if h.SendRecords(records...); h.Counts().Events[store.Malformed] > before {
+		h.tb.Fatalf("consumertest: an event is malformed: %s. For a machine with its own fields or decoder, use SendRecords",
+			Value[string](h, "SELECT cause FROM inorder_malformed WHERE machine = $1 ORDER BY at DESC LIMIT 1", h.machine.Name))
+	}
+}
+
+// SendRecords is [Harness.Send] for records of any shape; those that are
+// malformed are only counted. Each gets the next offset of the machine's first
+// topic and, if it has no time, the clock's.
+func (h *Harness) SendRecords(records ...stream.Record) {
+	h.tb.Helper()
+	records = slices.Clone(records)
+	for i := range records {
+		r := &records[i]
+		r.Partition, r.Offset = stream.Partition{Topic: h.machine.Topics[0]}, h.offset
+		if h.offset++; r.Time.IsZero() {
+			r.Time = h.Now()
+		}
+	}
+	h.run(records)
+}
+
+// Transition does what a store's Transition does, commits, and lets the consumer
+// act on the new state.
+func (h *Harness) Transition(key, event string, opts ...consumer.TransitionOption) (move consumer.Move, err error) {
+	h.tb.Helper()
+	machine, err := h.machine.Compile()
+	h.check(err)
+	h.Settle() // tells the store of the consumer's hooks
+	err = h.driver().InTx(h.tb.Context(), func(c store.Conn) (err error) {
+		move, err = transition.Request{Machine: machine, Key: key, Event: event, Options: opts, At: h.Now()}.Do(h.tb.Context(), c)
+		return err
+	})
+	h.Settle()
+	return move, err
+}
