@@ -152,8 +152,9 @@ func (a *Admin) remedies(e *repair.Entity) []Remedy {
 			remedies = append(remedies, Remedy{action, when + ", " + plan.Text + ".", a.command(action, e.Key)})
 		}
 	}
-	if e.Refused.Events > 0 {
-		offer(repair.Reset, "If the producer restarted its numbering")
+	const restarted = "If the producer restarted its numbering"
+	if e.Refused.Events > 0 && e.Refused.Applied == 0 {
+		offer(repair.Reset, restarted)
 	}
 	switch {
 	case e.Wait.Kind == store.WaitReady:
@@ -168,6 +169,9 @@ func (a *Admin) remedies(e *repair.Entity) []Remedy {
 	}
 	if e.Rewinds() {
 		offer(repair.Retry, "If the cause of the rejection is fixed")
+	}
+	if e.Refused.Applied > 0 { // life has gone on, so a stray event is likelier
+		offer(repair.Reset, restarted)
 	}
 	return remedies
 }

@@ -82,8 +82,7 @@ func (e *Entity) retry() Plan {
 	}}
 }
 
-// rewind parks the rejected events again, and the ignored ones among them. It
-// takes their history rows back; their violations stay.
+// rewind moves the entity back to before the first rejected event.
 func (e *Entity) rewind(w *writes) {
 	row := e.Row
 	switch e.rules.Mode {
@@ -98,11 +97,17 @@ func (e *Entity) rewind(w *writes) {
 			row.Last = sequence.None
 		}
 	}
-	unnumbered := store.Flag(e.rules.Mode == sequence.Arrival)
-	w.add(parkConsumed.Set(1).Ref(e.Ref).Int(e.Rewind.Version, w.now, unnumbered).Text("{}"))
-	w.unreject.Ref(e.Ref).Int(e.Rewind.Version)
-	w.unconsume.Ref(e.Ref).Int(e.Rewind.Version)
+	e.unconsume(w, e.Rewind.Version)
 	w.wake(e.Ref, row, e.Rewind.Events)
+}
+
+// unconsume parks again the events consumed from a version on, none of them
+// applied. It takes their history rows back; their violations stay.
+func (e *Entity) unconsume(w *writes, version int64) {
+	unnumbered := store.Flag(e.rules.Mode == sequence.Arrival)
+	w.add(parkConsumed.Set(1).Ref(e.Ref).Int(version, w.now, unnumbered).Text("{}"))
+	w.unreject.Ref(e.Ref).Int(version)
+	w.unconsume.Ref(e.Ref).Int(version)
 }
 
 // reset starts a new numbering. The events that were rejected for bearing its
@@ -114,22 +119,32 @@ func (e *Entity) reset() Plan {
 	case e.Row.Last == sequence.None:
 		return refuse("the entity has consumed no number")
 	}
-	text := "start the numbering afresh"
-	if e.Refused.Events > 0 {
-		text += " and try " + Events(e.Refused.Events) + " again"
+	r, text := e.Refused, "start the numbering afresh"
+	again := r.Events
+	if r.Applied == 0 {
+		again += r.Overtook
+	}
+	if again > 0 {
+		text += " and try " + Events(again) + " again"
+	}
+	if r.Applied > 0 {
+		text += "; " + Events(r.Overtook) + " consumed since cannot be taken back, and may leave a gap to skip"
 	}
 	return Plan{text, func(w *writes) {
 		row := e.Row
 		row.Position, row.Epoch = sequence.Start(), max(w.now, row.Epoch+1)
-		if e.Refused.Events > 0 {
-			w.add(parkRefused.Set(1).Ref(e.Ref).Int(e.Row.Epoch, e.Refused.Since, w.now),
-				dropRefused.Set(1).Ref(e.Ref).Int(e.Row.Epoch, e.Refused.Since))
-			row.High = e.Refused.High
+		if r.Events > 0 {
+			w.add(parkRefused.Set(1).Ref(e.Ref).Int(e.Row.Epoch, r.Since, w.now),
+				dropRefused.Set(1).Ref(e.Ref).Int(e.Row.Epoch, r.Since))
+			row.High = r.High
 		}
-		if row.Waiting {
+		if again > r.Events {
+			e.unconsume(w, r.version)
+		}
+		if row.Waiting || again > r.Events {
 			row.High = max(row.High, e.Row.High)
 		}
-		w.wake(e.Ref, row, e.Refused.Events)
+		w.wake(e.Ref, row, again)
 	}}
 }
 

@@ -41,6 +41,11 @@ type Refused struct {
 	Since int64
 	// High is its highest number.
 	High sequence.Number
+	// Overtook counts the higher numbers that were consumed since, as if they
+	// belonged to the old numbering, and Applied those that cannot be taken back.
+	Overtook, Applied int64
+	// version is the first such one's.
+	version int64
 }
 
 const (
@@ -57,9 +62,12 @@ var (
 			ELSE version > (SELECT coalesce(max(version), 0) FROM inorder_history WHERE`+mine+`AND outcome = 'applied')
 				AND seq > (SELECT coalesce(max(to_seq), -2) FROM inorder_skips WHERE`+mine+`AND epoch = @epoch)
 			END ORDER BY version LIMIT 1) AS r`)
-	readRefused = store.NewStatement(store.RefParams+"i epoch first", `SELECT @i, count(*), coalesce(min(at), 0), coalesce(max(seq), -1)`+
-		refused+`AND at >= (SELECT coalesce(max(at), 0) FROM inorder_history WHERE`+mine+`AND seq >= 0
-			AND at < (SELECT coalesce(max(at), 9223372036854775807)`+refused+`AND seq = @first))`)
+	readRefused = store.NewStatement(store.RefParams+"i epoch first", `SELECT @i, r.n, r.since, r.high,
+			count(h.version), count(CASE WHEN h.outcome = 'applied' THEN 1 END), coalesce(min(h.version), 0)
+		FROM (SELECT count(*) AS n, min(at) AS since, max(seq) AS high`+refused+`AND at >= (SELECT coalesce(max(at), 0) FROM inorder_history WHERE`+mine+`AND seq >= 0
+			AND at < (SELECT coalesce(max(at), 9223372036854775807)`+refused+`AND seq = @first))) AS r
+		LEFT JOIN inorder_history AS h ON`+mine+`AND h.epoch = @epoch AND h.at > r.since AND (h.seq > r.high OR h.seq < 0)
+		WHERE r.n > 0 GROUP BY r.n, r.since, r.high`)
 )
 
 // Inspect reads the entities without locking them. One that the store lacks has
@@ -108,7 +116,7 @@ func (t Target) inspect(ctx context.Context, c store.Conn, keys []string,
 	refusals.Each = func(r store.Row) error {
 		var i int
 		var found Refused
-		err := r.Scan(&i, &found.Events, &found.Since, (*int64)(&found.High))
+		err := r.Scan(&i, &found.Events, &found.Since, (*int64)(&found.High), &found.Overtook, &found.Applied, &found.version)
 		entities[i].Refused = found
 		return err
 	}
