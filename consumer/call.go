@@ -32,8 +32,6 @@ type call struct {
 	ops       []store.Op
 	backfill  []*event
 	err       error
-
-	write Write
 }
 
 type callState int
@@ -61,11 +59,13 @@ func (c *call) revoked() bool { return c != nil && c.origin != nil && c.origin.a
 func (c *call) rewound() bool { return c.revoked() && c.origin.chunk.assignment.rewound.Load() }
 
 func (t *turn) newCall(w *waiter, to string, rejection *Rejection) *call {
-	c := &call{entity: t.e, version: t.row.Version, origin: w.ev, rejection: rejection, event: Event{
+	c := t.p.spareCalls.get()
+	c.entity, c.version, c.origin, c.rejection = t.e, t.row.Version, w.ev, rejection
+	c.event = Event{
 		Machine: t.m.Name, Key: t.e.key, Seq: w.Seq, Type: w.Type, ID: w.Body.ID, Payload: w.Body.Payload,
 		From: t.row.State, To: to, Attempt: 1, Record: w.Body.Record,
 		epoch: t.row.Epoch, probe: w.Probe, fingerprint: w.Fingerprint,
-	}}
+	}
 	if t.m.unnumbered() {
 		c.event.Seq = t.m.sequence.Consume(t.row.Position, w.Seq).Last
 	}
@@ -99,11 +99,12 @@ func (c *call) fail(err error) (hook bool) {
 	return c.entity.m.onReject != nil
 }
 
-// caller runs calls on goroutines that it starts as they are needed.
+// caller starts calls in order, up to Concurrency at a time.
 type caller struct {
-	waiting          queue[*call]
-	calls            chan *call
-	running, workers int
+	waiting queue[*call]
+	running int
+	crew    crew
+	scratch []*call
 }
 
 func (p *pipeline) requestCall(c *call) {
@@ -113,39 +114,30 @@ func (p *pipeline) requestCall(c *call) {
 
 func (p *pipeline) startCalls() {
 	r := &p.caller
+	starting := r.scratch[:0]
 	for r.waiting.len() > 0 && r.running < p.cfg.Concurrency {
-		c := r.waiting.pop()
-		if e := c.entity; e.call != c {
-			continue
-		} else if p.halted || c.revoked() {
-			e.call = nil
-			p.step(e)
-			continue
+		switch c := r.waiting.pop(); {
+		case c.entity.call != c:
+		case p.halted || c.revoked():
+			c.entity.call = nil
+			p.step(c.entity)
+		default:
+			c.state, c.started, c.slow = running, p.now, false
+			p.resident += c.resident
+			r.running++
+			starting = append(starting, c)
 		}
-		c.state, c.started, c.slow = running, p.now, false
-		p.resident += c.resident
-		if r.running++; r.running > r.workers {
-			r.workers++
-			p.workers.Go(p.serveCalls)
-		}
-		r.calls <- c
 	}
+	r.crew.give(starting)
+	r.scratch = starting
 }
 
-func (p *pipeline) serveCalls() {
-	var c *call
-	defer func() {
-		if c != nil { // the user's code called runtime.Goexit, as t.Fatal does
-			c.ops, c.err = nil, errors.New("its goroutine exited")
-			p.post(func() { p.caller.workers--; p.called(c) })
-		}
-	}()
-	for c = range p.caller.calls {
-		p.runCall(c)
-		ended := c
-		p.post(func() { p.called(ended) })
-		c = nil
+func (p *pipeline) collectCalls() {
+	ended := p.caller.crew.collect(p.caller.scratch[:0])
+	for _, c := range ended {
+		p.called(c)
 	}
+	p.caller.scratch = ended
 }
 
 func (p *pipeline) runCall(c *call) {
@@ -155,13 +147,14 @@ func (p *pipeline) runCall(c *call) {
 		return
 	}
 	for again := true; again; {
+		w := new(Write) // never reused, in case the user's code keeps it
 		err := p.invoke(m, func(ctx context.Context) error {
 			if c.rejection != nil {
-				return m.onReject(ctx, c.event, *c.rejection, &c.write)
+				return m.onReject(ctx, c.event, *c.rejection, w)
 			}
-			return m.handlers[c.event.Type](ctx, c.event, &c.write)
+			return m.handlers[c.event.Type](ctx, c.event, w)
 		})
-		c.ops = store.Unstage(&c.write)
+		c.ops = store.Unstage(w)
 		for i := 0; i < len(c.ops) && err == nil; i++ {
 			if c.ops[i].Call == nil {
 				err = store.CheckStatement(c.ops[i].SQL)

@@ -29,6 +29,8 @@ type writer struct {
 	pace           pace
 }
 
+func (w *writer) wellFed() bool { return w.weight > (w.pace.lanes+1)*int(w.pace.size) }
+
 // weight estimates a change's share of a transaction's time.
 func weight(e *entity) int {
 	c := &e.view.change

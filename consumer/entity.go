@@ -22,8 +22,8 @@ type entity struct {
 	busy bool
 	// pending: stored events can be drained, or its timer was claimed.
 	pending bool
-	// woken: its timer was claimed after the view was loaded.
-	woken bool
+	// claimed: its timer was claimed; woken: and that after the view was loaded.
+	claimed, woken bool
 	// backedUp: its queue is to be parked, to make room for others.
 	backedUp bool
 	// backlog: it has stored events.
@@ -53,8 +53,8 @@ type trouble struct {
 func (p *pipeline) entity(m *machine, key string) *entity {
 	e := m.entities[key]
 	if e == nil {
-		e = &entity{m: m, key: key}
-		e.queue = e.first[:0]
+		e = p.spareEntities.get()
+		e.m, e.key, e.queue = m, key, e.first[:0]
 		m.entities[key] = e
 		p.active++
 	}
@@ -121,7 +121,10 @@ func (p *pipeline) pause(e *entity) {
 	case !e.call.active():
 		p.forget(e)
 		delete(e.m.entities, e.key)
-		p.active--
+		if p.active--; e.claimed {
+			p.claimed.Add(-1)
+		}
+		p.spareEntities.put(e)
 	case e.call.slow && len(e.queue) == 0:
 		p.forget(e)
 	}
@@ -137,6 +140,7 @@ func (p *pipeline) forget(e *entity) {
 		ev.decided = false
 	}
 	p.resident -= e.view.resident
+	p.spareViews.put(e.view)
 	e.view = nil
 }
 
@@ -198,6 +202,7 @@ func (p *pipeline) settle(e *entity) {
 	v.admitted, v.recalled = len(undecided), max(0, v.recalled-gone)
 
 	if v.used {
+		p.spareCalls.put(e.call)
 		e.call = nil
 	}
 	e.trouble = trouble{}

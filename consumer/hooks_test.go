@@ -64,11 +64,10 @@ func TestTheGapHookBackfillsBeforeAnythingIsSkipped(t *testing.T) {
 			}
 			r.send("1:create 5:pay")
 			r.advance(5 * time.Minute)
-			equal(t, "history", r.history(), "1:create")
+			equal(t, "history", r.history()+" "+r.counted(), "1:create gap=1 gap_timeout=1")
 			r.advance(time.Second)
 			equal(t, "history", r.history(), "1:create 2:edit 3:edit 5:pay")
 			equal(t, "asked", strings.Join(asked[:2], ", "), "a2 4, a2 4")
-			equal(t, "timeouts", fmt.Sprint(r.counts["gap_timeout"]), "1")
 		}
 	})
 }

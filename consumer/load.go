@@ -66,12 +66,13 @@ func (p *pipeline) startLoads() {
 		l.waiting.push(e)
 	}
 	// While one load runs, the next grows, unless it is large or kept waiting.
-	for l.waiting.len() > 0 && l.running < maxLoads &&
+	// Loading far ahead of the commits would only make views older and larger.
+	for l.waiting.len() > 0 && l.running < maxLoads && !p.writer.wellFed() &&
 		(l.running == 0 || l.waiting.len() >= maxLoad/4 || p.now.Sub(l.started) > tick) {
 		batch, _ := l.waiting.take(maxLoad, func(e *entity) int { return 1 + min(len(e.queue), maxTurnEvents)/8 })
 		loads := make([]load, len(batch))
 		for i, e := range batch {
-			loads[i] = load{e: e, queue: e.queue[:min(len(e.queue), maxTurnEvents)], wants: e.wants}
+			loads[i] = load{e: e, queue: e.queue[:min(len(e.queue), maxTurnEvents)], wants: e.wants, view: p.spareViews.get()}
 			e.woken, e.wants = false, wants{}
 		}
 		l.running, l.started = l.running+1, p.now
@@ -90,7 +91,9 @@ func (p *pipeline) fetch(ctx context.Context, s *session, loads []load, roomy bo
 		refs[i] = loads[i].e.ref()
 	}
 	var incarnation int64
-	if err := p.store.Run(ctx, store.ReadIncarnation(&incarnation), store.ReadEntities(refs, rows)); err != nil {
+	sets := []*store.Set{store.ReadIncarnation(&incarnation), store.ReadEntities(refs, rows)}
+	defer store.Recycle(sets...)
+	if err := p.store.Run(ctx, sets...); err != nil {
 		return err
 	}
 	if s != nil && s.incarnation != incarnation {
@@ -101,7 +104,7 @@ func (p *pipeline) fetch(ctx context.Context, s *session, loads []load, roomy bo
 		if row.Revision == 0 {
 			row = store.Entity{Position: sequence.Start(), State: loads[i].e.m.Initial}
 		}
-		loads[i].view = newView(row, len(loads[i].queue))
+		loads[i].view.open(row, len(loads[i].queue))
 		waiting += int(store.Flag(row.Waiting))
 	}
 	first, second := store.NewDetails(), store.NewDetails()

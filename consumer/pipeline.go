@@ -40,7 +40,7 @@ type pipeline struct {
 	budgetSize int64
 	starved    atomic.Int32 // deliveries waiting for room
 	throttled  atomic.Bool  // most handlers fail
-	crowded    atomic.Bool  // more than maxWoken entities are in memory
+	claimed    atomic.Int32 // entities in memory whose timers were claimed
 	throttle   chan struct{}
 	session    atomic.Pointer[session]
 
@@ -59,6 +59,10 @@ type pipeline struct {
 	writer   writer
 	keeper   keeper
 	watch    watch
+
+	spareEntities spares[entity]
+	spareViews    spares[view]
+	spareCalls    spares[call]
 }
 
 func newPipeline(ctx context.Context, c *Consumer) *pipeline {
@@ -69,7 +73,7 @@ func newPipeline(ctx context.Context, c *Consumer) *pipeline {
 	p.work, p.endWork = context.WithCancel(context.WithoutCancel(ctx))
 	p.budget = semaphore.NewWeighted(p.budgetSize)
 	p.mail.signal = make(chan struct{}, 1)
-	p.caller.calls = make(chan *call, c.cfg.Concurrency)
+	p.caller.crew = crew{start: p.workers.Go, run: p.runCall, signal: p.mail.signal}
 	p.writer.pace = newPace(p.store.Lanes())
 	p.watch.progress = time.Now()
 	return p
@@ -98,7 +102,7 @@ func (p *pipeline) stop() {
 }
 
 func (p *pipeline) loop() {
-	defer close(p.caller.calls)
+	defer p.caller.crew.dismiss()
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	var jobs []func()
@@ -116,6 +120,7 @@ func (p *pipeline) loop() {
 		for _, job := range jobs {
 			job()
 		}
+		p.collectCalls()
 		if ticked {
 			p.wakeRested()
 			p.look()
@@ -137,7 +142,6 @@ func (p *pipeline) dispatch() {
 		p.budget.Release(p.freed)
 		p.freed = 0
 	}
-	p.crowded.Store(p.active > maxWoken)
 	if p.idle() {
 		for _, waiter := range p.whenIdle {
 			close(waiter)

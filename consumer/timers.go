@@ -13,9 +13,8 @@ import (
 const (
 	pollEvery = 200 * time.Millisecond
 	maxClaim  = 500
-	// maxWoken is the number of entities in memory above which only a few timers
-	// are claimed at a time, so that neither timers nor new records starve.
-	maxWoken = 4000
+	// maxClaimed bounds the entities that timers bring into memory.
+	maxClaimed = 4000
 )
 
 // timers finds what is due in the store: retries, gap timeouts, entities that a
@@ -73,15 +72,11 @@ func (t *timers) poll(ctx context.Context) (found int, more bool) {
 // claim wakes entities whose timers are due.
 func (t *timers) claim(ctx context.Context, m *machine) (n int, more bool, err error) {
 	now := t.cfg.Now().UnixMicro()
-	limit := maxClaim
-	if t.crowded.Load() {
-		limit = maxClaim / 10
-	}
-	if t.flow.Load().Active > 8*maxWoken { // handlers are stuck
+	if t.claimed.Load() >= maxClaimed {
 		return 0, false, nil
 	}
 	refs, err := store.ClaimWaits(ctx, t.store, m.Name, now, m.rules,
-		store.Lease{Owner: t.owner, Until: now + leaseTime.Microseconds()}, limit)
+		store.Lease{Owner: t.owner, Until: now + leaseTime.Microseconds()}, maxClaim)
 	if err != nil || len(refs) == 0 {
 		return 0, false, err
 	}
@@ -90,10 +85,12 @@ func (t *timers) claim(ctx context.Context, m *machine) (n int, more bool, err e
 		defer close(woken)
 		for _, ref := range refs {
 			e := t.entity(m, ref.Key)
-			e.woken, e.pending, e.leased = true, true, t.now
+			if !e.claimed {
+				t.claimed.Add(1)
+			}
+			e.claimed, e.woken, e.pending, e.leased = true, true, true, t.now
 			t.step(e)
 		}
-		t.crowded.Store(t.active > maxWoken)
 	})
 	<-woken
 	return len(refs), len(refs) >= maxClaim && !t.throttled.Load(), nil

@@ -73,10 +73,10 @@ type waiter struct {
 	size int64
 }
 
-func newView(row store.Entity, recalled int) *view {
-	v := &view{base: row, row: row, loadedHigh: row.High, stored: row.Revision != 0, recalled: recalled}
+// open makes an empty view one of row.
+func (v *view) open(row store.Entity, recalled int) {
+	v.base, v.row, v.loadedHigh, v.stored, v.recalled = row, row, row.High, row.Revision != 0, recalled
 	v.line, v.notes, v.change.History = v.oneWaiter[:0], v.oneNote[:0], v.oneStep[:0]
-	return v
 }
 
 // addDetail takes in what was read about an entity, of which up to pageSize

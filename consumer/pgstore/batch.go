@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -48,8 +49,11 @@ type batch struct {
 	pipe
 	encoder encoder
 	actions map[*store.Change][]action
-	held    func(time.Duration)
-	alone   bool
+	// all backs actions, queue is for merging them, and used is to be recycled.
+	all, queue []action
+	used       []*store.Set
+	held       func(time.Duration)
+	alone      bool
 	// wary keeps the rest of this batch careful.
 	wary bool
 
@@ -63,9 +67,44 @@ type batch struct {
 	lockedAt time.Time
 }
 
+var spareBatches = sync.Pool{New: func() any {
+	return &batch{actions: map[*store.Change][]action{}, encoder: encoder{known: map[userKey]described{}}}
+}}
+
+func newBatch(d *driver, conn *pgx.Conn, alone bool, held func(time.Duration)) *batch {
+	b := spareBatches.Get().(*batch)
+	b.d, b.conn, b.encoder.d, b.encoder.conn, b.alone, b.held = d, conn, d, conn, alone, held
+	return b
+}
+
+// close keeps the batch's memory for another.
+func (b *batch) close(ctx context.Context) {
+	e := &b.encoder
+	e.forgetDoubted(ctx)
+	store.Recycle(b.used...)
+	if cap(e.bytes) > 1<<20 {
+		return
+	}
+	clear(b.actions)
+	clear(e.known)
+	*b = batch{actions: b.actions, all: emptied(b.all), queue: emptied(b.queue), used: emptied(b.used),
+		encoder: encoder{known: e.known, builder: e.builder, bytes: e.bytes[:0], values: emptied(e.values), formats: e.formats[:0]}}
+	spareBatches.Put(b)
+}
+
+func emptied[T any](s []T) []T {
+	clear(s)
+	return s[:0]
+}
+
+func (b *batch) write(ctx context.Context, sets []*store.Set) {
+	b.sets(ctx, sets)
+	b.used = append(b.used, sets...)
+}
+
 // try commits the changes in one transaction.
 func (b *batch) try(ctx context.Context, changes []*store.Change) error {
-	b.steps, b.absorb, b.lockedAt = nil, nil, time.Time{}
+	b.steps, b.absorb, b.lockedAt = b.steps[:0], nil, time.Time{}
 	defer func() {
 		if !b.lockedAt.IsZero() {
 			b.held(time.Since(b.lockedAt))
@@ -76,16 +115,16 @@ func (b *batch) try(ctx context.Context, changes []*store.Change) error {
 	}
 	var err error
 	if !b.claiming {
-		b.sets(ctx, store.Optimistic(changes))
+		b.write(ctx, store.Optimistic(changes))
 		err = b.runTogether(ctx, changes)
 	} else if changes, err = b.claim(ctx, changes); err != nil {
 		return err
 	} else if b.careful {
 		err = b.runApart(ctx, changes)
 		b.own(ctx, enterOwn)
-		b.sets(ctx, store.Finish(changes))
+		b.write(ctx, store.Finish(changes))
 	} else {
-		b.sets(ctx, store.Finish(changes))
+		b.write(ctx, store.Finish(changes))
 		err = b.runTogether(ctx, changes)
 	}
 	if err != nil {
@@ -130,7 +169,7 @@ func (b *batch) rollback(ctx context.Context) error {
 // claim locks the entities and returns the changes that still stand.
 func (b *batch) claim(ctx context.Context, changes []*store.Change) ([]*store.Change, error) {
 	sets, decide := store.Claim(changes)
-	b.sets(ctx, sets)
+	b.write(ctx, sets)
 	if err := b.send(ctx); err != nil {
 		return nil, err
 	}
@@ -160,12 +199,12 @@ func (b *batch) runTogether(ctx context.Context, changes []*store.Change) error 
 	if len(b.actions) == 0 {
 		return nil
 	}
-	actions := make([]action, 0, len(changes))
+	b.queue = b.queue[:0]
 	for _, c := range changes {
-		actions = append(actions, b.actions[c]...)
+		b.queue = append(b.queue, b.actions[c]...)
 	}
 	b.enterUser(ctx)
-	for i, a := range b.merged(ctx, actions) {
+	for i, a := range b.merged(ctx, b.queue) {
 		b.checkOverrun(ctx, i)
 		if a.call == nil {
 			b.add(a.step)

@@ -29,10 +29,10 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, held func(
 		return err
 	}
 	defer conn.Release()
-	changes = slices.SortedFunc(slices.Values(changes), func(a, b *store.Change) int { return a.Compare(b.Ref) })
-	b := &batch{pipe: pipe{d: d, conn: conn.Conn()}, held: held, alone: len(changes) == 1}
-	b.encoder = encoder{d: d, conn: b.conn, known: map[userKey]described{}}
-	defer b.encoder.close(ctx)
+	changes = slices.Clone(changes)
+	slices.SortFunc(changes, func(a, b *store.Change) int { return a.Compare(b.Ref) })
+	b := newBatch(d, conn.Conn(), len(changes) == 1, held)
+	defer b.close(ctx)
 	if err := b.encode(ctx, changes); err != nil {
 		return err
 	}
@@ -60,10 +60,8 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, held func(
 }
 
 func (b *batch) encode(ctx context.Context, changes []*store.Change) error {
-	b.actions = make(map[*store.Change][]action, len(changes))
-	all := make([]action, 0, len(changes))
 	for _, c := range changes {
-		first := len(all)
+		first := len(b.all)
 		for _, op := range c.Ops {
 			a, err := b.encoder.encode(ctx, op)
 			if err != nil {
@@ -80,10 +78,10 @@ func (b *batch) encode(ctx context.Context, changes []*store.Change) error {
 				break
 			}
 			a.owner = c
-			all = append(all, a)
+			b.all = append(b.all, a)
 		}
-		if len(all) > first {
-			b.actions[c] = all[first:]
+		if len(b.all) > first {
+			b.actions[c] = b.all[first:]
 		}
 	}
 	return nil

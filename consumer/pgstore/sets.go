@@ -88,15 +88,16 @@ func (p *pipe) sets(ctx context.Context, sets []*store.Set) {
 		s := p.own(ctx, p.d.sqlFor(form{set.Statement, n > 1, set.Exact}))
 		s.each, s.formats = set.Each, allBinary
 		s.values = make([][]byte, len(set.Params))
-		for i, param := range set.Params {
-			switch {
-			case n > 1:
-				s.values[i] = encodeColumn(set, i)
-			case param.Kind == store.Int:
-				s.values[i] = binary.BigEndian.AppendUint64(nil, uint64(set.Values[i].Int))
-			default:
-				s.values[i] = []byte(set.Values[i].Text)
+		for i, column := range set.Columns {
+			if n == 1 {
+				s.values[i], _ = store.CutValue(column[store.Headroom:])
+				continue
 			}
+			// Dimensions, null flag, element type, length, lower bound.
+			for at, word := range [...]uint32{1, 0, elementOIDs[set.Params[i].Kind], uint32(n), 1} {
+				binary.BigEndian.PutUint32(column[4*at:], word)
+			}
+			s.values[i] = column
 		}
 	}
 }
@@ -105,30 +106,5 @@ var (
 	allBinary   = []int16{pgtype.BinaryFormatCode}
 	elementOIDs = map[store.Kind]uint32{store.Int: pgtype.Int8OID, store.Text: pgtype.TextOID, store.Blob: pgtype.ByteaOID}
 )
-
-// encodeColumn writes one parameter of every row as a binary array. The
-// driver's own codec would allocate for each element.
-func encodeColumn(set *store.Set, column int) []byte {
-	kind, width := set.Params[column].Kind, len(set.Params)
-	size := 20 + 12*set.Len()
-	if kind != store.Int {
-		for i := column; i < len(set.Values); i += width {
-			size += len(set.Values[i].Text) - 8
-		}
-	}
-	b := make([]byte, 0, size)
-	// Dimensions, null flag, element type, length, lower bound.
-	for _, word := range []uint32{1, 0, elementOIDs[kind], uint32(set.Len()), 1} {
-		b = binary.BigEndian.AppendUint32(b, word)
-	}
-	for i := column; i < len(set.Values); i += width {
-		if v := &set.Values[i]; kind == store.Int {
-			b = binary.BigEndian.AppendUint64(append(b, 0, 0, 0, 8), uint64(v.Int))
-		} else {
-			b = append(binary.BigEndian.AppendUint32(b, uint32(len(v.Text))), v.Text...)
-		}
-	}
-	return b
-}
 
 func placeholder(n int) string { return "$" + strconv.Itoa(n) }

@@ -171,8 +171,8 @@ func (e *encoder) doubt(u *userStatement) {
 	}
 }
 
-// close must be called outside a transaction.
-func (e *encoder) close(ctx context.Context) {
+// forgetDoubted must be called outside a transaction.
+func (e *encoder) forgetDoubted(ctx context.Context) {
 	for _, u := range e.doubted {
 		u.described.Store(nil)
 		if e.d.named && u.remembered && !e.conn.IsClosed() {

@@ -59,7 +59,9 @@ type batch struct {
 }
 
 func (b *batch) together(ctx context.Context, changes []*store.Change) error {
-	if err := (conn{b.tx}).Run(ctx, store.Optimistic(changes)...); err != nil {
+	sets := store.Optimistic(changes)
+	defer store.Recycle(sets...)
+	if err := (conn{b.tx}).Run(ctx, sets...); err != nil {
 		return err
 	}
 	for _, c := range changes {

@@ -3,6 +3,7 @@ package sqlitestore
 import (
 	"context"
 	"database/sql"
+	"encoding/binary"
 	"errors"
 	"strconv"
 	"sync"
@@ -158,16 +159,20 @@ func (c conn) runSet(ctx context.Context, set *store.Set) error {
 		return err
 	}
 	defer func() { _ = stmt.Close() }() // its errors were those of its runs
-	args := make([]any, len(set.Params))
-	for values := set.Values; len(values) > 0; values = values[len(args):] {
+	args, rest := make([]any, len(set.Params)), make([][]byte, len(set.Params))
+	for i, column := range set.Columns {
+		rest[i] = column[store.Headroom:]
+	}
+	for range set.Len() {
 		for i, p := range set.Params {
-			switch p.Kind {
+			var value []byte
+			switch value, rest[i] = store.CutValue(rest[i]); p.Kind {
 			case store.Int:
-				args[i] = values[i].Int
+				args[i] = int64(binary.BigEndian.Uint64(value))
 			case store.Text:
-				args[i] = values[i].Text
+				args[i] = string(value)
 			case store.Blob:
-				args[i] = []byte(values[i].Text)
+				args[i] = value
 			}
 		}
 		if err := runRow(ctx, stmt, set, args); err != nil {

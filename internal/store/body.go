@@ -47,7 +47,7 @@ func (s *Set) Body(b *Body) *Set {
 		e.Payload = new(append([]byte{}, b.Payload...))
 	}
 	text, _ := json.Marshal(&e) // nothing in an envelope can fail to marshal
-	return s.Text(string(text), string(r.Value))
+	return s.Bytes(text, r.Value)
 }
 
 // ParseBody reads the envelope and value columns. It keeps value.

@@ -166,12 +166,14 @@ func (d *Details) Recall(ref Ref, id Identity, epoch int64, into *Detail) {
 	d.ask(set, ref, into).Int(id.Probe, epoch)
 }
 
-// Read answers the requests.
+// Read answers the requests, and uses d up.
 func (d *Details) Read(ctx context.Context, c Conn) error {
+	sets := []*Set{d.waits, d.pages, d.bodies, d.numbered, d.others}
+	defer Recycle(sets...)
 	if len(d.into) == 0 {
 		return nil
 	}
-	return c.Run(ctx, d.waits, d.pages, d.bodies, d.numbered, d.others)
+	return c.Run(ctx, sets...)
 }
 
 func (d *Details) scanWait(r Row) error {

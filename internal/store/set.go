@@ -1,8 +1,10 @@
 package store
 
 import (
+	"encoding/binary"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // Kind is the SQL type of a parameter.
@@ -27,6 +29,8 @@ type Param struct {
 type Statement struct {
 	SQL    string
 	Params []Param
+
+	spare sync.Pool
 }
 
 // NewStatement declares a statement. params lists "name" for an integer and
@@ -80,46 +84,90 @@ func (s *Statement) Expand(rows string, ref func(i int, p Param) string) string 
 // Writes reports whether the statement has a join mark.
 func (s *Statement) Writes() bool { return joinMark.MatchString(s.SQL) }
 
-// Value is a parameter's value: Int for an integer, otherwise Text.
-type Value struct {
-	Int  int64
-	Text string
-}
-
 // Set is a Statement with its rows of parameters. An empty set is not run.
 type Set struct {
 	*Statement
-	// Values holds the rows one after another.
-	Values []Value
+	// Columns holds each parameter's values, after Headroom bytes that are the
+	// driver's to use. A value is its length in four bytes and then its bytes,
+	// big-endian: the layout of a Postgres array, and nothing for the garbage
+	// collector to look into.
+	Columns [][]byte
 	// Each, if set, receives the rows that the statement returns.
 	Each func(Row) error
 	// Exact makes the set fail with ErrOutdated unless it changes one row for
 	// each row of parameters.
 	Exact bool
+
+	rows, column int
 }
 
-// Set returns an empty set with room for n rows.
+// Headroom is the size of an array's header.
+const Headroom = 20
+
+// Set returns an empty set that expects about n rows.
 func (s *Statement) Set(n int) *Set {
-	return &Set{Statement: s, Values: make([]Value, 0, n*len(s.Params))}
+	if set, ok := s.spare.Get().(*Set); ok {
+		return set
+	}
+	set := &Set{Statement: s, Columns: make([][]byte, len(s.Params))}
+	for i := range set.Columns {
+		set.Columns[i] = make([]byte, Headroom, Headroom+12*n)
+	}
+	return set
+}
+
+// Recycle lets later sets use the memory of these, which must not be used again.
+func Recycle(sets ...*Set) {
+	const worthKeeping = 1 << 20
+	for _, s := range sets {
+		size := 0
+		for i := range s.Columns {
+			s.Columns[i], size = s.Columns[i][:Headroom], size+cap(s.Columns[i])
+		}
+		if *s = (Set{Statement: s.Statement, Columns: s.Columns}); size <= worthKeeping {
+			s.spare.Put(s)
+		}
+	}
 }
 
 // Len is the number of rows.
-func (s *Set) Len() int { return len(s.Values) / len(s.Params) }
+func (s *Set) Len() int { return s.rows }
+
+func (s *Set) next() *[]byte {
+	column := &s.Columns[s.column]
+	if s.column++; s.column == len(s.Columns) {
+		s.rows, s.column = s.rows+1, 0
+	}
+	return column
+}
 
 // Int adds the next values of a row.
 func (s *Set) Int(values ...int64) *Set {
 	for _, v := range values {
-		s.Values = append(s.Values, Value{Int: v})
+		column := s.next()
+		*column = binary.BigEndian.AppendUint64(append(*column, 0, 0, 0, 8), uint64(v))
 	}
 	return s
 }
 
 // Text adds the next values of a row, for text and bytea parameters alike.
-func (s *Set) Text(values ...string) *Set {
+func (s *Set) Text(values ...string) *Set { return add(s, values) }
+
+// Bytes is Text for byte slices.
+func (s *Set) Bytes(values ...[]byte) *Set { return add(s, values) }
+
+func add[T string | []byte](s *Set, values []T) *Set {
 	for _, v := range values {
-		s.Values = append(s.Values, Value{Text: v})
+		column := s.next()
+		*column = append(binary.BigEndian.AppendUint32(*column, uint32(len(v))), v...)
 	}
 	return s
+}
+
+// CutValue splits the first value off what follows a column's headroom.
+func CutValue(values []byte) (first, rest []byte) {
+	end := 4 + binary.BigEndian.Uint32(values)
+	return values[4:end], values[end:]
 }
 
 // Ref adds an entity's key and machine, which RefParams declares.

@@ -64,6 +64,7 @@ func Claim(changes []*Change) (sets []*Set, decide func()) {
 			create.entity(c)
 			index[c.Ref] = i
 		} else {
+			find.Ref(c.Ref).Int(int64(i))
 			lock.Ref(c.Ref).Int(int64(i))
 		}
 	}
@@ -73,7 +74,6 @@ func Claim(changes []*Change) (sets []*Set, decide func()) {
 		return err
 	}
 	// A row that the lock skips looks like one that is gone, as after a restore.
-	find.Values = lock.Values
 	find.Each = func(r Row) error {
 		var i int
 		err := r.Scan(&i)
