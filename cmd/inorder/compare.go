@@ -1,0 +1,177 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/consumer/sqlitestore"
+	"github.com/inorder/inorder/internal/store"
+)
+
+// The most entities that a comparison lists.
+const (
+	listedAsText = 20
+	listedAsJSON = 10_000
+)
+
+// comparison is one input replayed under two configs.
+type comparison struct {
+	Before ending `json:"before"`
+	After  ending `json:"after"`
+	// Different counts the entities that end in another state, at another number
+	// or with another number of events parked. Entities lists the first of them.
+	Different int64        `json:"different"`
+	Entities  []difference `json:"entities"`
+}
+
+type difference struct {
+	Machine string `json:"machine"`
+	admin.Keyed
+	// Before or After is nil if that config finds no such entity.
+	Before *standing `json:"before"`
+	After  *standing `json:"after"`
+}
+
+type standing struct {
+	State  string `json:"state"`
+	Seq    *int64 `json:"seq"`
+	Parked int64  `json:"parked"`
+}
+
+func (c *replayCmd) compare(ctx context.Context, a *app) error {
+	if a.Store != "" {
+		return usagef("--compare needs two throwaway stores, so it takes no --store")
+	}
+	before, err := c.plan(a, a.Config)
+	if err != nil {
+		return err
+	}
+	after, err := c.plan(a, c.Compare)
+	if err != nil {
+		return err
+	}
+	if len(before.machines) == 1 && len(after.machines) == 1 {
+		// The one stands for the other, whatever it is called.
+		after.file.Machines = after.machines
+		after.machines[0].Name = before.machines[0].Name
+	}
+	if err := c.Input.keep(ctx, a); err != nil {
+		return err
+	}
+	for _, r := range []*replay{before, after} {
+		if err := c.run(ctx, a, r); err != nil {
+			return err
+		}
+	}
+	result, limit := comparison{Before: before.ending(), After: after.ending(), Entities: []difference{}}, listedAsText
+	if c.JSON {
+		limit = listedAsJSON
+	}
+	if err := result.findDifferences(ctx, before.store.(*sqlitestore.Store), after.store.(*sqlitestore.Store), limit); err != nil {
+		return err
+	}
+	if c.JSON {
+		return a.printJSON(result)
+	}
+	result.print(a, a.Config, c.Compare)
+	return nil
+}
+
+// differences joins the entities of the main database and the attached one. A
+// side that lacks an entity gives an empty state.
+const differences = `
+	SELECT machine, key, coalesce(b.state, ''), nullif(b.seq, -1), coalesce(bw.parked, 0),
+		coalesce(a.state, ''), nullif(a.seq, -1), coalesce(aw.parked, 0)
+	FROM main.inorder_entities b FULL JOIN other.inorder_entities a USING (key, machine)
+		LEFT JOIN main.inorder_waits bw USING (key, machine) LEFT JOIN other.inorder_waits aw USING (key, machine)
+	WHERE (b.state, b.seq, bw.parked) IS NOT (a.state, a.seq, aw.parked)`
+
+// findDifferences takes two throwaway stores, and closes the second.
+func (c *comparison) findDifferences(ctx context.Context, before, after *sqlitestore.Store, limit int) error {
+	var path string
+	if err := after.DB().QueryRow("SELECT file FROM pragma_database_list WHERE name = 'main'").Scan(&path); err != nil {
+		return err
+	}
+	if err := after.Close(); err != nil {
+		return err
+	}
+	db := store.DriverOf(before)
+	if _, err := db.Exec(ctx, "ATTACH $1 AS other", path); err != nil {
+		return err
+	}
+	return db.Query(ctx, differences, nil, func(row store.Row) error {
+		if c.Different++; len(c.Entities) == limit {
+			return nil
+		}
+		var d difference
+		var was, is standing
+		err := row.Scan(&d.Machine, &d.Key, &was.State, &was.Seq, &was.Parked, &is.State, &is.Seq, &is.Parked)
+		if d.Key.IsZero() {
+			d.KeyBase64 = []byte(d.Key)
+		}
+		d.Before, d.After = was.orNil(), is.orNil()
+		c.Entities = append(c.Entities, d)
+		return err
+	})
+}
+
+func (s *standing) orNil() *standing {
+	if s.State == "" {
+		return nil
+	}
+	return s
+}
+
+func (s *standing) String() string {
+	if s == nil {
+		return "absent"
+	}
+	text := s.State
+	if s.Seq != nil {
+		text += fmt.Sprintf(" at %d", *s.Seq)
+	}
+	if s.Parked > 0 {
+		text += fmt.Sprintf(", %d parked", s.Parked)
+	}
+	return text
+}
+
+func (c *comparison) print(a *app, before, after string) {
+	t := a.table()
+	t.row("", before, after, "change")
+	for i, is := range c.After.figures() {
+		printChange(t, is.name, c.Before.figures()[i].n, is.n)
+	}
+	printChanges(t, "state ", c.Before.States, c.After.States)
+	printChanges(t, "violation ", c.Before.Violations, c.After.Violations)
+	t.end()
+	a.printf("\n%s differently.", count(c.Different, "entity ends", "entities end"))
+	for _, d := range c.Entities {
+		t.row("  "+d.Machine, showKey(d.Keyed), d.Before, "->", d.After)
+	}
+	t.end()
+	if c.Different > int64(len(c.Entities)) {
+		a.printf("  ... --json lists up to %s.", humanize.Comma(listedAsJSON))
+	}
+}
+
+func printChanges(t table, prefix string, before, after map[string]int64) {
+	for _, name := range slices.Sorted(maps.Keys(sum(before, after))) {
+		printChange(t, prefix+name, before[name], after[name])
+	}
+}
+
+func printChange(t table, name string, before, after int64) {
+	change := "="
+	if after > before {
+		change = "+" + humanize.Comma(after-before)
+	} else if after < before {
+		change = humanize.Comma(after - before)
+	}
+	t.row(name, before, after, change)
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer/pgstore"
+	"github.com/inorder/inorder/internal/store"
+)
+
+type migrateCmd struct {
+	Print  bool `xor:"mode" help:"Print the SQL for another migration tool, and connect to nothing."`
+	Rebind bool `xor:"mode" help:"Let the machine's next consumer have another group, sequence mode, key mapping or use of handlers. Stop its consumers first."`
+}
+
+func (c *migrateCmd) Run(ctx context.Context, a *app) error {
+	switch {
+	case c.Print:
+		return printMigrations(a)
+	case c.Rebind:
+		return rebind(ctx, a)
+	}
+	file, err := a.loadForStore(config.StoreSection)
+	if err != nil {
+		return err
+	}
+	if err := migrate(ctx, a, file); err != nil {
+		return err
+	}
+	a.printf("The store's tables are up to date.")
+	return nil
+}
+
+// loadForStore is load for work that needs no machine, so --store is enough.
+func (a *app) loadForStore(sections ...config.Section) (*config.File, error) {
+	if a.Store != "" {
+		return &config.File{Store: a.Store}, nil
+	}
+	return a.load(sections...)
+}
+
+func migrate(ctx context.Context, a *app, file *config.File) error {
+	at, err := a.locate(file)
+	if err != nil {
+		return err
+	}
+	if at.sqlite != "" {
+		_, err := a.openSQLite(ctx, at.sqlite, create)
+		return err
+	}
+	pool, err := a.openPool(ctx, at.postgres)
+	if err != nil {
+		return err
+	}
+	return pgstore.Migrate(ctx, pool, pgstore.Schema(a.Schema))
+}
+
+// printMigrations prints for Postgres, unless the store is known to be SQLite.
+func printMigrations(a *app) error {
+	file, err := a.loadForStore()
+	if err != nil {
+		return err
+	}
+	scripts := pgstore.Migrations(pgstore.Schema(a.Schema))
+	if file.Store != "" {
+		at, err := a.locate(file)
+		if err != nil {
+			return err
+		}
+		if at.sqlite != "" {
+			scripts = store.Migrations(store.SQLite)
+		}
+	}
+	for i, script := range scripts {
+		a.printf("-- inorder, version %d\nBEGIN;\n%s\nCOMMIT;", i+1, strings.TrimSpace(script))
+	}
+	return nil
+}
+
+func rebind(ctx context.Context, a *app) error {
+	file, err := a.load(config.StoreSection)
+	if err != nil {
+		return err
+	}
+	m, err := a.machine(file)
+	if err != nil {
+		return err
+	}
+	s, err := a.openStore(ctx, file, refuse)
+	if err != nil {
+		return err
+	}
+	if err := store.Unbind(ctx, store.DriverOf(s), m.Name); err != nil {
+		return err
+	}
+	a.printf("The store will accept, and remember, the next consumer of machine %q.", m.Name)
+	return nil
+}

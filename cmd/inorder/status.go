@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/config"
+)
+
+// listedStuck is how many waiting entities status names.
+const listedStuck = 10
+
+type statusCmd struct {
+	JSON bool `help:"Print JSON: one object for each machine."`
+}
+
+func (c *statusCmd) Run(ctx context.Context, a *app) error {
+	file, err := a.load(config.StoreSection)
+	if err != nil {
+		return err
+	}
+	machines, err := a.openMachines(ctx, file, refuse)
+	if err != nil {
+		return err
+	}
+	for i, m := range machines {
+		var s status
+		if s.Status, err = m.Status(ctx); err != nil {
+			return err
+		}
+		if s.Stuck, err = m.Stuck(ctx, "", listedStuck); err != nil {
+			return err
+		}
+		if !c.JSON {
+			a.printHeading(i, m.Name)
+			s.print(a)
+		} else if err := a.printJSON(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type status struct {
+	admin.Status
+	Stuck []admin.Stuck `json:"stuck,omitempty"`
+}
+
+func (s *status) print(a *app) {
+	t := a.table()
+	t.row("entities", s.Entities)
+	t.row("parked", s.Parked)
+	t.row("rejected", s.Rejected)
+	t.row("malformed", s.Malformed)
+	t.row("pending repairs", s.PendingRepairs)
+	t.counts("states", s.States)
+	t.counts("violations", s.Violations)
+	t.counts("entities that wait", sum(s.Waits))
+	t.end()
+	if len(s.Stuck) > 0 {
+		a.printf("\nwaiting the longest (see `inorder explain KEY`)")
+		t.row("  KEY", "STATE", "FOR", "PARKED", "REASON", "CAUSE")
+		for _, e := range s.Stuck {
+			t.row("  "+showKey(e.Keyed), e.State, age(e.Wait.Since), e.Wait.Parked, e.Wait.Kind, e.Wait.Cause)
+		}
+		t.end()
+	}
+	if len(s.Attention) == 0 {
+		a.printf("\nNothing needs attention.")
+		return
+	}
+	a.printf("\nneeds attention")
+	for _, line := range s.Attention {
+		a.printf("  - %s", printable(line))
+	}
+}
+
+func age(since time.Time) time.Duration { return max(0, time.Since(since)).Round(time.Second) }
