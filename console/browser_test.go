@@ -63,7 +63,7 @@ func TestMarkupStaysTextInChromium(t *testing.T) {
 	root := serve(t, console.Config{Store: s.Store, Machines: []config.Machine{s.Machine}, ShowPayloads: true})
 
 	for query, parts := range map[string][]string{
-		"":                             {name, key, state + " 1", "1 × " + event, cause},
+		"":                             {name, key, state + " 1", event + " (1)", cause},
 		"?key=" + url.QueryEscape(key): {key, "new → " + state, event, cause, payload},
 	} {
 		dom, log := chromium(t, root+query, "--dump-dom")
@@ -86,7 +86,7 @@ func TestScreenshots(t *testing.T) {
 	root := serve(t, console.Config{Store: s.Store, Machines: []config.Machine{s.Machine}})
 	for name, query := range map[string]string{"console": "", "stuck": "?view=stuck", "entity": "?key=order-10412"} {
 		path := filepath.Join(*screenshots, name+".png")
-		chromium(t, root+query, "--screenshot="+path, "--window-size=1280,1110")
+		chromium(t, root+query, "--screenshot="+path, "--window-size=1280,1180")
 		if _, err := os.Stat(path); err != nil {
 			t.Error(err)
 		}

@@ -88,7 +88,7 @@ func TestPages(t *testing.T) {
 
 		overview := get(t, root, http.StatusOK)
 		says(t, overview, "Entities 4", "Parked events 3", "A handler keeps failing for 1 entity",
-			"created 2 ↻ edit ✕ 1 × ship", "ship created 1", "2 from ", "See all 3")
+			"created 2 ↻ edit ✕ ship (1)", "ship created 1", "2 from ", "See all 3")
 		stuck := text(get(t, root+"?view=stuck", http.StatusOK))
 		if !regexp.MustCompile(`lost .*missing number 2 failing .*gateway down "\\xff &#"`).MatchString(stuck) {
 			t.Errorf("the stuck entities are not oldest first: %s", stuck)

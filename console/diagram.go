@@ -23,7 +23,7 @@ const (
 )
 
 const (
-	maxLines, maxName = 5, 40
+	maxLines, maxName = 5, 50
 	// A larger machine would be a tangle, and is shown as a list.
 	maxStates, maxArrows = 60, 200
 )
@@ -120,7 +120,7 @@ func newStateBox(name string, entities int64, loops []string, illegal []admin.Il
 	var refused []string
 	for _, move := range illegal {
 		if move.State == name {
-			refused = append(refused, humanize.Comma(move.Count)+" × "+visible(move.Type))
+			refused = append(refused, clip(maxName-15, visible(move.Type))+" ("+humanize.Comma(move.Count)+")")
 		}
 	}
 	s.Lines = append(s.Lines, listed(refused, "✕ ", "illegal")...)

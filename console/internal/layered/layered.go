@@ -29,6 +29,7 @@ type cell struct {
 	row, pos int
 	x        float64 // of its centre
 	up, down []*cell
+	column   *column
 }
 
 func (c *cell) width() float64 {

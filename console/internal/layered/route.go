@@ -6,80 +6,11 @@ import (
 )
 
 const (
-	margin      = 8
-	cellGap     = 14
-	rowGap      = 16
-	maxRowGap   = 46
-	portGap     = 22
-	relaxations = 200
+	margin    = 8
+	rowGap    = 14
+	maxRowGap = 46
+	portGap   = 22
 )
-
-// spread gives the cells their x, each drawn towards its neighbours, and returns
-// the width.
-func (g *graph) spread() float64 {
-	for round := range relaxations {
-		for i := range g.rows {
-			if round%2 == 1 {
-				i = len(g.rows) - 1 - i
-			}
-			relax(g.rows[i])
-		}
-	}
-	left, right := math.Inf(1), math.Inf(-1)
-	cells := slices.Concat(g.rows...)
-	for _, c := range cells {
-		left, right = min(left, c.x-c.width()/2), max(right, c.x+c.width()/2)
-	}
-	for _, c := range cells {
-		c.x = math.Round(c.x + margin - left)
-	}
-	return math.Ceil(right - left + 2*margin)
-}
-
-// wish returns where a cell would like to be, and how much. Long edges pull
-// hardest, which keeps them straight.
-func (c *cell) wish() (x, weight float64) {
-	x, weight = c.x/100, 0.01
-	for _, n := range slices.Concat(c.up, c.down) {
-		pull := 1.0
-		if !c.node && !n.node {
-			pull = 6
-		}
-		x, weight = x+pull*n.x, weight+pull
-	}
-	return x / weight, weight
-}
-
-// relax moves a row's cells as near to their wishes as their order and widths
-// allow, by pooling neighbours that would overlap.
-func relax(row []*cell) {
-	type pool struct {
-		first       int
-		sum, weight float64
-	}
-	var pools []pool
-	offsets := make([]float64, len(row))
-	for i, c := range row {
-		if i > 0 {
-			offsets[i] = offsets[i-1] + (row[i-1].width()+c.width())/2 + cellGap
-		}
-		x, weight := c.wish()
-		p := pool{i, (x - offsets[i]) * weight, weight}
-		for len(pools) > 0 {
-			last := pools[len(pools)-1]
-			if last.sum/last.weight <= p.sum/p.weight {
-				break
-			}
-			p, pools = pool{last.first, last.sum + p.sum, last.weight + p.weight}, pools[:len(pools)-1]
-		}
-		pools = append(pools, p)
-	}
-	for _, p := range pools {
-		for i := p.first; i < len(row); i++ {
-			row[i].x = p.sum/p.weight + offsets[i]
-		}
-	}
-}
 
 // band is the top and bottom of a row.
 type band struct{ top, bottom float64 }
