@@ -56,13 +56,13 @@ func createTopics(ctx context.Context, brokers, topics []string) error {
 // gives up with check's last error.
 func Await(ctx context.Context, check func() error) error {
 	limit := time.After(2 * time.Minute)
-	for {
+	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 250*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return nil
 		}
 		select {
-		case <-time.After(20 * time.Millisecond):
+		case <-time.After(pause):
 		case <-limit:
 			return err
 		case <-ctx.Done():
