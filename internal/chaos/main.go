@@ -1,0 +1,57 @@
+// Chaos runs three consumer processes against an Apache Kafka and a Postgres of
+// its own, on loopback, while it kills, freezes, restarts and disconnects them.
+// It then judges the rows that the handlers wrote, and exits with status 1 if an
+// event was lost, repeated, reordered, illegal or stuck.
+//
+//	go run ./internal/chaos -events 5000000 -faults 200
+//
+// The seed fixes the events, the handlers' failures and the faults, but not
+// their timing. The package's benchmarks measure memory and takeover time.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+func main() {
+	becomeMember()
+	var s settings
+	flag.IntVar(&s.events, "events", 50_000, "distinct events to send, rounded up to a multiple of 10")
+	flag.IntVar(&s.faults, "faults", 20, "faults to inject")
+	flag.Uint64Var(&s.seed, "seed", rand.Uint64N(1e9), "seed of the events and faults; random unless given")
+	flag.DurationVar(&s.patience, "patience", 90*time.Second, "how long no event may commit before the rest count as stuck")
+	timeout := flag.Duration("timeout", 30*time.Minute, "limit on the whole run")
+	flag.Parse()
+	if flag.NArg() > 0 || s.events < 1 || s.faults < 0 {
+		fmt.Fprintln(os.Stderr, "chaos takes flags only; -events must be positive and -faults not negative")
+		os.Exit(2)
+	}
+	if err := judge(s, *timeout); err != nil {
+		log.Fatalf("seed %d: %v", s.seed, err)
+	}
+}
+
+func judge(s settings, timeout time.Duration) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	r, err := run(ctx, s, log.Default())
+	if err != nil {
+		return err
+	}
+	fmt.Print(r)
+	if r.verdict != (verdict{}) {
+		return errors.New("a guarantee was broken")
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package faults
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+)
+
+// eventually polls a state that gives no signal, until it is as wanted.
+func eventually[T comparable](t *testing.T, what string, want T, get func() T) {
+	t.Helper()
+	for deadline := time.Now().Add(*stuck); ; time.Sleep(50 * time.Millisecond) {
+		got := get()
+		if got == want {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("%s: got %v, want %v", what, got, want)
+		}
+	}
+}
+
+// throughout checks that a state does not change for a while.
+func throughout[T comparable](t *testing.T, d time.Duration, what string, want T, get func() T) {
+	t.Helper()
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+		equal(t, what, want, get())
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, want, got T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func receive(t *testing.T, what string, signal <-chan struct{}) {
+	t.Helper()
+	select {
+	case <-signal:
+	case <-time.After(*stuck):
+		t.Fatalf("still waiting for %s", what)
+	}
+}
+
+func (w *world) exec(sql string, args ...any) {
+	w.t.Helper()
+	_, err := w.db.Exec(w.t.Context(), sql, args...)
+	check(w.t, err)
+}
+
+// hold runs sql in a transaction that stays open until release rolls it back.
+func (w *world) hold(sql string) (release func()) {
+	w.t.Helper()
+	tx, err := w.db.Begin(w.t.Context())
+	check(w.t, err)
+	release = func() { _ = tx.Rollback(context.Background()) }
+	w.t.Cleanup(release)
+	_, err = tx.Exec(w.t.Context(), sql)
+	check(w.t, err)
+	return release
+}
+
+// value returns a query's one value as text, or its error.
+func (w *world) value(sql string, args ...any) (text string) {
+	if err := w.db.QueryRow(w.t.Context(), "SELECT coalesce(("+sql+")::text, '')", args...).Scan(&text); err != nil {
+		return err.Error()
+	}
+	return text
+}
+
+func (w *world) await(want any, sql string, args ...any) {
+	w.t.Helper()
+	eventually(w.t, sql, fmt.Sprint(want), func() string { return w.value(sql, args...) })
+}
+
+func (w *world) want(want any, sql string, args ...any) {
+	w.t.Helper()
+	equal(w.t, sql, fmt.Sprint(want), w.value(sql, args...))
+}
+
+const (
+	effectsOf = "SELECT string_agg(seq::text, ' ' ORDER BY id) FROM effects WHERE key = $1"
+	historyOf = `SELECT string_agg(seq::text, ' ' ORDER BY version) FROM inorder_history
+		WHERE key = convert_to($1, 'UTF8') AND outcome = 'applied'`
+	waitOf     = "SELECT kind FROM inorder_waits WHERE key = convert_to($1, 'UTF8')"
+	rejectedOf = "SELECT string_agg(seq || ' ' || reason, ', ') FROM inorder_rejected WHERE key = convert_to($1, 'UTF8')"
+)
+
+// applied waits until an entity's handlers have committed exactly these numbers
+// in this order, and checks that its history agrees.
+func (w *world) applied(key, numbers string) {
+	w.t.Helper()
+	w.await(numbers, effectsOf, key)
+	w.want(numbers, historyOf, key)
+}
+
+// landed waits until each event has committed, once.
+func (w *world) landed(events ...string) {
+	w.t.Helper()
+	w.await(fmt.Sprint(len(events), len(events)),
+		"SELECT count(*) || ' ' || count(DISTINCT (key, seq)) FROM effects WHERE key || seq = ANY ($1)", events)
+	w.want(len(events), "SELECT count(*) FROM inorder_history WHERE convert_from(key, 'UTF8') || seq = ANY ($1)", events)
+}
+
+// unharmed is landed for events whose handlers must also have run only once.
+func (w *world) unharmed(events ...string) {
+	w.t.Helper()
+	w.landed(events...)
+	for _, name := range events {
+		equal(w.t, "runs of the handler of "+name, 1, w.ran(name))
+	}
+}
+
+func (w *world) ran(name string) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.runs[name]
+}
+
+// parked waits until an entity's first event waits in the store for a cause that
+// has the given text, and checks that nothing of it has landed.
+func (w *world) parked(key, kind, cause string) {
+	w.t.Helper()
+	w.await(kind, waitOf, key)
+	w.await(cause, "SELECT CASE WHEN strpos(cause, $2) > 0 THEN $2 ELSE cause END FROM inorder_waits WHERE key = convert_to($1, 'UTF8')", key, cause)
+	w.want("", effectsOf, key)
+	w.want("", historyOf, key)
+}

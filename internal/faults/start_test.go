@@ -1,0 +1,77 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/pgstore"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/sequence"
+)
+
+func TestProcessThatDiffersIsRefusedUntilRebound(t *testing.T) {
+	t.Parallel()
+	for difference, option := range map[string]func(*setup){
+		"group":         func(s *setup) { s.Source.(*journal).group = "another" },
+		"sequence mode": func(s *setup) { s.Machines[0].Sequence.Mode = sequence.Increasing },
+		"key":           func(s *setup) { s.Machines[0].Fields.Key = []string{"body.order", "record.key"} },
+		"handlers":      func(s *setup) { s.noHandlers = true },
+	} {
+		t.Run(difference, func(t *testing.T) {
+			w := newWorld(t)
+			first := w.start()
+			w.journal.send("A1")
+			w.landed("A1")
+			first.stop()
+
+			w.journal.send("A2")
+			err := w.start(option).result()
+			if !errors.Is(err, consumer.ErrBound) || !strings.Contains(err.Error(), difference) || !strings.Contains(err.Error(), "--rebind") {
+				t.Fatalf("got %v, want ErrBound with the difference and the way out", err)
+			}
+			w.applied("A", "1")
+
+			s, err := pgstore.New(t.Context(), w.db)
+			check(t, err)
+			check(t, store.Unbind(t.Context(), store.DriverOf(s), "order"))
+			w.start(option)
+			w.await("1 2", historyOf, "A")
+		})
+	}
+}
+
+func TestDatabaseWithoutTablesIsRefused(t *testing.T) {
+	w := newWorld(t)
+	if _, err := pgstore.New(t.Context(), w.db, pgstore.Schema("elsewhere")); !errors.Is(err, pgstore.ErrSchema) {
+		t.Fatalf("got %v, want ErrSchema", err)
+	}
+}
+
+// It is not parallel, so that no other test starts goroutines meanwhile.
+func TestNoGoroutineOutlivesRun(t *testing.T) {
+	w := worldAt(t, testenv.PostgresURL(t))
+	k := w.onKafka(2)
+	k.send(0, "A1", "B1", "C1", "D2")
+	w.on("A1", fails)
+	started := make(chan struct{})
+	w.on("B1", func(ctx context.Context, _ consumer.Event, _ *consumer.Write) error {
+		close(started)
+		return wait(ctx, nil)
+	})
+	k.client.Close()
+	before := goleak.IgnoreCurrent()
+
+	m := w.start(func(s *setup) { s.StopTimeout = 100 * time.Millisecond })
+	receive(t, "B1 to start", started)
+	w.landed("C1")
+	m.stop()
+	m.pool.Close()
+	goleak.VerifyNone(t, before)
+}

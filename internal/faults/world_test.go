@@ -1,0 +1,267 @@
+package faults
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/pgstore"
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/statemachine"
+)
+
+// stuck is how long a test waits for something that is going to happen.
+var stuck = flag.Duration("stuck", time.Minute, "how long to wait for a result")
+
+func TestMain(m *testing.M) {
+	if os.Getenv(childEnv) != "" {
+		runChild()
+	}
+	// These tests mostly wait for timers, not for a CPU.
+	_ = flag.Set("test.parallel", "12")
+	testenv.Main(m)
+}
+
+var check = testenv.Check
+
+// world is a database and the consumers that write to it. Every handler inserts
+// its event into the table effects, and then does what on has scripted.
+type world struct {
+	t   *testing.T
+	url string
+	// db is the outside observer's pool.
+	db      *pgxpool.Pool
+	machine config.Machine
+	journal *journal
+	source  func() stream.Source
+
+	mu      sync.Mutex
+	scripts map[string]consumer.Handler
+	runs    map[string]int
+	crowds  int
+}
+
+func orders(topic string) config.Machine {
+	return config.Machine{Name: "order", Topics: []string{topic}, Initial: "open", Transitions: []statemachine.Transition{
+		{Event: "change", From: []string{"open"}, To: "open"},
+		{Event: "cancel", From: []string{"open"}, To: "cancelled"},
+	}}
+}
+
+func newWorld(t *testing.T) *world {
+	t.Parallel()
+	return worldAt(t, testenv.PostgresURL(t))
+}
+
+// newPrivateWorld has a server of its own, to stop or restore.
+func newPrivateWorld(t *testing.T) (*world, *testenv.Postgres) {
+	t.Parallel()
+	pg := testenv.NewPostgres(t, "fsync=off")
+	return worldAt(t, pg.URL), pg
+}
+
+func worldAt(t *testing.T, url string) *world {
+	w := &world{t: t, url: url, machine: orders("orders"), journal: newJournal(),
+		scripts: map[string]consumer.Handler{}, runs: map[string]int{}}
+	w.source = func() stream.Source { return w.journal }
+	w.db = w.pool(url, func(*pgxpool.Config) {})
+	check(t, pgstore.Migrate(t.Context(), w.db))
+	w.exec(`CREATE TABLE effects (id bigserial, key text, seq bigint);
+		CREATE TABLE notes (note text CHECK (note <> 'bad'));
+		CREATE TABLE stock (item text PRIMARY KEY, n int);
+		INSERT INTO stock VALUES ('gone', 0), ('plenty', 1000000)`)
+	return w
+}
+
+func (w *world) pool(url string, adjust func(*pgxpool.Config)) *pgxpool.Pool {
+	cfg, err := pgxpool.ParseConfig(url)
+	check(w.t, err)
+	cfg.MaxConns = 4
+	adjust(cfg)
+	pool, err := pgxpool.NewWithConfig(context.Background(), cfg)
+	check(w.t, err)
+	w.t.Cleanup(pool.Close)
+	return pool
+}
+
+// on scripts the handler of an event such as "A1", or with "*" of all others.
+func (w *world) on(name string, h consumer.Handler) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.scripts[name] = h
+}
+
+// stage makes a handler of a function that only stages.
+func stage(fn func(*consumer.Write)) consumer.Handler {
+	return func(_ context.Context, _ consumer.Event, w *consumer.Write) error {
+		fn(w)
+		return nil
+	}
+}
+
+func execs(sql string, args ...any) consumer.Handler {
+	return stage(func(w *consumer.Write) { w.Exec(sql, args...) })
+}
+
+func inTx(fn func(context.Context, pgx.Tx) error) consumer.Handler {
+	return stage(func(w *consumer.Write) { pgstore.InTx(w, fn) })
+}
+
+const (
+	insertEffect = "INSERT INTO effects (key, seq) VALUES ($1, $2)"
+	insertNote   = "INSERT INTO notes VALUES ($1)"
+)
+
+func (w *world) handle(ctx context.Context, e consumer.Event, write *consumer.Write) error {
+	name := fmt.Sprint(e.Key, int64(e.Seq))
+	w.mu.Lock()
+	w.runs[name]++
+	script, ok := w.scripts[name]
+	if !ok {
+		script = w.scripts["*"]
+	}
+	w.mu.Unlock()
+	write.Exec(insertEffect, e.Key, int64(e.Seq))
+	if script == nil {
+		return nil
+	}
+	return script(ctx, e, write)
+}
+
+// member is one consumer.
+type member struct {
+	*consumer.Consumer
+	t      *testing.T
+	pool   *pgxpool.Pool
+	cancel func()
+	done   chan struct{}
+	err    error
+}
+
+// setup is what a test may change about a member.
+type setup struct {
+	consumer.Config
+	url        string
+	pool       func(*pgxpool.Config)
+	noHandlers bool
+}
+
+func (w *world) start(options ...func(*setup)) *member {
+	s := setup{url: w.url, pool: func(*pgxpool.Config) {}, Config: consumer.Config{
+		Machines: []config.Machine{w.machine}, Source: w.source(), RetryMax: time.Second,
+		Logger: slog.New(slog.NewTextHandler(w.t.Output(), nil)),
+	}}
+	for _, option := range options {
+		option(&s)
+	}
+	m := &member{t: w.t, pool: w.pool(s.url, s.pool), done: make(chan struct{})}
+	var err error
+	s.Store, err = pgstore.New(w.t.Context(), m.pool)
+	check(w.t, err)
+	m.Consumer, err = consumer.New(s.Config)
+	check(w.t, err)
+	if !s.noHandlers {
+		m.Handle("order", "change", w.handle)
+		m.Handle("order", "cancel", w.handle)
+	}
+	ctx, cancel := context.WithCancel(w.t.Context())
+	m.cancel = cancel
+	go func() {
+		defer close(m.done)
+		m.err = m.Run(ctx)
+	}()
+	w.t.Cleanup(func() { <-m.done })
+	return m
+}
+
+func (m *member) result() error {
+	m.t.Helper()
+	receive(m.t, "Run to return", m.done)
+	return m.err
+}
+
+func (m *member) stop() {
+	m.t.Helper()
+	m.cancel()
+	check(m.t, m.result())
+}
+
+func (m *member) counts() consumer.Counts { return m.Stats().Machines["order"] }
+
+// record makes an event such as "A1", or "A3 cancel".
+func record(event string) stream.Record {
+	name, kind, _ := strings.Cut(event, " ")
+	if kind == "" {
+		kind = "change"
+	}
+	key := strings.TrimRight(name, "0123456789")
+	return stream.Record{Key: []byte(key), Value: fmt.Appendf(nil, `{"seq": %s, "type": %q}`, name[len(key):], kind)}
+}
+
+// crowd names the first events of n new entities.
+func (w *world) crowd(n int) []string {
+	w.crowds++
+	names := make([]string, n)
+	for i := range names {
+		names[i] = "crowd" + strconv.Itoa(w.crowds) + "-" + strconv.Itoa(i) + "-1"
+	}
+	return names
+}
+
+// among sends events in the middle of a crowd, which it returns. No handler
+// returns before all have started, so they share commits.
+func (w *world) among(events ...string) []string {
+	crowd := w.crowd(120)
+	all := append(append(crowd[:60:60], events...), crowd[60:]...)
+	w.together(all)
+	w.journal.send(all...)
+	return crowd
+}
+
+func (w *world) together(events []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	waiting, ready := len(events), make(chan struct{})
+	for _, name := range events {
+		script, ok := w.scripts[name]
+		if !ok {
+			script = w.scripts["*"]
+		}
+		arrive := sync.OnceFunc(func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			if waiting--; waiting == 0 {
+				close(ready)
+			}
+		})
+		w.scripts[name] = func(ctx context.Context, e consumer.Event, write *consumer.Write) error {
+			arrive()
+			if err := wait(ctx, ready); err != nil || script == nil {
+				return err
+			}
+			return script(ctx, e, write)
+		}
+	}
+}
+
+func wait(ctx context.Context, signal <-chan struct{}) error {
+	select {
+	case <-signal:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
