@@ -11,10 +11,10 @@ import (
 const (
 	// commitTimeout outlasts the stores' own limits on a statement.
 	commitTimeout = 45 * time.Second
-	// busyPatience is how long an event's statements are tried again from memory
-	// before that counts as a failure, which parks it.
+	// An event's statements are tried again from memory for busyPatience, and
+	// maxTries times, before that counts as a failure, which parks it.
 	busyPatience = 2 * time.Second
-	maxBreaks    = 5
+	maxTries     = 5
 	// weightUnit is the weight of a change with one event and no ops.
 	weightUnit = 4
 )
@@ -131,7 +131,7 @@ func (p *pipeline) committed(e *entity, began time.Time) {
 		if trouble.since.IsZero() {
 			trouble.since = began
 		}
-		if c.Err != nil && p.now.Sub(trouble.since) > busyPatience {
+		if c.Err != nil && p.now.Sub(trouble.since) > busyPatience && (trouble.failures >= maxTries || p.now.Sub(began) > busyPatience) {
 			p.refuse(e, c.Err)
 			break
 		}
@@ -143,7 +143,7 @@ func (p *pipeline) committed(e *entity, began time.Time) {
 		// An event that keeps breaking the connection, though the store answers
 		// every load in between, is first set apart and then parked.
 		trouble.failures++
-		if trouble.alone = trouble.failures > 1; c.Err != nil && trouble.failures >= maxBreaks {
+		if trouble.alone = trouble.failures > 1; c.Err != nil && trouble.failures >= maxTries {
 			p.refuse(e, c.Err)
 		}
 	}

@@ -103,6 +103,8 @@ func (b *batch) merged(ctx context.Context, actions []action) []action {
 // join fails if the table has changed since the rows' arguments were encoded, so
 // that the merged statement would read them as other types.
 func (b *batch) join(ctx context.Context, sql string, rows []action) (action, bool) {
+	ctx, cancel := context.WithTimeout(ctx, describeLimit) // parsing waits for a lock on the table
+	defer cancel()
 	a := action{from: rows[0].from, step: b.prepare(ctx, sql)}
 	oids := slices.Repeat(rows[0].oids, len(rows))
 	if a.name != "" && !slices.Equal(a.oids, oids) {
