@@ -57,7 +57,7 @@ func TestHealthTellsStuckFromBusy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg, batches := idleConfig(t, "m"), make(chan []stream.Record)
 		cfg.Source, cfg.Logger = liveSource{cfg.Source, batches}, slog.New(slog.DiscardHandler)
-		cfg.Concurrency, cfg.RetryMin = 1, time.Minute
+		cfg.Concurrency, cfg.NoTimers = 1, true // timers would poll the store through all those minutes
 		c, err := consumer.New(cfg)
 		check(t, err)
 		unhang := make(chan struct{})
