@@ -35,7 +35,7 @@ func (a *Admin) attention(s *Status, signs signs) []string {
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	if n := a.unstarted(s, signs); n > 0 {
 		add("Nearly all entities (%d of %d) cannot get past state %q. If they were under way before this consumer started, "+
-			"set their states with `inorder import`.", n, s.Entities, a.machine.Initial)
+			"set their states with `inorder import`. Parked events then drain, and `inorder retry` brings back rejected ones.", n, s.Entities, a.machine.Initial)
 	}
 	for _, advice := range waitAdvice {
 		if n := s.Waits[string(advice.kind)]; n > 0 {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"math"
 	"regexp"
 	"strings"
 	"time"
@@ -78,7 +79,7 @@ func (a *Admin) Explain(ctx context.Context, key string, opts ExplainOptions) (E
 	}
 	x := Explanation{Machine: a.machine.Name, Entity: entityOf(e), Wait: waitOf(e), Remedies: a.remedies(e)}
 	x.Summary = summary(e, x.Wait)
-	t := timeline{Admin: a, key: key, limit: cmp.Or(opts.Limit, 100), records: withoutRecords}
+	t := timeline{Admin: a, key: key, limit: min(cmp.Or(opts.Limit, 100), math.MaxInt-1), records: withoutRecords}
 	if opts.Payloads {
 		t.records = withRecords
 	}

@@ -11,8 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/inorder/inorder/internal/decode"
-	"github.com/inorder/inorder/internal/repair"
-	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -51,8 +49,9 @@ const (
 )
 
 // Import sets entities that are already under way, and never moves one
-// backwards: a row with a number only sets an entity that is behind it and was
-// never reset, and a row without one only an entity that has not moved yet.
+// backwards. A row sets an entity that is behind its number, or that has had no
+// event applied, and never one that was reset. Events that were rejected for
+// want of the import stay so until [Admin.Retry].
 //
 // It reads and checks all rows first, sorting large imports in temporary files,
 // and changes nothing if rows yields an error or one is bad ([RowError]). It
@@ -144,82 +143,4 @@ func (a *Admin) placeAll(ctx context.Context, sorted *sorter, states []string) (
 		err = failure
 	}
 	return total, err
-}
-
-// placeBatch writes one transaction, again if a consumer created one of its
-// entities meanwhile.
-func (a *Admin) placeBatch(ctx context.Context, batch []placement, states []string) (n Imported, err error) {
-	t := a.target()
-	refs := make([]store.Ref, len(batch))
-	for i, p := range batch {
-		refs[i] = store.Ref{Machine: t.Machine, Key: p.key}
-	}
-	write := func(c store.Conn) error {
-		rows := make([]store.Entity, len(batch))
-		if err := c.Run(ctx, store.LockEntities(refs, rows)); err != nil {
-			return err
-		}
-		changes := make([]*store.Change, 0, len(batch))
-		for i, row := range rows {
-			if a.place(&row, states[batch[i].state], number(batch[i].seq), &n) {
-				changes = append(changes, repair.Wake(refs[i], row, t.Now))
-			}
-		}
-		return c.Run(ctx, store.Optimistic(changes)...)
-	}
-	if err = a.db.InTx(ctx, write); err == nil {
-		return n, nil
-	}
-	if n = (Imported{}); !raced(err) {
-		return n, err
-	}
-	return a.placeHalves(ctx, batch, states)
-}
-
-// placeHalves halves a batch that lost a race, since a busy consumer would win
-// against the whole of it every time.
-func (a *Admin) placeHalves(ctx context.Context, batch []placement, states []string) (Imported, error) {
-	half := len(batch) / 2
-	n, err := a.placeBatch(ctx, batch[:half], states)
-	if err != nil {
-		return n, err
-	}
-	m, err := a.placeBatch(ctx, batch[half:], states)
-	return n.plus(m), err
-}
-
-func (n Imported) plus(m Imported) Imported {
-	return Imported{n.Created + m.Created, n.Updated + m.Updated, n.Unchanged + m.Unchanged}
-}
-
-// raced reports a unique violation or a deadlock.
-func raced(err error) bool {
-	var state interface{ SQLState() string }
-	return errors.As(err, &state) && (state.SQLState() == "23505" || state.SQLState() == "40P01")
-}
-
-// place sets row unless that could move it backwards, and counts it.
-func (a *Admin) place(row *store.Entity, state string, seq *sequence.Number, n *Imported) bool {
-	position := a.rules.Import(seq)
-	unmoved := row.Last == sequence.None && row.Floor == sequence.None && row.State == a.machine.Initial
-	switch {
-	case row.Revision == 0:
-		n.Created++
-	case row.Epoch == 0 && (unmoved || position.Last > row.Last):
-		n.Updated++
-		position.High, position.Floor = max(position.High, row.High), a.keepPruned(position.Floor, row.Floor)
-	default:
-		n.Unchanged++
-		return false
-	}
-	row.Position, row.State = position, state
-	return true
-}
-
-// keepPruned keeps the time of a prune, which is an unnumbered entity's floor.
-func (a *Admin) keepPruned(imported, stored sequence.Number) sequence.Number {
-	if a.rules.Mode == sequence.Arrival && stored > 0 {
-		return stored
-	}
-	return imported
 }

@@ -123,3 +123,21 @@ func TestImportRacesWithAConsumer(t *testing.T) {
 		equal(t, "states", s.status().States, map[string]int64{"paid": n - live, "shipped": live})
 	})
 }
+
+func TestEventsRejectedForWantOfAnImportComeBack(t *testing.T) {
+	for _, mode := range []sequence.Mode{sequence.Increasing, sequence.Arrival} {
+		t.Run(string(mode), func(t *testing.T) {
+			eachShop(t, mode, func(t *testing.T, s *shop) {
+				for _, key := range []string{"a", "b", "c"} {
+					s.Send(key, "50:pay 60:ship")
+				}
+				contains(t, s.status().Attention, "`inorder import`")
+				file := rows("a,created,40", "b,created", "c,created,1")
+				equal(t, "imported", must(s.Import(s.ctx, file)), admin.Imported{Updated: 3})
+				s.carryOut(s.Retry(s.ctx, admin.Request{Where: admin.Filter{Reason: "illegal_transition"}}))
+				equal(t, "again", must(s.Import(s.ctx, file)), admin.Imported{Unchanged: 3})
+				equal(t, "states", s.status().States, map[string]int64{"shipped": 3})
+			})
+		})
+	}
+}

@@ -2,6 +2,8 @@ package admin_test
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -123,4 +125,19 @@ func TestPruneTrimsDirectTransitions(t *testing.T) {
 	if _, err := s.Prune(s.ctx, admin.PruneOptions{}); !errors.Is(err, admin.ErrInvalid) {
 		t.Errorf("no age gave %v", err)
 	}
+}
+
+func TestPruneTrimsALongHistoryInSlices(t *testing.T) {
+	eachShop(t, sequence.Dense, func(t *testing.T, s *shop) {
+		const n = 5100
+		script := []string{"1:create"}
+		for seq := 2; seq <= n; seq++ {
+			script = append(script, fmt.Sprint(seq, ":edit"))
+		}
+		records := s.sendOld("a", strings.Join(script, " "))
+		s.Send("a", "5101:cancel")
+		s.prune(n, 0)
+		s.history("a", "5101:cancel")
+		s.repeats(records[n-2:])
+	})
 }

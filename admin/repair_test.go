@@ -11,6 +11,9 @@ import (
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/admintest"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/testenv"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -316,4 +319,21 @@ func TestBulkRepairsBesideTwoRunningConsumers(t *testing.T) {
 		equal(t, "states", s.status().States, map[string]int64{"created": gaps, "paid": declined})
 		equal(t, "history", len(s.export(admin.History)), gaps+2*declined)
 	})
+}
+
+func TestLockedEntityHoldsUpNoOtherRepair(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, admintest.Postgres(t, testenv.PostgresURL(t)), sequence.Dense)
+	s.Send("a", "2:create")
+	s.Send("b", "2:create")
+	receipt, err := s.Skip(s.ctx, admin.Request{Where: admin.Filter{Reason: "gap"}})
+	testenv.Check(t, store.DriverOf(s.Store).InTx(s.ctx, func(c store.Conn) error {
+		err := c.Run(s.ctx, store.LockEntities([]store.Ref{{Machine: "order", Key: "a"}}, make([]store.Entity, 1)))
+		s.Consume()
+		s.stands("a", "new@- gap*1")
+		s.stands("b", "created@2")
+		return err
+	}))
+	s.carryOut(receipt, err)
+	s.stands("a", "created@2")
 }

@@ -73,7 +73,7 @@ var (
 // Inspect reads the entities without locking them. One that the store lacks has
 // a Row.Revision of 0.
 func (t Target) Inspect(ctx context.Context, keys []string) ([]*Entity, error) {
-	return t.inspect(ctx, t.Store, keys, store.ReadEntities)
+	return t.inspect(ctx, t.Store, keys)
 }
 
 // Refs names the entities of the keys.
@@ -85,11 +85,9 @@ func (t Target) Refs(keys []string) []store.Ref {
 	return refs
 }
 
-func (t Target) inspect(ctx context.Context, c store.Conn, keys []string,
-	read func([]store.Ref, []store.Entity) *store.Set,
-) ([]*Entity, error) {
+func (t Target) inspect(ctx context.Context, c store.Conn, keys []string) ([]*Entity, error) {
 	refs, rows := t.Refs(keys), make([]store.Entity, len(keys))
-	if err := c.Run(ctx, read(refs, rows)); err != nil {
+	if err := c.Run(ctx, store.ReadEntities(refs, rows)); err != nil {
 		return nil, err
 	}
 	first := sequence.None

@@ -43,6 +43,7 @@ type request struct {
 }
 
 var (
+	tryLock     = store.NewStatement(store.RefParams+"i", "SELECT @i FROM inorder_entities WHERE"+mine+"/*pg: FOR NO KEY UPDATE SKIP LOCKED */")
 	readPending = store.NewStatement("id i", "SELECT @i, version FROM inorder_repairs WHERE id = @id AND done_at = 0")
 	finish      = store.NewStatement("id now result:text",
 		"UPDATE inorder_repairs AS t SET done_at = @now, result = @result {FROM} "+
@@ -136,6 +137,34 @@ func (t Target) list(ctx context.Context, sql string, args ...any) ([]request, e
 	return slices.CompactFunc(requests, func(a, b request) bool { return a.key == b.key }), err
 }
 
+// lock locks the requests' entities, and returns them. It leaves out the requests
+// whose rows someone else has locked, rather than wait while it holds the others.
+func (t Target) lock(ctx context.Context, c store.Conn, requests []request) ([]request, []*Entity, error) {
+	keys, locked, set := make([]string, len(requests)), make([]bool, len(requests)), tryLock.Set(len(requests))
+	for i, q := range requests {
+		keys[i] = q.key
+		set.Text(q.key, t.Machine).Int(int64(i))
+	}
+	set.Each = func(r store.Row) error {
+		var i int
+		err := r.Scan(&i)
+		locked[i] = true
+		return err
+	}
+	if err := c.Run(ctx, set); err != nil {
+		return nil, nil, err
+	}
+	all, err := t.inspect(ctx, c, keys)
+	var ours []request
+	var entities []*Entity
+	for i, e := range all {
+		if locked[i] || e.Row.Revision == 0 {
+			ours, entities = append(ours, requests[i]), append(entities, e)
+		}
+	}
+	return ours, entities, err
+}
+
 // each calls fn in one transaction with the requests' entities locked. If that
 // fails, it tries each half alone, so that one failure holds up no other request.
 func (t Target) each(ctx context.Context, requests []request,
@@ -144,22 +173,18 @@ func (t Target) each(ctx context.Context, requests []request,
 	if len(requests) == 0 {
 		return 0, nil
 	}
-	keys := make([]string, len(requests))
-	for i, q := range requests {
-		keys[i] = q.key
-	}
 	err = t.Store.InTx(ctx, func(c store.Conn) error {
-		entities, err := t.inspect(ctx, c, keys, store.LockEntities)
-		if err != nil {
+		ours, entities, err := t.lock(ctx, c, requests)
+		if done = len(ours); err != nil {
 			return err
 		}
-		return fn(ctx, c, requests, entities)
+		return fn(ctx, c, ours, entities)
 	})
 	switch {
 	case err == nil:
-		return len(requests), nil
+		return done, nil
 	case len(requests) == 1 || ctx.Err() != nil:
-		return 0, fmt.Errorf("repair %q: %w", keys[0], err)
+		return 0, fmt.Errorf("repair %q: %w", requests[0].key, err)
 	}
 	done, err = t.each(ctx, requests[:len(requests)/2], fn)
 	more, later := t.each(ctx, requests[len(requests)/2:], fn)

@@ -1,0 +1,127 @@
+package admin_test
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/console"
+	"github.com/inorder/inorder/consumer/pgstore"
+	"github.com/inorder/inorder/internal/admintest"
+	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/sequence"
+)
+
+var (
+	benchEntities = flag.Int("entities", 5_000_000, "entities in BenchmarkOperator's store; it imports a fifth as many")
+	benchDatabase = flag.String("database", "", "URL of a scratch database for BenchmarkOperator, which keeps its rows for the next run")
+)
+
+// Each entity has one to three history rows. Of every 50, one waits at a gap with
+// an event parked, one has a rejection, and five have a violation in the last
+// day. The statements select from the entities' numbers i and keys k.
+var fills = [][2]string{
+	{"entities", `'order', (ARRAY['created', 'paid', 'shipped'])[1 + i % 3], 1 + i % 3, 4, 1 + i % 3,
+		1 + i % 3 + 2 * (i % 50 = 0)::int, -1, 0, 0, 0, (i % 50 = 0)::int FROM keys`},
+	{"history", `'order', (ARRAY['create', 'pay', 'ship'])[n], (ARRAY['new', 'created', 'paid'])[n],
+		(ARRAY['created', 'paid', 'shipped'])[n], 'applied', n, 0, n, n, i, at FROM keys, generate_series(1, 1 + i % 3) AS n`},
+	{"waits", `'order', 'gap_timeout', '', 'note', 3 + i % 3, 7, 1, at, 1, 0, 0, at, 1 FROM keys WHERE i % 50 = 0`},
+	{"parked", `'order', 3 + i % 3, 1, 3 + i % 3, 3 + i % 3, 7, at, 'note', '', '{}', '{}' FROM keys WHERE i % 50 = 0`},
+	{"rejected", `'order', 1, 1, 1, 7, 0, 0, at, 'edit', 'conflict', 'number 1 belongs to a different event', '{}', '{}'
+		FROM keys WHERE i % 50 = 1`},
+	{"violations", `'order', (ARRAY['gap', 'gap', 'gap', 'gap_timeout', 'illegal_transition'])[1 + i / 10 % 5],
+		'ship', 'created', '3 arrived before 2', 3, at FROM keys WHERE i % 10 = 0`},
+}
+
+func benchKey(i int) string { return fmt.Sprintf("order-%010d", i) }
+
+func largeStore(b *testing.B) (*pgstore.Store, string) {
+	ctx, url := b.Context(), *benchDatabase
+	if url == "" {
+		url = testenv.NewPostgres(b).URL
+	}
+	pool := must(pgxpool.New(ctx, url))
+	b.Cleanup(pool.Close)
+	testenv.Check(b, pgstore.Migrate(ctx, pool))
+	for _, fill := range fills {
+		table := "inorder_" + fill[0]
+		tag := must(pool.Exec(ctx, `WITH keys AS (SELECT i, convert_to('order-' || lpad(i::text, 10, '0'), 'UTF8') AS k,
+				$2::bigint - i::bigint * 7919 % 86400 * 1000000 AS at FROM (SELECT generate_series(1, $1::int) AS i) AS numbers
+				WHERE NOT EXISTS (SELECT FROM `+table+`))
+			INSERT INTO `+table+` SELECT k, `+fill[1], *benchEntities, time.Now().UnixMicro()))
+		if tag.RowsAffected() > 0 {
+			must(pool.Exec(ctx, "VACUUM ANALYZE "+table))
+		}
+	}
+	return must(pgstore.New(ctx, pool)), url
+}
+
+// BenchmarkOperator times the operator's tools on a large Postgres store. Run
+// it with -benchtime 1x, since the last two use up what they work on.
+func BenchmarkOperator(b *testing.B) {
+	store, url := largeStore(b)
+	ctx, machine, n := b.Context(), admintest.Orders(), *benchEntities
+	orders := must(admin.New(store, machine))
+	pages := must(console.New(console.Config{Store: store, Machines: []config.Machine{machine}}))
+	anyKey := func() string { return benchKey(50 * (1 + rand.IntN(n/50))) }
+	page := func(query string) bool {
+		response := httptest.NewRecorder()
+		pages.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/"+query, nil))
+		return response.Code == http.StatusOK && strings.Contains(response.Body.String(), "order-")
+	}
+	repeat := func(name string, ok func() bool) {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if !ok() {
+					b.Fatal("the answer is wrong")
+				}
+			}
+		})
+	}
+	repeat("read/explain", func() bool { return len(must(orders.Explain(ctx, anyKey(), admin.ExplainOptions{})).Timeline) > 1 })
+	repeat("read/backlog", func() bool { return must(orders.Backlog(ctx)).Parked == int64(n/50) })
+	repeat("read/status", func() bool { return must(orders.Status(ctx)).Entities == int64(n) })
+	repeat("read/page_overview", func() bool { return page("?range=24h") })
+	repeat("read/page_stuck", func() bool { return page("?view=stuck") })
+	repeat("read/page_entity", func() bool { return page("?key=" + anyKey()) })
+	repeat("export", func() bool { return orders.Export(ctx, admin.Entities, io.Discard) == nil })
+
+	b.Run("import", func(b *testing.B) {
+		for b.Loop() {
+			b.StopTimer()
+			empty := must(admin.New(admintest.Postgres(b, url), machine))
+			b.StartTimer()
+			if got := must(empty.Import(ctx, shuffledRows(n/5))); got.Created != int64(n/5) {
+				b.Fatalf("imported %+v", got)
+			}
+		}
+	})
+	repeat("skip_and_drain", func() bool {
+		receipt := must(orders.Skip(ctx, admin.Request{Where: admin.Filter{Reason: "gap"}}))
+		(&admintest.Service{TB: b, Store: store, Machine: machine}).Consume()
+		return must(orders.Await(ctx, receipt)).Done == int64(n/50) && must(orders.Backlog(ctx)).Parked == 0
+	})
+	repeat("prune_a_tenth", func() bool {
+		return must(orders.Prune(ctx, admin.PruneOptions{OlderThan: day * 9 / 10})).History > 0
+	})
+}
+
+func shuffledRows(n int) func(func(admin.ImportRow, error) bool) {
+	return func(yield func(admin.ImportRow, error) bool) {
+		for line, i := range rand.Perm(n) {
+			if !yield(admin.ImportRow{Line: line + 1, Key: benchKey(i), State: "paid", Seq: new(sequence.Number(2))}, nil) {
+				return
+			}
+		}
+	}
+}
