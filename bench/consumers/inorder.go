@@ -121,7 +121,10 @@ func (s gatedSink) Assign(ctx context.Context, start map[stream.Partition]stream
 	if err != nil {
 		return nil, err
 	}
-	s.c.assigned(len(start))
+	// Waiting here keeps the source from reading ahead before the run.
+	if s.c.assigned(len(start)); len(start) == s.c.Share {
+		<-s.c.released
+	}
 	return gatedAssignment{a, s.c}, nil
 }
 

@@ -9,8 +9,17 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+)
+
+const (
+	// maxThreads is where more threads stop helping handlers that wait.
+	maxThreads = 256
+	// fullWarmUp is what the JVM's optimizing compiler needs on two cores. With
+	// less it is still competing for them, and the quick one alone does better.
+	fullWarmUp = 20 * time.Second
 )
 
 //go:embed java/pom.xml java/Peer.java
@@ -19,6 +28,7 @@ var javaFiles embed.FS
 // javaJob is what java/Peer.java needs besides the job.
 type javaJob struct {
 	URL, User, Password      string
+	Threads                  int
 	WaitMillis, WarmUpMillis int64
 	Creates, Moves           map[string]jdbcStatement
 }
@@ -74,9 +84,13 @@ func (b *bench) javaCommand(j job, w workload) ([]string, *javaJob, error) {
 		return nil, nil, err
 	}
 	creates, moves := fusedStatements(machine, w.write)
-	return []string{"java", "-XX:+UseParallelGC", "-Xms512m", "-cp", b.classPath, "Peer"}, &javaJob{
+	command := []string{"java", "-XX:+UseParallelGC", "-Xms512m", "-cp", b.classPath}
+	if b.warmUp < fullWarmUp {
+		command = append(command, "-XX:TieredStopAtLevel=1")
+	}
+	return append(command, "Peer"), &javaJob{
 		URL: fmt.Sprintf("jdbc:postgresql://%s:%d/%s", db.Host, db.Port, db.Database), User: db.User, Password: db.Password,
-		WaitMillis: w.wait.Milliseconds(), WarmUpMillis: b.warmUp.Milliseconds(),
+		Threads: min(j.Workers, maxThreads), WaitMillis: w.wait.Milliseconds(), WarmUpMillis: b.warmUp.Milliseconds(),
 		Creates: forJDBC(creates), Moves: forJDBC(moves),
 	}, nil
 }

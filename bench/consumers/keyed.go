@@ -16,7 +16,7 @@ import (
 func (c *child) poll(ctx context.Context, dispatch func(fetches kgo.Fetches, pending *sync.WaitGroup)) error {
 	client, err := kgo.NewClient(
 		kgo.SeedBrokers(c.Kafka), kgo.ConsumerGroup(c.Group), kgo.ConsumeTopics(c.Topic), kgo.AutoCommitMarks(),
-		kgo.Balancers(kgo.RangeBalancer()), kgo.HeartbeatInterval(500*time.Millisecond),
+		kgo.Balancers(kgo.RangeBalancer()), kgo.HeartbeatInterval(500*time.Millisecond), kgo.MetadataMinAge(metadataRetry),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, topics map[string][]int32) {
 			c.assigned(len(topics[c.Topic]))
 		}))
@@ -55,17 +55,19 @@ func (c *child) poll(ctx context.Context, dispatch func(fetches kgo.Fetches, pen
 	}
 }
 
-// workers runs tasks in the order given on each of n goroutines. The first
-// error cancels the context that it returns.
-func workers[T any](ctx context.Context, n, depth int, do func(context.Context, T) error) (context.Context, func(int, T, *sync.WaitGroup)) {
-	type task struct {
-		value   T
-		pending *sync.WaitGroup
-	}
-	ctx, fail := context.WithCancelCause(ctx)
-	queues := make([]chan task, n)
+// workers are goroutines that each do their tasks in the order given.
+type workers[T any] []chan task[T]
+
+type task[T any] struct {
+	value   T
+	pending *sync.WaitGroup
+}
+
+// startWorkers starts n, for the life of the process. One that fails stops.
+func startWorkers[T any](n, depth int, fail func(error), do func(context.Context, T) error) workers[T] {
+	queues := make(workers[T], n)
 	for i := range queues {
-		queues[i] = make(chan task, depth)
+		queues[i] = make(chan task[T], depth)
 		go func() {
 			for t := range queues[i] {
 				// pgx is faster with a context that cannot end.
@@ -77,28 +79,34 @@ func workers[T any](ctx context.Context, n, depth int, do func(context.Context, 
 			}
 		}()
 	}
-	return ctx, func(worker int, value T, pending *sync.WaitGroup) {
-		pending.Add(1)
-		select {
-		case queues[worker%n] <- task{value, pending}:
-		case <-ctx.Done():
-		}
+	return queues
+}
+
+func (w workers[T]) submit(ctx context.Context, hash uint64, value T, pending *sync.WaitGroup) {
+	pending.Add(1)
+	select {
+	case w[hash%uint64(len(w))] <- task[T]{value, pending}:
+	case <-ctx.Done():
 	}
 }
 
 // runKeyed gives each entity to one worker. The queues are deep, so that a
 // worker that falls behind does not leave the others idle.
 func (p *peer) runKeyed(ctx context.Context) error {
-	ctx, submit := workers(ctx, p.Workers, max(256, 65536/p.Workers), p.handle)
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	keyed := startWorkers(p.Workers, max(256, 65536/p.Workers), fail, p.handle)
 	seed := maphash.MakeSeed()
 	return p.poll(ctx, func(fetches kgo.Fetches, pending *sync.WaitGroup) {
-		fetches.EachRecord(func(r *kgo.Record) { submit(int(maphash.Bytes(seed, r.Key)>>33), r.Value, pending) })
+		fetches.EachRecord(func(r *kgo.Record) { keyed.submit(ctx, maphash.Bytes(seed, r.Key), r.Value, pending) })
 	})
 }
 
 // runFloor copies each partition's receipts in bulk, and checks nothing.
 func (c *child) runFloor(ctx context.Context) error {
-	ctx, submit := workers(ctx, 4, 16, func(ctx context.Context, records []*kgo.Record) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	copiers := startWorkers(4, 16, fail, func(ctx context.Context, records []*kgo.Record) error {
 		n, err := c.pool.CopyFrom(ctx, pgx.Identifier{"receipts"}, []string{"key", "seq", "amount"},
 			pgx.CopyFromSlice(len(records), func(i int) ([]any, error) {
 				var e event
@@ -109,6 +117,6 @@ func (c *child) runFloor(ctx context.Context) error {
 		return err
 	})
 	return c.poll(ctx, func(fetches kgo.Fetches, pending *sync.WaitGroup) {
-		fetches.EachPartition(func(p kgo.FetchTopicPartition) { submit(int(p.Partition), p.Records, pending) })
+		fetches.EachPartition(func(p kgo.FetchTopicPartition) { copiers.submit(ctx, uint64(p.Partition), p.Records, pending) })
 	})
 }

@@ -51,7 +51,7 @@ func parseFlags() options {
 	flag.StringVar(&o.profile, "profile", "", "`directory` for inorder's CPU and allocation profiles, by workload")
 	flag.StringVar(&o.jsonOut, "json", "", "`file` for every run's figures")
 	flag.StringVar(&o.svgOut, "svg", "", "`file` for a bar chart")
-	flag.DurationVar(&o.warmUp, "warm-up", 8*time.Second, "how long a JVM works before it is timed")
+	flag.DurationVar(&o.warmUp, "warm-up", 4*time.Second, "how long a JVM works before it is timed; from 20s on, with its optimizing compiler")
 	flag.DurationVar(&o.timeout, "timeout", 10*time.Minute, "limit on one run")
 	flag.Parse()
 	return o

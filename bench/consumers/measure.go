@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"time"
 
@@ -84,6 +85,7 @@ func (b *bench) consume(ctx context.Context, t trial, database string) (r result
 		defer client.Close()
 		feed = func() error { return publish(ctx, client, t.w, t.events) }
 	}
+	runtime.GC() // now, and not during the run
 	crew, err := b.startCrew(ctx, t, database)
 	if err != nil {
 		return r, err

@@ -14,6 +14,9 @@ import (
 	"github.com/inorder/inorder/internal/testenv"
 )
 
+// metadataRetry keeps franz-go from waiting seconds for a topic that is new.
+const metadataRetry = 50 * time.Millisecond
+
 // topicFor returns a topic that holds exactly these events. Its name follows
 // from them, so one that an earlier run or invocation filled is used again.
 func (b *bench) topicFor(ctx context.Context, w workload, events []event) (string, error) {
@@ -26,14 +29,8 @@ func (b *bench) topicFor(ctx context.Context, w workload, events []event) (strin
 		fmt.Fprintf(sample, "%s%s%v", r.Key, r.Value, r.Headers)
 	}
 	topic := fmt.Sprintf("bench-%s-%d-%d-%08x", w.source, len(events), b.partitions, sample.Sum32())
-	client, err := b.producer(topic, 20*time.Millisecond)
-	if err != nil {
-		return "", err
-	}
-	defer client.Close()
-
 	broker := testenv.Broker{Addr: b.kafka}
-	switch held, err := countRecords(ctx, client, topic); {
+	switch held, err := b.countRecords(ctx, topic); {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 	case err != nil:
 		return "", err
@@ -45,17 +42,26 @@ func (b *bench) topicFor(ctx context.Context, w workload, events []event) (strin
 	if err := broker.CreateTopic(topic, b.partitions); err != nil {
 		return "", err
 	}
-	client.PurgeTopicsFromClient(topic) // it remembers that there was none
+	client, err := b.producer(topic, 20*time.Millisecond)
+	if err != nil {
+		return "", err
+	}
+	defer client.Close()
 	return topic, publish(ctx, client, w, events)
 }
 
 func (b *bench) producer(topic string, linger time.Duration) (*kgo.Client, error) {
 	return kgo.NewClient(kgo.SeedBrokers(b.kafka), kgo.DefaultProduceTopic(topic),
-		kgo.ProducerLinger(linger), kgo.ProducerBatchMaxBytes(128<<10))
+		kgo.ProducerLinger(linger), kgo.ProducerBatchMaxBytes(128<<10), kgo.MetadataMinAge(metadataRetry))
 }
 
-func countRecords(ctx context.Context, client *kgo.Client, topic string) (int, error) {
-	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
+func (b *bench) countRecords(ctx context.Context, topic string) (int, error) {
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(b.kafka))
+	if err != nil {
+		return 0, err
+	}
+	defer admin.Close()
+	ends, err := admin.ListEndOffsets(ctx, topic)
 	if err != nil {
 		return 0, err
 	}

@@ -171,8 +171,11 @@ func (c comparison) details(contender string) []string {
 		slowest, fastest = min(slowest, r.PerSecond), max(fastest, r.PerSecond)
 	}
 	workers := fmt.Sprint(c.Tuning.Workers)
-	if contender == inorder || contender == floor || contender == watermillKafka {
+	switch contender {
+	case inorder, floor, watermillKafka:
 		workers = "-"
+	case parallelConsumer:
+		workers = fmt.Sprint(min(c.Tuning.Workers, maxThreads))
 	}
 	of := func(format string, f func(result) float64) string { return figure(format, c.median(contender, f)) }
 	return []string{

@@ -55,16 +55,16 @@ var onePeer = []string{handWritten}
 
 var workloads = []workload{
 	{name: "insert", title: "Many entities, one user insert per event", must: 5, goal: 10,
-		source: orders, write: insertReceipt, events: 150_000, prefix: 30_000, tuning: tuning{32, 32}, peers: contenders[1:]},
+		source: orders, write: insertReceipt, events: 200_000, prefix: 40_000, tuning: tuning{32, 32}, peers: contenders[1:]},
 	{name: "fines", title: "The fines log, no handler", must: 5, goal: 10,
 		source: fines, events: 561_470, prefix: 40_000, tuning: tuning{32, 32}, peers: onePeer},
 	{name: "latency", title: "1 ms added to each round trip", must: 6, goal: 12, latency: time.Millisecond,
-		source: orders, write: insertReceipt, events: 150_000, prefix: 30_000, tuning: tuning{64, 64}, peers: onePeer},
+		source: orders, write: insertReceipt, events: 200_000, prefix: 30_000, tuning: tuning{64, 64}, peers: onePeer},
 	{name: "wait", title: "Handler waits 10 ms", must: 4, goal: 10, wait: 10 * time.Millisecond,
-		source: orders, write: insertReceipt, events: 150_000, prefix: 30_000, tuning: tuning{1024, 32},
+		source: orders, write: insertReceipt, events: 200_000, prefix: 30_000, tuning: tuning{4096, 32},
 		peers: []string{handWritten, parallelConsumer}},
 	{name: "shared", title: "100 shared rows, three processes", must: 3, goal: 5, processes: 3,
-		source: orders, write: addToTotal, events: 75_000, prefix: 20_000, tuning: tuning{8, 8}, peers: onePeer},
+		source: orders, write: addToTotal, events: 75_000, prefix: 30_000, tuning: tuning{8, 8}, peers: onePeer},
 	{name: "failures", title: "1% of statements fail once", must: 1.5, goal: 3,
 		source: orders, write: failOnce, events: 75_000, prefix: 30_000, tuning: tuning{32, 32}, peers: onePeer},
 	{name: "misses", title: "30% of ExecOne match no row", must: 1.5, goal: 3,
@@ -74,11 +74,11 @@ var workloads = []workload{
 	{name: "intx", title: "A read-modify-write per event", must: 0.9, goal: 2,
 		source: orders, write: foldBalance, events: 20_000, prefix: 20_000, tuning: tuning{32, 32}, peers: onePeer},
 	{name: "hot", title: "One hot entity, with a handler", must: 0.5, goal: 1,
-		source: oneOrder, write: insertReceipt, events: 4000, prefix: 4000, tuning: tuning{8, 8}, peers: onePeer},
+		source: oneOrder, write: insertReceipt, events: 6000, prefix: 6000, tuning: tuning{8, 8}, peers: onePeer},
 	{name: "hot-bare", title: "One hot entity, no handler", must: 20, goal: 50,
-		source: oneOrder, events: 300_000, prefix: 4000, tuning: tuning{8, 8}, peers: onePeer},
+		source: oneOrder, events: 400_000, prefix: 6000, tuning: tuning{8, 8}, peers: onePeer},
 	{name: "steady", title: "Steady 1,000 events a second", goal: 1, perSecond: 1000,
-		source: orders, write: insertReceipt, events: 3000, prefix: 3000, tuning: tuning{8, 8},
+		source: orders, write: insertReceipt, events: 5000, prefix: 5000, tuning: tuning{16, 16},
 		peers: []string{handWritten, forUpdate}},
 
 	variant(workload{name: "disorder", title: "10% late and 5% repeated", must: 0.7, goal: 0.9, disorder: true}),
@@ -99,7 +99,7 @@ var workloads = []workload{
 // variant makes w the first workload with one thing changed, for inorder alone.
 func variant(w workload) workload {
 	w.source, w.write, w.against = orders, insertReceipt, "insert"
-	w.events, w.prefix, w.tuning = 150_000, 30_000, tuning{32, 32}
+	w.events, w.prefix, w.tuning = 200_000, 40_000, tuning{32, 32}
 	return w
 }
 

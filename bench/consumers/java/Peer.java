@@ -85,13 +85,12 @@ public final class Peer {
             "group.id", job.get("Group").asText() + "-" + passes++,
             "auto.offset.reset", "earliest",
             "enable.auto.commit", false,
-            "max.poll.records", 5000);
-        int workers = job.get("Workers").asInt();
+            "max.poll.records", 1000);
         var consumer = ParallelStreamProcessor.createEosStreamProcessor(ParallelConsumerOptions.<String, byte[]>builder()
             .consumer(new KafkaConsumer<>(settings, new StringDeserializer(), new ByteArrayDeserializer()))
             .ordering(ParallelConsumerOptions.ProcessingOrder.KEY)
-            .maxConcurrency(workers)
-            .messageBufferSize(10_000)
+            .maxConcurrency(java.get("Threads").asInt())
+            .messageBufferSize(3000)
             .build());
         consumer.subscribe(List.of(job.get("Topic").asText()));
         consumer.poll(context -> {
