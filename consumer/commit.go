@@ -57,32 +57,36 @@ func (p *pipeline) startCommits() {
 		}
 		batch, weight := w.waiting.take(size, weight)
 		w.weight, w.running, w.started = w.weight-weight, w.running+1, p.now
-		p.commit(batch, func(took time.Duration, clean bool) {
+		p.commit(batch, func(took, queued time.Duration, clean bool) {
 			w.running--
 			if clean {
-				w.pace.learn(weight, took, w.weight)
+				w.pace.learn(weight, took, queued, w.weight)
 			}
 		})
 	}
 	// Entities that held a batch up go one at a time, in lanes of their own.
 	for w.alone.len() > 0 && w.side < max(1, w.pace.maxLanes/3) {
 		w.side++
-		p.commit([]*entity{w.alone.pop()}, func(time.Duration, bool) { w.side-- })
+		p.commit([]*entity{w.alone.pop()}, func(_, _ time.Duration, _ bool) { w.side-- })
 	}
 }
 
-func (p *pipeline) commit(batch []*entity, ended func(took time.Duration, clean bool)) {
+func (p *pipeline) commit(batch []*entity, ended func(took, queued time.Duration, clean bool)) {
 	changes := make([]*store.Change, len(batch))
 	for i, e := range batch {
 		changes[i] = &e.view.change
 	}
 	p.offload(commitTimeout, func(ctx context.Context) func() {
 		began := time.Now()
-		err := p.store.Commit(ctx, changes, func(d time.Duration) { p.cfg.Observer.Held(RowLock, d) })
+		var queued time.Duration
+		err := p.store.Commit(ctx, changes, func(t store.Times) {
+			queued += t.Queued
+			p.cfg.Observer.Held(RowLock, t.Held)
+		})
 		took := time.Since(began)
 		p.cfg.Observer.Committed(len(changes), took)
 		return func() {
-			ended(took, err == nil)
+			ended(took, queued, err == nil)
 			p.storeAnswered(err)
 			p.measureLocks(batch)
 			for _, e := range batch {
@@ -93,9 +97,9 @@ func (p *pipeline) commit(batch []*entity, ended func(took time.Duration, clean 
 }
 
 // measureLocks counts a row that was skipped as contention, and the time from
-// its first skip to its commit as the wait.
+// its first skip to its commit as the wait. Like the hold, that is per commit.
 func (p *pipeline) measureLocks(batch []*entity) {
-	o, contended, granted := p.cfg.Observer, 0, false
+	o, contended, granted, waited := p.cfg.Observer, 0, false, time.Duration(0)
 	for _, e := range batch {
 		switch c := &e.view.change; {
 		case c.Result == store.Busy:
@@ -104,13 +108,13 @@ func (p *pipeline) measureLocks(batch []*entity) {
 				o.TimedOut(RowLock, lock.CauseWait)
 			}
 		case c.Result == store.Committed && !e.trouble.since.IsZero():
-			o.Waited(RowLock, p.now.Sub(e.trouble.since))
+			granted, waited = true, max(waited, p.now.Sub(e.trouble.since))
 		case c.Result == store.Committed:
 			granted = true
 		}
 	}
 	if o.Requested(RowLock, len(batch), contended); granted {
-		o.Waited(RowLock, 0)
+		o.Waited(RowLock, waited)
 	}
 }
 

@@ -3,12 +3,12 @@ package consumer
 import "time"
 
 const (
-	// holdTarget is how long a commit's rows may stay locked for the sake of
+	// holdTarget is how long, on average, a commit may take for the sake of
 	// batching, beyond what any commit takes.
-	holdTarget = 10 * time.Millisecond
+	holdTarget = 8 * time.Millisecond
 	// The bounds of a batch, by weight.
-	minBatch, firstBatch, maxBatch = weightUnit, 64 * weightUnit, 2000 * weightUnit
-	minLanes                       = 2
+	minBatch, maxBatch = weightUnit, 2000 * weightUnit
+	minLanes           = 2
 )
 
 // pace sizes batches so that row locks stay short, and follows the load with the
@@ -16,25 +16,32 @@ const (
 // the time per event flat, as when statements wait for something. Where they
 // compete for the processor, or for rows, it gives them up again.
 type pace struct {
+	// size starts at one event, whose commit shows what is fixed.
 	size            float64
 	lanes, maxLanes int
-	// fixed is the shortest commit seen lately.
+	// fixed is about the least that any commit takes.
 	fixed time.Duration
-	// cost is the recent time per unit of weight, and ideal the same when
-	// commits do not get in each other's way.
-	cost, ideal float64
-	samples     int
+	// spent and done are decaying sums of the time beyond that, and of weight.
+	spent, done float64
+
+	// The current round of commits, by which lanes are judged.
+	round struct {
+		commits, weight, backlogged int
+		took                        time.Duration
+	}
+	// ideal is the time per unit of weight when commits are not in each other's way.
+	ideal float64
 }
 
 func newPace(maxLanes int) pace {
-	return pace{size: firstBatch, lanes: min(minLanes, maxLanes), maxLanes: maxLanes}
+	return pace{size: minBatch, lanes: min(minLanes, maxLanes), maxLanes: maxLanes}
 }
 
-func (p *pace) allowed() time.Duration { return p.fixed + max(holdTarget, 2*p.fixed) }
+func (p *pace) target() time.Duration { return max(holdTarget, 2*p.fixed) }
 
 // worthwhile is the smallest batch that is not mostly overhead.
 func (p *pace) worthwhile() int {
-	return max(minBatch, int(p.size*min(1, 4*float64(p.fixed)/float64(p.allowed()))))
+	return max(minBatch, int(p.size*min(1, max(0.5, 4*float64(p.fixed)/float64(p.target())))))
 }
 
 // next returns the weight of the batch to start now, or 0 for none.
@@ -44,46 +51,49 @@ func (p *pace) next(waiting, running, side int, sinceLast time.Duration) int {
 		return int(p.size)
 	case running == 0, running < p.lanes && waiting >= p.worthwhile():
 		return min(int(p.size), max(p.worthwhile(), waiting/(p.lanes-running)))
-	case running+side < p.maxLanes && sinceLast > 4*p.allowed():
+	case running+side < p.maxLanes && sinceLast > 8*p.target():
 		return int(p.size) // the others are stuck
 	}
 	return 0
 }
 
-func (p *pace) learn(weight int, took time.Duration, waiting int) {
-	if p.fixed == 0 || took < p.fixed {
-		p.fixed = took
+// learn takes in a commit, of whose time it spent queued waiting for its turn.
+// That is no reason for smaller batches, but is one for fewer lanes.
+func (p *pace) learn(weight int, took, queued time.Duration, waiting int) {
+	if worked := took - queued; p.fixed == 0 || worked < p.fixed {
+		p.fixed = worked
+	} else if p.size == minBatch {
+		p.fixed += (worked - p.fixed) / 8 // the store itself may have become slower
 	}
-	allowed, full := p.allowed(), float64(weight) >= p.size
-	switch {
-	case took > allowed && p.size == minBatch:
-		p.fixed += (took - p.fixed) / 8 // the store itself has become slower
-	case took > allowed && float64(weight) >= p.size/4:
-		p.size = max(minBatch, p.size*max(0.7, float64(allowed)/float64(took)))
-	case full:
-		p.size = min(maxBatch, p.size*min(1.25, float64(allowed)/float64(took+1)))
+	if 4*weight < p.worthwhile() && took-queued < p.target() {
+		return // too small to say anything about larger ones
 	}
-	if weight >= p.worthwhile() {
-		p.steer(float64(took)/float64(weight), waiting >= p.worthwhile())
+	p.spent = 0.9*p.spent + float64(took-queued-p.fixed)
+	p.done = 0.9*p.done + float64(weight)
+	fits := p.done * float64(p.target()) / max(1, p.spent)
+	p.size = max(minBatch, min(maxBatch, fits, max(p.size, 2*float64(weight))))
+
+	r := &p.round
+	r.commits, r.weight, r.took = r.commits+1, r.weight+weight, r.took+took
+	if waiting >= p.worthwhile() {
+		r.backlogged++
+	}
+	if r.commits >= max(6, p.lanes) {
+		p.steer(float64(r.took)/float64(r.weight), 2*r.backlogged > r.commits)
+		r.commits, r.weight, r.took, r.backlogged = 0, 0, 0, 0
 	}
 }
 
 func (p *pace) steer(cost float64, backlog bool) {
-	if p.cost == 0 {
-		p.cost = cost
+	switch {
+	case p.ideal == 0 || cost < p.ideal:
+		p.ideal = cost
+	case p.lanes <= minLanes:
+		p.ideal += (cost - p.ideal) / 2
 	}
-	p.cost += (cost - p.cost) / 8
-	if p.lanes <= minLanes || p.cost < p.ideal {
-		p.ideal = p.cost
-	}
-	if p.samples++; p.samples < max(8, p.lanes) {
-		return
-	}
-	p.samples = 0
-	step := max(1, p.lanes/4)
-	if p.cost > 1.5*p.ideal {
-		p.lanes = max(min(minLanes, p.maxLanes), p.lanes-step)
-	} else if backlog && p.cost < 1.25*p.ideal {
-		p.lanes = min(p.maxLanes, p.lanes+step)
+	if cost > 1.5*p.ideal {
+		p.lanes = max(min(minLanes, p.maxLanes), p.lanes-max(1, p.lanes/4))
+	} else if backlog && cost < 1.2*p.ideal {
+		p.lanes = min(p.maxLanes, p.lanes+max(1, p.lanes/2))
 	}
 }

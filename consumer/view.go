@@ -40,8 +40,8 @@ type view struct {
 
 	thisTurn
 
-	oneWaiter [1]waiter // these back the slices of an entity with one event
-	oneNote   [1]store.Note
+	oneWaiter [1]waiter // these back the slices of an entity with few events
+	fewNotes  [4]store.Note
 	oneStep   [1]store.Step
 }
 
@@ -76,7 +76,7 @@ type waiter struct {
 // open makes an empty view one of row.
 func (v *view) open(row store.Entity, recalled int) {
 	v.base, v.row, v.loadedHigh, v.stored, v.recalled = row, row, row.High, row.Revision != 0, recalled
-	v.line, v.notes, v.change.History = v.oneWaiter[:0], v.oneNote[:0], v.oneStep[:0]
+	v.line, v.notes, v.change.History = v.oneWaiter[:0], v.fewNotes[:0], v.oneStep[:0]
 }
 
 // addDetail takes in what was read about an entity, of which up to pageSize
@@ -113,6 +113,10 @@ func (v *view) mayKnow(ev *event) bool {
 }
 
 func (v *view) note(origin store.Origin, id store.Identity) {
+	if n := len(v.notes) - 1; n >= 0 && v.notes[n].Origin == store.FromParked &&
+		v.notes[n].Probe == id.Probe && v.notes[n].Fingerprint == id.Fingerprint && origin == store.FromHistory {
+		v.notes = v.notes[:n] // it has left the line at once
+	}
 	v.notes = append(v.notes, store.Note{Origin: origin, Probe: id.Probe, Fingerprint: id.Fingerprint, Type: id.Type, Epoch: v.row.Epoch})
 }
 

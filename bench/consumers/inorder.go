@@ -88,7 +88,7 @@ type timedDriver struct {
 	sent sync.Map // by key: an entity with a handler has one event under way
 }
 
-func (d *timedDriver) Commit(ctx context.Context, changes []*store.Change, held func(time.Duration)) error {
+func (d *timedDriver) Commit(ctx context.Context, changes []*store.Change, held func(store.Times)) error {
 	err := d.Driver.Commit(ctx, changes, held)
 	for _, change := range changes {
 		if change.Result != store.Committed || len(change.Ops) == 0 {

@@ -52,7 +52,7 @@ type batch struct {
 	// all backs actions, queue is for merging them, and used is to be recycled.
 	all, queue []action
 	used       []*store.Set
-	held       func(time.Duration)
+	report     func(store.Times)
 	alone      bool
 	// wary keeps the rest of this batch careful.
 	wary bool
@@ -65,15 +65,16 @@ type batch struct {
 
 	tx       pgx.Tx // for calls
 	lockedAt time.Time
+	queued   time.Duration
 }
 
 var spareBatches = sync.Pool{New: func() any {
 	return &batch{actions: map[*store.Change][]action{}, encoder: encoder{known: map[userKey]described{}}}
 }}
 
-func newBatch(d *driver, conn *pgx.Conn, alone bool, held func(time.Duration)) *batch {
+func newBatch(d *driver, conn *pgx.Conn, alone bool, report func(store.Times)) *batch {
 	b := spareBatches.Get().(*batch)
-	b.d, b.conn, b.encoder.d, b.encoder.conn, b.alone, b.held = d, conn, d, conn, alone, held
+	b.d, b.conn, b.encoder.d, b.encoder.conn, b.alone, b.report = d, conn, d, conn, alone, report
 	return b
 }
 
@@ -104,10 +105,10 @@ func (b *batch) write(ctx context.Context, sets []*store.Set) {
 
 // try commits the changes in one transaction.
 func (b *batch) try(ctx context.Context, changes []*store.Change) error {
-	b.steps, b.absorb, b.lockedAt = b.steps[:0], nil, time.Time{}
+	b.steps, b.absorb, b.lockedAt, b.queued = b.steps[:0], nil, time.Time{}, 0
 	defer func() {
 		if !b.lockedAt.IsZero() {
-			b.held(time.Since(b.lockedAt))
+			b.report(store.Times{Held: time.Since(b.lockedAt), Queued: b.queued})
 		}
 	}()
 	if err := b.begin(ctx, changes); err != nil {
@@ -185,7 +186,7 @@ func (b *batch) claim(ctx context.Context, changes []*store.Change) ([]*store.Ch
 func (b *batch) enterUser(ctx context.Context) {
 	limits := enterShared
 	if b.inTurn {
-		b.own(ctx, b.d.render(takeTurnSQL))
+		b.own(ctx, b.d.render(takeTurnSQL)).each = func(r store.Row) error { return r.Scan(&b.queued) }
 		limits = enterInTurn
 	}
 	if b.alone {

@@ -23,7 +23,7 @@ const (
 
 // Commit starts with the cheapest protocol that recent batches got away with,
 // and adds a precaution each time the database turns it down.
-func (d *driver) Commit(ctx context.Context, changes []*store.Change, held func(time.Duration)) error {
+func (d *driver) Commit(ctx context.Context, changes []*store.Change, report func(store.Times)) error {
 	conn, err := d.pool.Acquire(ctx)
 	if err != nil {
 		return err
@@ -31,7 +31,7 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, held func(
 	defer conn.Release()
 	changes = slices.Clone(changes)
 	slices.SortFunc(changes, func(a, b *store.Change) int { return a.Compare(b.Ref) })
-	b := newBatch(d, conn.Conn(), len(changes) == 1, held)
+	b := newBatch(d, conn.Conn(), len(changes) == 1, report)
 	defer b.close(ctx)
 	if err := b.encode(ctx, changes); err != nil {
 		return err

@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -77,6 +78,9 @@ func (p *pipe) flush(ctx context.Context) error {
 		return err
 	}
 	pipeline := p.conn.PgConn().StartPipeline(ctx)
+	if !p.conn.IsClosed() && ctx.Err() == nil {
+		p.conn.PgConn().Frontend().Send(roomFor(steps))
+	}
 	for i := range steps {
 		switch s := &steps[i]; {
 		case s.sql == "":
@@ -133,3 +137,22 @@ func (p *pipe) read(pipeline *pgconn.Pipeline, s *step) error {
 	_, err = reader.Close()
 	return err
 }
+
+// room is a message of no bytes that grows the driver's write buffer once. The
+// driver lets go of that buffer after each large write, and regrowing it step by
+// step would be a third of all that a consumer allocates.
+type room int
+
+func roomFor(steps []step) (n room) {
+	for i := range steps {
+		n += room(64 + len(steps[i].name) + 6*len(steps[i].values))
+		for _, v := range steps[i].values {
+			n += room(len(v))
+		}
+	}
+	return n
+}
+
+func (n room) Encode(buffer []byte) ([]byte, error) { return slices.Grow(buffer, int(n)), nil }
+func (room) Decode([]byte) error                    { return nil }
+func (room) Frontend()                              {}

@@ -20,7 +20,7 @@ var errLost = errors.New("a statement ended the transaction")
 
 // Commit first assumes that no entity has changed and no op fails. If that
 // proves wrong, it checks each entity and gives each change a savepoint.
-func (d *driver) Commit(ctx context.Context, changes []*store.Change, held func(time.Duration)) error {
+func (d *driver) Commit(ctx context.Context, changes []*store.Change, report func(store.Times)) error {
 	try := func(write func(*batch) error) error {
 		var locked time.Time
 		err := d.inTx(ctx, func(tx *sql.Tx) error {
@@ -28,7 +28,7 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, held func(
 			return write(&batch{tx: tx, prepared: map[string]*sql.Stmt{}})
 		})
 		if !locked.IsZero() {
-			held(time.Since(locked))
+			report(store.Times{Held: time.Since(locked)})
 		}
 		return err
 	}

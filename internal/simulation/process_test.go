@@ -102,7 +102,7 @@ func (p *process) InTx(ctx context.Context, fn func(store.Conn) error) error {
 
 func (p *process) Lanes() int { return 4 }
 
-func (p *process) Commit(ctx context.Context, changes []*store.Change, held func(time.Duration)) error {
+func (p *process) Commit(ctx context.Context, changes []*store.Change, report func(store.Times)) error {
 	err := p.around(func() error {
 		for _, c := range changes {
 			if p.fault(50) {
@@ -110,7 +110,7 @@ func (p *process) Commit(ctx context.Context, changes []*store.Change, held func
 			}
 			p.plant(ctx, c)
 		}
-		return p.Driver.Commit(ctx, store.Undecided(changes), held)
+		return p.Driver.Commit(ctx, store.Undecided(changes), report)
 	})
 	for _, c := range changes {
 		if err != nil {

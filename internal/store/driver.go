@@ -52,11 +52,18 @@ type Driver interface {
 	// InTx runs fn in a read-write transaction with bounded waits.
 	InTx(ctx context.Context, fn func(Conn) error) error
 	// Commit writes the changes, in as few transactions as it can, and sets the
-	// Result of each. It reports to held how long each transaction kept its
-	// rows locked. After an error, those it did not decide are Unknown.
-	Commit(ctx context.Context, changes []*Change, held func(time.Duration)) error
+	// Result of each. It reports the times of each transaction.
+	// After an error, those it did not decide are Unknown.
+	Commit(ctx context.Context, changes []*Change, report func(Times)) error
 	// Lanes is how many calls to Commit can usefully run at once.
 	Lanes() int
+}
+
+// Times are those of one transaction.
+type Times struct {
+	// Held is how long it kept its rows locked, and Queued how much of that it
+	// waited for other batches that share its handlers' rows.
+	Held, Queued time.Duration
 }
 
 // Handle is embedded by the public stores. It gives this module their Driver

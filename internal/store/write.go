@@ -9,7 +9,6 @@ var (
 	insertEntity = NewInsert("inorder_entities", entityParams, "")
 	claimNew     = NewInsert("inorder_entities", entityParams, "ON CONFLICT DO NOTHING RETURNING key, machine")
 	claimStored  = NewStatement(RefParams+"i", selectEntity+" /*pg: FOR NO KEY UPDATE SKIP LOCKED */")
-	findStored   = NewStatement(RefParams+"i", "SELECT @i FROM inorder_entities WHERE"+byRef)
 	updateEntity = NewStatement(entityParams+" base", `UPDATE inorder_entities AS t
 		SET state = @state, version = @version, revision = @revision, seq = @seq, high = @high,
 			floor = @floor, epoch = @epoch, place = @place, pos = @pos, waiting = @waiting
@@ -55,29 +54,21 @@ func Optimistic(changes []*Change) []*Set {
 // that are Outdated or Busy.
 func Claim(changes []*Change) (sets []*Set, decide func()) {
 	n := countNew(changes)
-	create, lock, find := claimNew.Set(n), claimStored.Set(len(changes)-n), findStored.Set(len(changes)-n)
+	create, lock := claimNew.Set(n), claimStored.Set(len(changes)-n)
 	results := make([]Result, len(changes))
 	index := make(map[Ref]int, n)
 	for i, c := range changes {
-		results[i] = Outdated
 		if c.BaseRevision == 0 {
+			results[i], index[c.Ref] = Outdated, i
 			create.entity(c)
-			index[c.Ref] = i
 		} else {
-			find.Ref(c.Ref).Int(int64(i))
+			results[i] = Busy // or gone, as after a restore; the next load tells
 			lock.Ref(c.Ref).Int(int64(i))
 		}
 	}
 	create.Each = func(r Row) error {
 		ref, err := ScanRef(r)
 		results[index[ref]] = Unknown
-		return err
-	}
-	// A row that the lock skips looks like one that is gone, as after a restore.
-	find.Each = func(r Row) error {
-		var i int
-		err := r.Scan(&i)
-		results[i] = Busy
 		return err
 	}
 	var row entityScanner
@@ -88,7 +79,7 @@ func Claim(changes []*Change) (sets []*Set, decide func()) {
 		results[row.i] = changes[row.i].rebase(row.Entity)
 		return nil
 	}
-	return []*Set{create, find, lock}, func() {
+	return []*Set{create, lock}, func() {
 		for i, c := range changes {
 			c.Result = results[i]
 		}

@@ -172,13 +172,16 @@ BEGIN
 END $$;
 
 -- Makes batches that share rows take turns. The wait is bounded so that one
--- stuck holder cannot stop everyone.
-CREATE FUNCTION inorder_take_turn(turn bigint) RETURNS void
+-- stuck holder cannot stop everyone. Returns how long it was.
+CREATE FUNCTION inorder_take_turn(turn bigint) RETURNS interval
 LANGUAGE plpgsql SET lock_timeout = '150ms' AS $$
+DECLARE
+    asked timestamptz := clock_timestamp();
 BEGIN
     PERFORM pg_advisory_xact_lock(turn);
+    RETURN clock_timestamp() - asked;
 EXCEPTION WHEN lock_not_available OR query_canceled THEN
-    NULL;
+    RETURN clock_timestamp() - asked;
 END $$;
 */
 
