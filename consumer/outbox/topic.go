@@ -31,6 +31,7 @@ type topic struct {
 
 // serve publishes one batch, and sets the topic's next turn.
 func (t *topic) serve(ctx context.Context) {
+	began := time.Now()
 	found, err := t.relay(ctx)
 	var rest time.Duration
 	switch {
@@ -40,7 +41,8 @@ func (t *topic) serve(ctx context.Context) {
 		t.leased, t.pause = time.Time{}, longer(t.pause)
 		rest = t.pause
 	case found == 0:
-		rest = t.cfg.Poll
+		// All that is there is stuck, and reading past much of it is costly.
+		rest = max(t.cfg.Poll, min(4*time.Since(began), time.Second))
 	default:
 		t.pause = 0
 	}
