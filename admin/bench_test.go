@@ -16,6 +16,7 @@ import (
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/console"
+	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/internal/admintest"
 	"github.com/inorder/inorder/internal/testenv"
@@ -96,16 +97,17 @@ func BenchmarkOperator(b *testing.B) {
 	repeat("read/page_entity", func() bool { return page("?key=" + anyKey()) })
 	repeat("export", func() bool { return orders.Export(ctx, admin.Entities, io.Discard) == nil })
 
-	b.Run("import", func(b *testing.B) {
-		for b.Loop() {
-			b.StopTimer()
-			empty := must(admin.New(admintest.Postgres(b, url), machine))
-			b.StartTimer()
-			if got := must(empty.Import(ctx, shuffledRows(n/5))); got.Created != int64(n/5) {
-				b.Fatalf("imported %+v", got)
+	importInto := func(name string, open func(*testing.B) consumer.Store) {
+		b.Run("import/"+name, func(b *testing.B) {
+			for b.Loop() {
+				if got := must(must(admin.New(open(b), machine)).Import(ctx, shuffledRows(n/5))); got.Created != int64(n/5) {
+					b.Fatalf("imported %+v", got)
+				}
 			}
-		}
-	})
+		})
+	}
+	importInto("postgres", func(b *testing.B) consumer.Store { return admintest.Postgres(b, url) })
+	importInto("sqlite", func(b *testing.B) consumer.Store { return admintest.SQLite(b) })
 	repeat("skip_and_drain", func() bool {
 		receipt := must(orders.Skip(ctx, admin.Request{Where: admin.Filter{Reason: "gap"}}))
 		(&admintest.Service{TB: b, Store: store, Machine: machine}).Consume()
