@@ -80,7 +80,7 @@ func TestForgottenImportIsHintedAtAndDrains(t *testing.T) {
 func TestBadRowImportsNothing(t *testing.T) {
 	eachShop(t, sequence.Dense, func(t *testing.T, s *shop) {
 		for line, want := range map[string]string{
-			"b,settled,1":                         `line 2: the machine has no state "settled"`,
+			"b,settled,1":                       `line 2: the machine has no state "settled"`,
 			"b,paid,-1":                         "line 2: the number -1 is negative",
 			",paid":                             "line 2: the key is missing",
 			strings.Repeat("k", 1025) + ",paid": "line 2: the key has 1025 bytes",
