@@ -55,16 +55,19 @@ func (c *replayCmd) compare(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	if len(before.machines) == 1 && len(after.machines) == 1 {
+	if len(before.file.Machines) == 1 && len(after.file.Machines) == 1 {
 		// The one stands for the other, whatever it is called.
-		after.file.Machines = after.machines
 		after.machines[0].Name = before.machines[0].Name
+		after.file.Machines = after.machines
 	}
 	if err := c.Input.keep(ctx, a); err != nil {
 		return err
 	}
 	for _, r := range []*replay{before, after} {
 		if err := c.run(ctx, a, r); err != nil {
+			return err
+		}
+		if _, err := store.DriverOf(r.store).Exec(ctx, "PRAGMA shrink_memory"); err != nil {
 			return err
 		}
 	}

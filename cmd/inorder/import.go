@@ -55,7 +55,7 @@ func (c *importCmd) Run(ctx context.Context, a *app) error {
 	})
 	stop()
 	if bad, ok := errors.AsType[*admin.RowError](err); ok {
-		return fmt.Errorf("%s:%d: %w\nNothing was imported", text.Name(), bad.Line, bad.Err)
+		return fmt.Errorf("%s:%d: %w; nothing was imported", text.Name(), bad.Line, bad.Err)
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", text.Name(), err)
 	}

@@ -41,19 +41,15 @@ func (c *publishCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	if err := a.needBrokers(file); err != nil {
-		return err
-	}
-	publisher, err := kafkaio.NewPublisher(file.Kafka)
+	publisher, err := a.openPublisher(file)
 	if err != nil {
 		return err
 	}
-	a.later(publisher.Close)
 	if c.Input.rereadable() {
 		if err := c.Input.read(ctx, a, "checking", func(p *pass) error {
 			return c.each(p, to, func(stream.Record) error { return nil })
 		}); err != nil {
-			return fmt.Errorf("%w\nNothing was published", err)
+			return fmt.Errorf("%w; nothing was published", err)
 		}
 	}
 	if err := c.publish(ctx, a, to, publisher); err != nil {
@@ -123,6 +119,19 @@ func (c *publishCmd) publish(ctx context.Context, a *app, to *addresser, publish
 		return sendErr
 	}
 	return readErr
+}
+
+// openPublisher returns a publisher that lasts until the command ends.
+func (a *app) openPublisher(file *config.File) (stream.Publisher, error) {
+	if err := a.needBrokers(file); err != nil {
+		return nil, err
+	}
+	publisher, err := kafkaio.NewPublisher(file.Kafka)
+	if err != nil {
+		return nil, err
+	}
+	a.later(publisher.Close)
+	return publisher, nil
 }
 
 func (a *app) needBrokers(file *config.File) error {

@@ -20,16 +20,15 @@ func (*relayCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	if err := a.needBrokers(file); err != nil {
-		return err
-	}
-	publisher, err := kafkaio.NewPublisher(file.Kafka)
+	publisher, err := a.openPublisher(file)
 	if err != nil {
 		return err
 	}
-	a.later(publisher.Close)
 	s, err := a.openStore(ctx, file, refuse)
 	if err != nil {
+		return err
+	}
+	if err := reachBrokers(ctx, file.Kafka); err != nil {
 		return err
 	}
 	relay, err := outbox.NewRelay(outbox.Config{Store: s, Publisher: publisher, Logger: a.log})
@@ -37,4 +36,14 @@ func (*relayCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	return relay.Run(ctx)
+}
+
+// reachBrokers fails on a wrong address, which a relay would take for an outage.
+func reachBrokers(ctx context.Context, cfg config.Kafka) error {
+	cfg.Group = "never-joined"
+	source, err := kafkaio.NewSource(cfg)
+	if err == nil {
+		_, err = source.Ends(ctx, nil)
+	}
+	return err
 }

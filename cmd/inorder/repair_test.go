@@ -93,8 +93,8 @@ func TestHostileAndBinaryKeys(t *testing.T) {
 func TestImportThenConsume(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
 		s := newShell(t, "store: "+store, orders)
-		bad := write(t, "bad.csv", "key,state,seq\na,created,4\nb,payed,2\n")
-		s.has(s.fails(exitFailed, "import", bad), "bad.csv:3:", "payed", "Nothing was imported")
+		bad := write(t, "bad.csv", "key,state,seq\na,created,4\nb,settled,2\n")
+		s.has(s.fails(exitFailed, "import", bad), "bad.csv:3:", "settled", "nothing was imported")
 		s.equal(s.standings(), map[string]string{})
 
 		sheet := write(t, "sheet.csv", "\ufeffKey;State;Seq\r\na;created;4\r\nb;paid;\r\n")

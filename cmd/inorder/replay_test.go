@@ -80,6 +80,7 @@ func TestReplayRoutesEnvelopesByTopic(t *testing.T) {
 	s.equal(all.Machines["user"].States, counts{"member": 1})
 	one := parse[ending](s, s.pipe(input, "replay", "-", "--envelope", "--json", "--machine", "user"))
 	s.equal(one, all.Machines["user"])
+	s.has(s.pipe(input, "replay", "-", "--envelope", "--machine", "user", "--compare", s.config), "0 entities end differently")
 	stray := write(t, "dump", input+envelope("other", 0, "a", "{}"))
 	s.has(s.fails(exitFailed, "replay", stray, "--envelope"), `dump:3: topic "other" feeds no machine`)
 }

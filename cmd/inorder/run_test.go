@@ -98,8 +98,10 @@ func TestServersThatAreNotThere(t *testing.T) {
 	noBroker := newShell(t, "kafka: {brokers: ['"+addr+"'], group: test}"+store, orders)
 	noTopic := newShell(t, broker(t)+store, strings.Replace(orders, "[orders]", "[odrers]", 1))
 	noDatabase := newShell(t, broker(t)+"store: postgres://u@"+addr+"/db", orders)
+	noBroker.ok("migrate")
 	for p, want := range map[*process]string{
-		noBroker.start(nil, "run"): addr, noBroker.start(nil, "publish", file): addr,
+		noBroker.start(nil, "relay"): addr,
+		noBroker.start(nil, "run"):   addr, noBroker.start(nil, "publish", file): addr,
 		noTopic.start(nil, "run"): "odrers: no such topic", noTopic.start(nil, "publish", file): "odrers: no such topic",
 		noDatabase.start(nil, "run"): "cannot reach database", noDatabase.start(nil, "relay"): "cannot reach database",
 		newShell(t, store, orders).start(nil, "run"): "no kafka.brokers",
@@ -112,7 +114,7 @@ func TestPublishRefusesLinesWithNoKey(t *testing.T) {
 	t.Parallel()
 	s := newShell(t, broker(t)+"store: "+sqliteURL(t), orders)
 	const keyless = `{"seq":1,"type":"create"}` + "\n"
-	s.has(s.fails(exitFailed, "publish", write(t, "f", lines("a 1 create")+keyless)), "f:2: the line has no key", "Nothing was published")
+	s.has(s.fails(exitFailed, "publish", write(t, "f", lines("a 1 create")+keyless)), "f:2: the line has no key", "nothing was published")
 	piped := s.start(strings.NewReader(lines("b 1 create")+keyless+lines("c 1 create")), "publish", "-")
 	s.has(piped.exits(exitFailed).stderr.String(), "the first 1 event", "stdin:2:")
 	s.has(s.ok("publish", "--skip-keyless", write(t, "f", keyless+lines("d 1 create"))), "Published 1 event", "Left out 1 line")
