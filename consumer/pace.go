@@ -5,7 +5,7 @@ import "time"
 const (
 	// holdTarget is how long, on average, a commit may take for the sake of
 	// batching, beyond what any commit takes.
-	holdTarget = 8 * time.Millisecond
+	holdTarget = 10 * time.Millisecond
 	// The bounds of a batch, by weight.
 	minBatch, maxBatch = weightUnit, 2000 * weightUnit
 	minLanes           = 2
@@ -71,7 +71,9 @@ func (p *pace) learn(weight int, took, queued time.Duration, waiting int) {
 	p.spent = 0.9*p.spent + float64(took-queued-p.fixed)
 	p.done = 0.9*p.done + float64(weight)
 	fits := p.done * float64(p.target()) / max(1, p.spent)
-	p.size = max(minBatch, min(maxBatch, fits, max(p.size, 2*float64(weight))))
+	if p.size = max(minBatch, min(maxBatch, fits, max(p.size, 2*float64(weight)))); p.size >= 2*float64(weight) && waiting > weight {
+		return // batches are still growing, which would pass for a gain from lanes
+	}
 
 	r := &p.round
 	r.commits, r.weight, r.took = r.commits+1, r.weight+weight, r.took+took
@@ -91,9 +93,10 @@ func (p *pace) steer(cost float64, backlog bool) {
 	case p.lanes <= minLanes:
 		p.ideal += (cost - p.ideal) / 2
 	}
-	if cost > 1.5*p.ideal {
-		p.lanes = max(min(minLanes, p.maxLanes), p.lanes-max(1, p.lanes/4))
-	} else if backlog && cost < 1.2*p.ideal {
+	if cost > 1.25*p.ideal {
+		// Falling back a little too far finds out whether ideal could be lower.
+		p.lanes = max(min(minLanes, p.maxLanes), int(0.95*float64(p.lanes)*p.ideal/cost))
+	} else if backlog {
 		p.lanes = min(p.maxLanes, p.lanes+max(1, p.lanes/2))
 	}
 }

@@ -60,8 +60,10 @@ type batch struct {
 	// The precautions of the current transaction. With none, it takes one round
 	// trip, and any surprise fails all of it.
 	claiming bool // lock the entities first, leaving out those outdated or busy
-	careful  bool // give each change's ops a savepoint
+	careful  bool // run the ops in savepoints
 	inTurn   bool // run the ops while no other batch runs its own
+
+	perGroup int // how many changes share a savepoint
 
 	tx       pgx.Tx // for calls
 	lockedAt time.Time

@@ -2,82 +2,154 @@ package pgstore
 
 import (
 	"context"
+	"slices"
 
 	"github.com/inorder/inorder/internal/store"
 )
 
-// runApart runs each change's ops in a savepoint, and decides those that fail.
+const (
+	// maxSavepoints keeps a transaction within the 64 subtransactions that
+	// Postgres tracks in memory; beyond them every other session slows down.
+	maxSavepoints = 60
+	// groupSize changes share a savepoint while few fail. Those of a group that
+	// fails then get one each, so half of the savepoints are kept for that.
+	groupSize = 10
+)
+
+// group is the changes that share a savepoint.
+type group struct {
+	changes []*store.Change
+	failed  bool
+}
+
+// apart runs groups of changes in savepoints.
 //
-// No change needs a round trip of its own. Its statements are followed by
+// No group needs a round trip of its own. Its statements are followed by
 // RELEASE, SAVEPOINT, a sync and ROLLBACK TO. If they succeed, the rollback
 // meets an empty savepoint. If one fails, the server skips to the sync, and the
-// rollback undoes the change.
+// rollback undoes the group.
+type apart struct {
+	*batch
+	keep []step
+	undo step
+	ran  int
+}
+
+// carefulRoom is how many changes with ops one careful transaction takes.
+func (m *mood) carefulRoom() (changes, perGroup int) {
+	if failing := min(m.failing.Load(), failingScale/2); failing > failingScale/25 {
+		// A savepoint that was rolled back no longer counts.
+		return int(maxSavepoints * failingScale / (failingScale - failing*3/4)), 1
+	}
+	return maxSavepoints / 2 * groupSize, groupSize
+}
+
+// runApart runs the changes' ops and decides those that fail.
 func (b *batch) runApart(ctx context.Context, changes []*store.Change) error {
-	save, undo := b.prepare(ctx, "SAVEPOINT inorder"), b.prepare(ctx, "ROLLBACK TO inorder")
-	var keep []step
+	staged := slices.DeleteFunc(slices.Clone(changes), func(c *store.Change) bool { return len(c.Ops) == 0 })
+	a := b.beginApart(ctx)
+	again, err := a.run(ctx, staged, b.perGroup)
+	if err == nil && len(again) > 0 {
+		// Rather too many savepoints for a moment than a failure unexplained.
+		_, err = a.run(ctx, again, 1)
+	}
+	if err == nil {
+		b.d.mood.ran(len(staged), len(staged)-len(store.Undecided(staged)), len(a.keep) > 2)
+	}
+	return err
+}
+
+func (b *batch) beginApart(ctx context.Context) *apart {
+	save := b.prepare(ctx, "SAVEPOINT inorder")
+	a := &apart{batch: b, undo: b.prepare(ctx, "ROLLBACK TO inorder")}
 	if b.d.mood.deferred.holds() {
-		// Rolling the check back leaves the constraints deferred for the next change.
-		keep = []step{b.prepare(ctx, "SAVEPOINT inorder_check"), b.prepare(ctx, "SET CONSTRAINTS ALL IMMEDIATE"),
+		// Rolling the check back leaves the constraints deferred for the next group.
+		a.keep = []step{b.prepare(ctx, "SAVEPOINT inorder_check"), b.prepare(ctx, "SET CONSTRAINTS ALL IMMEDIATE"),
 			b.prepare(ctx, "ROLLBACK TO inorder_check")}
 	}
-	keep = append(keep, b.prepare(ctx, "RELEASE inorder"), save)
+	a.keep = append(a.keep, b.prepare(ctx, "RELEASE inorder"), save)
 	b.prepare(ctx, b.d.render(overrunSQL))
 	b.absorb = func(e *stepError) bool {
-		if e.step.owner != nil {
-			b.blame(e.step.owner, e)
+		if e.step.group != nil {
+			a.fail(e.step.group, e)
 		}
-		return e.step.owner != nil
+		return e.step.group != nil
 	}
 	b.enterUser(ctx)
 	b.add(save)
-	ran := 0
-	for _, c := range changes {
-		if len(c.Ops) == 0 {
-			continue
+	return a
+}
+
+func (a *apart) fail(g *group, err error) {
+	if g.failed = true; len(g.changes) == 1 {
+		a.blame(g.changes[0], err)
+	}
+}
+
+// run returns the changes that were undone along with others.
+func (a *apart) run(ctx context.Context, changes []*store.Change, perGroup int) (again []*store.Change, err error) {
+	// All is prepared first, since a failure leaves the transaction aborted until
+	// the next flush.
+	var groups []group
+	var ends []int
+	a.queue = a.queue[:0]
+	for part := range slices.Chunk(changes, perGroup) {
+		first := len(a.queue)
+		for _, c := range part {
+			a.queue = append(a.queue, a.actions[c]...)
 		}
-		b.checkOverrun(ctx, ran)
-		ran++
-		if err := b.runOps(ctx, c); err != nil {
+		a.queue = a.queue[:first+len(a.merged(ctx, a.queue[first:]))]
+		groups, ends = append(groups, group{changes: part}), append(ends, len(a.queue))
+	}
+	first := 0
+	for i := range groups {
+		if err := a.runGroup(ctx, &groups[i], a.queue[first:ends[i]]); err != nil {
+			return nil, err
+		}
+		first = ends[i]
+	}
+	if err := a.send(ctx); err != nil {
+		return nil, err
+	}
+	for _, g := range groups {
+		if g.failed {
+			again = append(again, store.Undecided(g.changes)...)
+		}
+	}
+	return again, nil
+}
+
+func (a *apart) runGroup(ctx context.Context, g *group, actions []action) error {
+	if a.ran >= overrunEvery {
+		a.own(ctx, a.d.render(overrunSQL))
+		a.ran = 0
+	}
+	a.ran += len(actions)
+	for i := 0; i < len(actions) && !g.failed; i++ {
+		if actions[i].call == nil {
+			a.add(actions[i].step).group = g
+		} else if err := a.runCall(ctx, g, actions[i]); err != nil {
 			return err
 		}
-		if c.Result == store.Unknown {
-			for _, s := range keep {
-				b.add(s).owner = c
-			}
-		}
-		b.add(step{})
-		b.add(undo)
 	}
-	if err := b.send(ctx); err != nil {
-		return err
-	}
-	if len(store.Undecided(changes)) == len(changes) {
-		b.d.mood.careful.Add(int64(-ran))
-	} else {
-		b.d.mood.careful.Store(calmEvents)
-		if len(keep) > 2 {
-			b.d.mood.deferred.cast()
+	if !g.failed {
+		for _, s := range a.keep {
+			a.add(s).group = g
 		}
 	}
+	a.add(step{})
+	a.add(a.undo)
 	return nil
 }
 
-func (b *batch) runOps(ctx context.Context, c *store.Change) error {
-	for _, a := range b.actions[c] {
-		if a.call == nil {
-			b.add(a.step)
-			continue
-		}
-		if err := b.sendQueued(ctx); err != nil || c.Result != store.Unknown {
-			return err
-		}
-		if err := b.call(ctx, a); err != nil {
-			if b.conn.IsClosed() || b.conn.PgConn().IsBusy() {
-				return err
-			}
-			b.blame(c, err)
-			return nil
-		}
+func (a *apart) runCall(ctx context.Context, g *group, call action) error {
+	if err := a.sendQueued(ctx); err != nil || g.failed {
+		return err
 	}
-	return nil
+	err := a.call(ctx, call)
+	if err != nil && !a.conn.IsClosed() && !a.conn.PgConn().IsBusy() {
+		a.fail(g, err)
+		return nil
+	}
+	return err
 }

@@ -13,9 +13,6 @@ import (
 )
 
 const (
-	// maxCareful keeps a transaction within the 64 subtransactions that Postgres
-	// tracks in memory; beyond them every other session slows down.
-	maxCareful    = 60
 	describeLimit = 2 * time.Second
 	// maxTries covers every precaution that a batch can add.
 	maxTries = 5
@@ -94,9 +91,10 @@ func (b *batch) plan(open []*store.Change) []*store.Change {
 	b.careful = !b.alone && len(b.actions) > 0 && (b.wary || mood.careful.Load() > 0)
 	b.claiming = b.careful || mood.contended.holds()
 	if b.careful {
-		staged := 0
+		staged, room := 0, 0
+		room, b.perGroup = mood.carefulRoom()
 		for i, c := range open {
-			if staged += min(1, len(c.Ops)); staged > maxCareful {
+			if staged += min(1, len(c.Ops)); staged > room {
 				return open[:i]
 			}
 		}

@@ -20,8 +20,8 @@ type step struct {
 	values  [][]byte
 	formats []int16
 	each    func(store.Row) error
-	// owner is the change on whose behalf it runs, if any.
-	owner *store.Change
+	// group is the one whose savepoint it runs in, if any.
+	group *group
 	// user says that it is a handler's statement.
 	user bool
 }

@@ -72,8 +72,9 @@ func (d *driver) userStatement(key userKey) *userStatement {
 // action is an op made ready for one connection: a step, or else a call.
 type action struct {
 	step
-	from *userStatement
-	call func(ctx context.Context, tx any) error
+	owner *store.Change
+	from  *userStatement
+	call  func(ctx context.Context, tx any) error
 }
 
 // encoder turns ops into actions before their transaction begins, so that a
