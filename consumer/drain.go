@@ -39,7 +39,7 @@ func (t *turn) judge(w *waiter) stop {
 		return free
 	case w.Rank == store.RankFirst:
 		return t.reject(w, t.refusal(w), false)
-	case w.Verdict == store.Skipped:
+	case w.Verdict == store.Skipped, w.Verdict == store.Dropped:
 		return t.reject(w, t.refusal(w), verdict == sequence.Next)
 	case verdict == sequence.Conflict, verdict == sequence.Stale:
 		w.Verdict = verdict.String()
@@ -113,7 +113,7 @@ func (t *turn) apply(w *waiter, to string) stop {
 }
 
 func (t *turn) reject(w *waiter, r Rejection, consumes bool) stop {
-	if t.m.onReject != nil {
+	if t.m.onReject != nil && w.Verdict != store.Dropped {
 		if s := t.await(w, t.row.State, &r); s != free {
 			return s
 		}
@@ -198,7 +198,7 @@ func (t *turn) needBody(w *waiter) stop {
 // refusal explains a waiter's verdict.
 func (t *turn) refusal(w *waiter) Rejection {
 	switch {
-	case w.Verdict == store.Skipped:
+	case w.Verdict == store.Skipped, w.Verdict == store.Dropped:
 		return Rejection{store.Skipped, "an operator gave up on it"}
 	case w.Verdict == store.Conflict:
 		return Rejection{store.Conflict, fmt.Sprintf("number %d belongs to a different event", w.Seq)}

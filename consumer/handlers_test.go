@@ -168,8 +168,8 @@ func TestMistakesAreRefusedAtTheStart(t *testing.T) {
 			},
 			"no topics":          func(r *rig) { r.machine.Topics = nil },
 			"must not be longer": func(r *rig) { r.tune = func(c *consumer.Config) { c.RetryMin, c.RetryMax = 2, 1 } },
-			"its sequence mode":  func(r *rig) { r.run(); r.machine.Sequence.Mode = "increasing" },
-			"its key is read":    func(r *rig) { r.run(); r.machine.Fields.Key = []string{"body.id"} },
+			"its sequence mode":  func(r *rig) { r.send("1:create"); r.machine.Sequence.Mode = "increasing" },
+			"its key is read":    func(r *rig) { r.send("1:create"); r.machine.Fields.Key = []string{"body.id"} },
 		} {
 			r := newRig(t, s)
 			spoil(r)

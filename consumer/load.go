@@ -68,7 +68,7 @@ func (p *pipeline) startLoads() {
 	// While one load runs, the next grows, unless it is large or kept waiting.
 	// Loading far ahead of the commits would only make views older and larger.
 	for l.waiting.len() > 0 && l.running < maxLoads && !p.writer.wellFed() &&
-		(l.running == 0 || l.waiting.len() >= maxLoad/4 || p.now.Sub(l.started) > tick) {
+		(l.running == 0 || p.writer.pace.light() || l.waiting.len() >= maxLoad/4 || p.now.Sub(l.started) > tick) {
 		batch, _ := l.waiting.take(maxLoad, func(e *entity) int { return 1 + min(len(e.queue), maxTurnEvents)/8 })
 		loads := make([]load, len(batch))
 		for i, e := range batch {

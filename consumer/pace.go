@@ -9,6 +9,9 @@ const (
 	// The bounds of a batch, by weight.
 	minBatch, maxBatch = weightUnit, 2000 * weightUnit
 	minLanes           = 2
+	// Under light load there is nothing to gain by waiting for company, so up to
+	// lightLanes commits start at once.
+	lightLanes, lightBatch = 4, 4 * weightUnit
 )
 
 // pace sizes batches so that row locks stay short, and follows the load with the
@@ -19,6 +22,8 @@ type pace struct {
 	// size starts at one event, whose commit shows what is fixed.
 	size            float64
 	lanes, maxLanes int
+	// usual is the recent weight of a batch.
+	usual float64
 	// fixed is about the least that any commit takes.
 	fixed time.Duration
 	// spent and done are decaying sums of the time beyond that, and of weight.
@@ -37,6 +42,8 @@ func newPace(maxLanes int) pace {
 	return pace{size: minBatch, lanes: min(minLanes, maxLanes), maxLanes: maxLanes}
 }
 
+func (p *pace) light() bool { return p.usual < lightBatch }
+
 func (p *pace) target() time.Duration { return max(holdTarget, 2*p.fixed) }
 
 // worthwhile is the smallest batch that is not mostly overhead.
@@ -51,6 +58,8 @@ func (p *pace) next(waiting, running, side int, sinceLast time.Duration) int {
 		return int(p.size)
 	case running == 0, running < p.lanes && waiting >= p.worthwhile():
 		return min(int(p.size), max(p.worthwhile(), waiting/(p.lanes-running)))
+	case p.light() && running < min(lightLanes, p.maxLanes):
+		return int(p.size)
 	case running+side < p.maxLanes && sinceLast > 8*p.target():
 		return int(p.size) // the others are stuck
 	}
@@ -60,6 +69,7 @@ func (p *pace) next(waiting, running, side int, sinceLast time.Duration) int {
 // learn takes in a commit, of whose time it spent queued waiting for its turn.
 // That is no reason for smaller batches, but is one for fewer lanes.
 func (p *pace) learn(weight int, took, queued time.Duration, waiting int) {
+	p.usual += (float64(weight) - p.usual) / 8
 	if worked := took - queued; p.fixed == 0 || worked < p.fixed {
 		p.fixed = worked
 	} else if p.size == minBatch {

@@ -21,6 +21,7 @@ type session struct {
 	incarnation int64
 	end         context.CancelFunc
 	rewound     atomic.Bool
+	refused     atomic.Pointer[error]
 	assignment  atomic.Pointer[assignment]
 }
 
@@ -40,6 +41,9 @@ func (p *pipeline) read(ctx context.Context, topics []string) error {
 			err = nil
 		}
 		end()
+		if refused := s.refused.Load(); refused != nil {
+			return *refused
+		}
 		if err != nil || ctx.Err() != nil || !s.rewound.Load() {
 			return err
 		}
@@ -80,6 +84,25 @@ func (s *session) Assign(ctx context.Context, start store.Checkpoints) (stream.A
 	})
 	if err != nil {
 		return nil, err
+	}
+	// Now that the group has checkpoints its claim on the machines stands, unless
+	// another took them first.
+	for _, m := range s.p.machines {
+		var refused error
+		if err := s.p.withStore(ctx, "reading the store", func(ctx context.Context) error {
+			err := store.CheckBinding(ctx, s.p.store, m.Name, m.binding(s.group))
+			if errors.Is(err, ErrBound) {
+				refused, err = err, nil
+			}
+			return err
+		}); err != nil {
+			return nil, err
+		}
+		if refused != nil {
+			s.refused.Store(&refused)
+			s.end()
+			return nil, context.Canceled
+		}
 	}
 	a := newAssignment(s, start)
 	s.assignment.Store(a)

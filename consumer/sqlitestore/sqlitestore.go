@@ -20,7 +20,7 @@ import (
 // ErrSchema reports a file that a newer version of inorder has migrated.
 var ErrSchema = store.ErrSchema
 
-// Memory, as a path, opens a store that lasts until it is closed.
+// Memory is the path of a store that lasts until it is closed.
 const Memory = ":memory:"
 
 const settings = "?_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=foreign_keys(1)" +

@@ -26,24 +26,15 @@ func Bind(ctx context.Context, d Driver, machine string, b Binding, definition s
 		if err != nil {
 			return err
 		}
-		var old Binding
-		var handled int64
-		var oldDefinition string
-		_, err = QueryRow(ctx, c, `SELECT group_name, mode, key_fields, handled, rules, definition
-			FROM inorder_machines WHERE name = $1 /*pg: FOR UPDATE */`, []any{machine},
-			&old.Group, &old.Mode, &old.KeyFields, &handled, &rules, &oldDefinition)
+		old, err := checkBinding(ctx, c, machine, b, " /*pg: FOR UPDATE */")
 		if err != nil {
 			return err
 		}
-		old.Handled = handled != 0
-		if difference := b.differs(old); difference != "" {
-			return fmt.Errorf("machine %q: %w: %s. To change that on purpose, stop its consumers and run "+
-				"`inorder migrate --rebind --machine %q`", machine, ErrBound, difference, machine)
-		}
+		rules = old.rules
 		if b.Group == "" && old.Group != "" {
 			return nil
 		}
-		if definition != oldDefinition {
+		if definition != old.definition {
 			rules++
 		}
 		_, err = c.Exec(ctx, `UPDATE inorder_machines SET group_name = $2, mode = $3, key_fields = $4,
@@ -52,6 +43,40 @@ func Bind(ctx context.Context, d Driver, machine string, b Binding, definition s
 		return err
 	})
 	return rules, err
+}
+
+// CheckBinding is the check of Bind alone.
+func CheckBinding(ctx context.Context, c Conn, machine string, b Binding) error {
+	_, err := checkBinding(ctx, c, machine, b, "")
+	return err
+}
+
+type bound struct {
+	Binding
+	rules      int64
+	definition string
+}
+
+func checkBinding(ctx context.Context, c Conn, machine string, b Binding, locking string) (old bound, err error) {
+	var handled, started, filled int64
+	_, err = QueryRow(ctx, c, `SELECT group_name, mode, key_fields, handled, rules, definition,
+			(SELECT count(*) FROM inorder_checkpoints c WHERE c.group_name = m.group_name),
+			(SELECT count(*) FROM (SELECT 1 FROM inorder_entities LIMIT 1) AS one)
+		FROM inorder_machines m WHERE name = $1`+locking, []any{machine},
+		&old.Group, &old.Mode, &old.KeyFields, &handled, &old.rules, &old.definition, &started, &filled)
+	old.Handled = handled != 0
+	// A consumer that never reached its broker, as one with a mistake in its
+	// settings, has no claim on the machine.
+	if started == 0 {
+		if old.Group = ""; filled == 0 {
+			old.Mode = ""
+		}
+	}
+	if difference := b.differs(old.Binding); err == nil && difference != "" {
+		err = fmt.Errorf("machine %q: %w: %s. To change that on purpose, stop its consumers and run "+
+			"`inorder migrate --rebind --machine %q`", machine, ErrBound, difference, machine)
+	}
+	return old, err
 }
 
 func (b Binding) differs(old Binding) string {

@@ -99,6 +99,10 @@ const (
 	Skipped   = "skipped"  // an operator gave up on it
 )
 
+// Dropped is the verdict of a parked event that was skipped twice: it is
+// rejected as Skipped, without its rejection hook, which keeps failing.
+const Dropped = "dropped"
+
 // Step is a row of inorder_history.
 type Step struct {
 	Identity
@@ -122,8 +126,8 @@ func (s Slot) Before(o Slot) bool {
 // which there may be 2^20.
 func FirstArrival(revision int64) int64 { return revision << 20 }
 
-// Park is a row of inorder_parked. Verdict is empty, Conflict, Stale, Skipped
-// or Ignored.
+// Park is a row of inorder_parked. Verdict is empty, Conflict, Stale, Skipped,
+// Dropped or Ignored.
 type Park struct {
 	Identity
 	Slot
