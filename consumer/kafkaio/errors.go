@@ -9,13 +9,8 @@ import (
 )
 
 var (
-	// ErrNoTopic means that a topic does not exist.
-	ErrNoTopic = errors.New("no such topic")
 	// ErrNoKey means that a record to publish has a null or empty key.
 	ErrNoKey = errors.New("record has no key")
-	// ErrTooLarge means that a record to publish is over 16 MiB, or over its
-	// topic's max.message.bytes.
-	ErrTooLarge = errors.New("record is too large")
 	// ErrOutOfRange is the cause of an [OffsetError] when retention, deletion or
 	// truncation has removed the place to read from.
 	ErrOutOfRange = errors.New("offset out of range")

@@ -180,7 +180,7 @@ func TestMissingTopicIsNamedAndNotCreated(t *testing.T) {
 	s := r.start(nil)
 	for _, err := range []error{r.publisher().Publish(t.Context(), r.record("A", "A1")), s.result()} {
 		wantMessage(t, err, "ordres")
-		if !errors.Is(err, ErrNoTopic) || r.fake.TopicInfo(r.topic) != nil {
+		if !errors.Is(err, stream.ErrNoTopic) || r.fake.TopicInfo(r.topic) != nil {
 			t.Fatalf("got %v, and the topic is %v", err, r.fake.TopicInfo(r.topic))
 		}
 	}

@@ -142,7 +142,7 @@ func (q *queue) settle(answer produce.ResponsePartition) error {
 		q.limit = q.cut() / 2
 	case tooLarge:
 		r := q.records[0]
-		return wire.Permanent(fmt.Errorf("%w: key %.64q has %d bytes, over the topic's max.message.bytes", ErrTooLarge, r.Key, r.Size()))
+		return wire.Permanent(fmt.Errorf("%w: key %.64q has %d bytes, over the topic's max.message.bytes", stream.ErrTooLarge, r.Key, r.Size()))
 	case answer.ErrorMessage != "":
 		return fmt.Errorf("%w: %s", err, answer.ErrorMessage)
 	default:

@@ -91,7 +91,8 @@ func (p *Publisher) Close() error {
 //
 // Publish rides out an outage for 30 seconds, or for two if the topic has never
 // been found. A record with no key or over 16 MiB, or a missing topic, fails
-// the call before anything is written.
+// the call before anything is written. One over its topic's max.message.bytes is
+// [stream.ErrTooLarge] too, but is found only by sending it.
 func (p *Publisher) Publish(ctx context.Context, records ...stream.Record) error {
 	queues, err := p.route(ctx, records)
 	for err == nil && len(queues) > 0 {
@@ -117,7 +118,7 @@ func (p *Publisher) route(ctx context.Context, records []stream.Record) ([]*queu
 			return nil, fmt.Errorf("publish to %s: %w (number %d of %d)", topic, ErrNoKey, i+1, len(records))
 		}
 		if r.Size() > maxRecordBytes {
-			return nil, fmt.Errorf("publish to %s: %w: key %.64q has %d bytes, and the limit is 16 MiB", topic, ErrTooLarge, r.Key, r.Size())
+			return nil, fmt.Errorf("publish to %s: %w: key %.64q has %d bytes, and the limit is 16 MiB", topic, stream.ErrTooLarge, r.Key, r.Size())
 		}
 		if indexes[topic] == nil {
 			l, err := p.awaitLayout(ctx, topic)

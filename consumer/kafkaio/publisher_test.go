@@ -108,7 +108,7 @@ func TestPublishRefusals(t *testing.T) {
 		}{
 			{stream.Record{Partition: r.partition(0), Value: []byte("null key")}, ErrNoKey},
 			{r.record("", "empty key"), ErrNoKey},
-			{r.record("A", strings.Repeat("x", maxRecordBytes)), ErrTooLarge},
+			{r.record("A", strings.Repeat("x", maxRecordBytes)), stream.ErrTooLarge},
 		} {
 			if err := p.Publish(t.Context(), r.record("A", "unsent"), c.record); !errors.Is(err, c.want) {
 				t.Fatalf("got %v, want %v", err, c.want)
@@ -120,7 +120,7 @@ func TestPublishRefusals(t *testing.T) {
 		wantMessage(t, err, r.topic, `key "A"`, "1001 bytes", "max.message.bytes")
 		check(t, p.Close())
 		wantMessage(t, p.Publish(t.Context(), r.record("A", "A4")), "closed")
-		if got := fmt.Sprint(values(r.readAll())); !errors.Is(err, ErrTooLarge) || got != "[A1]" {
+		if got := fmt.Sprint(values(r.readAll())); !errors.Is(err, stream.ErrTooLarge) || got != "[A1]" {
 			t.Fatalf("%v left %s", err, got)
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
+	"github.com/inorder/inorder/consumer/stream"
 )
 
 var topicName = regexp.MustCompile(`^[\w.-]{1,249}$`)
@@ -32,7 +33,7 @@ func checkTopics(meta *wire.Metadata, topics []string) error {
 		topic := meta.Topics[name]
 		err := topic.Err
 		if errors.Is(err, kafka.UnknownTopicOrPartition) || err == nil && len(topic.Leaders) == 0 {
-			err = ErrNoTopic
+			err = stream.ErrNoTopic
 		}
 		if err != nil {
 			return fmt.Errorf("topic %s: %w", name, err)

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/outgoing"
 )
@@ -72,7 +71,7 @@ func (t *topic) send(ctx context.Context, rows []outgoing.Row, stuck map[string]
 	switch {
 	case err == nil:
 		return t.forget(ctx, rows)
-	case ctx.Err() != nil, errors.Is(err, kafkaio.ErrNoTopic):
+	case ctx.Err() != nil, errors.Is(err, stream.ErrNoTopic):
 		return err
 	case len(rows) == 1:
 		stuck[string(rows[0].Record.Key)] = true
@@ -91,7 +90,7 @@ func (t *topic) send(ctx context.Context, rows []outgoing.Row, stuck map[string]
 }
 
 // refused reports whether the fault is known to be a record's own.
-func refused(err error) bool { return errors.Is(err, kafkaio.ErrTooLarge) }
+func refused(err error) bool { return errors.Is(err, stream.ErrTooLarge) }
 
 func (t *topic) publish(ctx context.Context, rows []outgoing.Row) error {
 	if len(rows) == 0 {

@@ -4,7 +4,6 @@
 package stream
 
 import (
-	"context"
 	"fmt"
 	"time"
 )
@@ -54,13 +53,4 @@ func (r *Record) Size() int {
 		n += len(h.Name) + len(h.Value)
 	}
 	return n
-}
-
-// Publisher writes records to a broker.
-type Publisher interface {
-	// Publish sends each record to the topic in its Partition.Topic, choosing
-	// the partition by key and keeping each key's records in order. It returns
-	// nil once the broker has acknowledged all of them. After an error any of
-	// them may have been written.
-	Publish(ctx context.Context, records ...Record) error
 }

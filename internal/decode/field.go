@@ -2,16 +2,10 @@ package decode
 
 import (
 	"fmt"
-	"math"
-	"strconv"
-	"strings"
-	"time"
 	"unsafe"
 
 	"github.com/inorder/inorder/sequence"
 )
-
-const numberRange = "a whole number from 0 to 2^63-1"
 
 // find returns the value at f's first place that is present, and that place's
 // index. A place that cannot be read ends the search.
@@ -61,7 +55,7 @@ func (w *walk) number(f *field, mode sequence.Mode) (sequence.Number, error) {
 	if err != nil {
 		return sequence.None, err
 	}
-	number, err := parseNumber(text, mode)
+	number, err := Number(text, mode)
 	if err != nil {
 		return sequence.None, f.fault(which, err)
 	}
@@ -87,31 +81,4 @@ func within(body []byte, s string) []byte {
 		return body[from:to:to]
 	}
 	return []byte(s)
-}
-
-var (
-	firstTime = time.Unix(0, 0)
-	lastTime  = time.Unix(0, math.MaxInt64)
-)
-
-// parseNumber reads decimal digits or, in increasing mode, an RFC 3339 time as
-// nanoseconds since 1970.
-func parseNumber(text string, mode sequence.Mode) (sequence.Number, error) {
-	if isTime := len(text) > len("2006-01-02") && text[4] == '-'; !isTime {
-		if n, err := strconv.ParseUint(text, 10, 63); err == nil {
-			return sequence.Number(n), nil
-		}
-	}
-	t, err := time.Parse(time.RFC3339, strings.ToUpper(text))
-	switch {
-	case err != nil && mode == sequence.Increasing:
-		return 0, fmt.Errorf("%.40q is neither %s nor an RFC 3339 time", text, numberRange)
-	case err != nil:
-		return 0, fmt.Errorf("%.40q is not %s, written in digits alone", text, numberRange)
-	case mode != sequence.Increasing:
-		return 0, fmt.Errorf("%.40q is a time, which needs sequence mode increasing", text)
-	case t.Before(firstTime) || t.After(lastTime):
-		return 0, fmt.Errorf("%.40q is not between the years 1970 and 2262", text)
-	}
-	return sequence.Number(t.UnixNano()), nil
 }

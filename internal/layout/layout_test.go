@@ -21,6 +21,7 @@ var drivers = []string{
 var helpers = []string{
 	"testing", "net/http/httptest", "github.com/twmb", "go.uber.org/goleak", "github.com/anishathalye/porcupine",
 	module + "internal/testenv", module + "internal/fakekafka", module + "consumer/consumertest", module + "lock/locktest",
+	module + "internal/callertest", module + "internal/admintest",
 }
 
 func within(pkg string, roots []string) bool {
@@ -57,7 +58,8 @@ func forbid(t *testing.T, deps map[string][]string, roots ...string) {
 }
 
 func TestCoreImportsNoDriver(t *testing.T) {
-	forbid(t, dependencies(t, "./statemachine", "./sequence", "./config", "./consumer", "./lock"), drivers...)
+	forbid(t, dependencies(t, "./statemachine", "./sequence", "./config", "./consumer", "./lock",
+		"./consumer/outbox", "./admin", "./lock/sqlguard"), drivers...)
 }
 
 func TestLocksPullInNothingOfTheConsumer(t *testing.T) {

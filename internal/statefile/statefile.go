@@ -13,8 +13,6 @@ import (
 	"strings"
 
 	"github.com/inorder/inorder/admin"
-	"github.com/inorder/inorder/config"
-	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/decode"
 	"github.com/inorder/inorder/sequence"
 )
@@ -60,15 +58,8 @@ func Rows(text io.Reader, mode sequence.Mode) iter.Seq2[admin.ImportRow, error] 
 var errStop = errors.New("no more rows are wanted")
 
 func read(text io.Reader, mode sequence.Mode, yield func(admin.ImportRow, error) bool) error {
-	if mode != sequence.Increasing {
-		mode = sequence.Dense
-	}
-	numbers, err := decode.New(config.Machine{Sequence: config.Sequence{Mode: mode}})
-	if err != nil {
-		return err
-	}
 	emit := func(line int, c cells) error {
-		row, err := c.row(numbers)
+		row, err := c.row(mode)
 		if row.Line = line; err != nil {
 			return &admin.RowError{Line: line, Err: err}
 		}
@@ -91,7 +82,7 @@ func read(text io.Reader, mode sequence.Mode, yield func(admin.ImportRow, error)
 	return readCSV(r, string(head), emit)
 }
 
-func (c cells) row(numbers *decode.Decoder) (admin.ImportRow, error) {
+func (c cells) row(mode sequence.Mode) (admin.ImportRow, error) {
 	row := admin.ImportRow{Key: c[colKey], State: c[colState]}
 	if c[colKeyBase64] != "" {
 		key, err := base64.StdEncoding.DecodeString(c[colKeyBase64])
@@ -106,15 +97,10 @@ func (c cells) row(numbers *decode.Decoder) (admin.ImportRow, error) {
 	if c[colSeq] == "" {
 		return row, nil
 	}
-	// The number goes through the decoder so that it has one spelling everywhere.
-	e, err := numbers.Decode(&stream.Record{Key: filler, Headers: []stream.Header{
-		{Name: "type", Value: filler}, {Name: "seq", Value: []byte(c[colSeq])},
-	}})
+	seq, err := decode.Number(c[colSeq], mode)
 	if err != nil {
-		return row, fmt.Errorf("seq: %w", errors.Unwrap(err))
+		return row, fmt.Errorf("seq: %w", err)
 	}
-	row.Seq = &e.Seq
+	row.Seq = &seq
 	return row, nil
 }
-
-var filler = []byte("-")
