@@ -23,7 +23,10 @@
 // # Limits
 //
 // A group cannot be shared with other kinds of client, whose partitions' events
-// would never reach the store; the broker refuses whichever joins second.
+// would never reach the store. Whichever joins second is refused, except that a
+// client of Kafka 4's new group protocol can take a group over during a
+// rebalance, which ends Run with an error.
+//
 // Recreated topics are recognized from Kafka 2.8 on, and from 3.1 on before any
 // of their records is delivered. Message formats from before Kafka 0.11, and
 // records over 128 MiB, end Run with an error.

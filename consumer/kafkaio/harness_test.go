@@ -211,14 +211,21 @@ func (s *run) result() error {
 	return s.err
 }
 
+func (s *run) ended() bool {
+	select {
+	case <-s.done:
+		return true
+	default:
+		return false
+	}
+}
+
 func (s *run) await(what string, done func() bool) {
 	s.t.Helper()
 	poll(s.t, what, func() bool {
 		s.t.Helper()
-		select {
-		case <-s.done:
+		if s.ended() {
 			s.t.Fatalf("Run returned %v before %s", s.err, what)
-		default:
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"errors"
 
 	"github.com/segmentio/kafka-go/protocol/findcoordinator"
 
@@ -42,6 +43,13 @@ func DecodeSubscription(data []byte) (topics []string, err error) {
 	return topics, d.err
 }
 
+// signature is the user data of every assignment. Kafka 4 does not convert a
+// group with user data to its new protocol, and writes none of its own.
+const signature = "inorder"
+
+// ErrForeign means that an assignment did not come from [EncodeAssignment].
+var ErrForeign = Permanent(errors.New("the broker assigns its partitions"))
+
 // EncodeAssignment writes a member's partitions in version 0.
 func EncodeAssignment(partitions []stream.Partition) []byte {
 	var e encoder
@@ -55,8 +63,8 @@ func EncodeAssignment(partitions []stream.Partition) []byte {
 			e.int32(index)
 		}
 	}
-	e.count(-1) // no user data
-	return e.buf
+	e.count(len(signature))
+	return append(e.buf, signature...)
 }
 
 // DecodeAssignment reads a member's partitions.
@@ -70,5 +78,8 @@ func DecodeAssignment(data []byte) (partitions []stream.Partition, err error) {
 		topic := d.string()
 		d.each(func() { partitions = append(partitions, stream.Partition{Topic: topic, Index: d.int32()}) })
 	})
+	if userData := d.bytes(); d.err == nil && string(userData) != signature {
+		return nil, ErrForeign
+	}
 	return partitions, d.err
 }
