@@ -12,13 +12,8 @@ const now = ` /*pg: (extract(epoch FROM statement_timestamp()) * 1e6)::bigint */
 	/*sqlite: CAST(unixepoch('subsec') * 1e6 AS integer) */ `
 
 var (
-	// It hops from topic to topic in the index, whatever the backlog.
-	readTopics = store.NewStatement("owner", `SELECT topic FROM (
-		WITH RECURSIVE hops(topic) AS (
-			SELECT min(topic) FROM inorder_outbox
-			UNION ALL
-			SELECT (SELECT min(topic) FROM inorder_outbox WHERE topic > hops.topic) FROM hops WHERE topic IS NOT NULL
-		) SELECT topic FROM hops WHERE topic IS NOT NULL) AS p
+	// A stuck key may have nothing left but its shelf.
+	readTopics = store.NewStatement("owner", "SELECT topic FROM ("+topicsIn("inorder_outbox")+" UNION "+topicsIn("inorder_outbox_stuck")+`) AS p
 		WHERE NOT EXISTS (SELECT 1 FROM inorder_outbox_leases AS l WHERE l.topic = p.topic AND owner <> @owner AND until >`+now+")")
 	takeLease = store.NewStatement("topic:text owner micros", `INSERT INTO inorder_outbox_leases AS l
 		VALUES (@topic, @owner,`+now+`+ @micros)
@@ -27,6 +22,16 @@ var (
 	dropLeases = store.NewStatement("topic:text owner",
 		"DELETE FROM inorder_outbox_leases WHERE owner = @owner AND @topic IN (topic, '')")
 )
+
+// topicsIn hops from topic to topic in a table's index, whatever its size, and
+// stops at the shelves.
+func topicsIn(table string) string {
+	return `SELECT topic FROM (WITH RECURSIVE hops(topic) AS (
+			SELECT min(topic) FROM ` + table + `
+			UNION ALL
+			SELECT (SELECT min(topic) FROM ` + table + ` WHERE topic > hops.topic) FROM hops WHERE topic < ` + shelfMark + `
+		) SELECT topic FROM hops WHERE topic < ` + shelfMark + `) AS found`
+}
 
 // pendingTopics returns the topics that have messages and no other relay.
 func (s *shift) pendingTopics(ctx context.Context) (names []string, err error) {
@@ -46,12 +51,8 @@ func (t *topic) lease(ctx context.Context) (mine bool, err error) {
 	if asked.Sub(t.leased) < t.cfg.Lease/4 {
 		return true, nil
 	}
-	set := takeLease.Set(1).Text(t.name).Int(t.owner, t.cfg.Lease.Microseconds())
-	set.Each = func(store.Row) error {
-		mine = true
-		return nil
-	}
-	if err = t.store.Run(ctx, set); err != nil || !mine {
+	taken, err := countRows(ctx, t.store, takeLease.Set(1).Text(t.name).Int(t.owner, t.cfg.Lease.Microseconds()))
+	if err != nil || taken == 0 {
 		return false, err
 	}
 	t.leased = asked

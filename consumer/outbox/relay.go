@@ -12,7 +12,8 @@
 // A topic that is missing or unavailable holds up no other. A record that the
 // broker refuses, as when it is over the topic's max.message.bytes, holds up
 // only its own key: that key is stuck, and is tried again for ever. Both are
-// logged, and show in [Relay.Backlog].
+// logged, and show in [Relay.Backlog]. Meanwhile the key's later rows in
+// inorder_outbox may have a topic that begins with "~"; leave them there.
 package outbox
 
 import (

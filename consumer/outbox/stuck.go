@@ -23,12 +23,12 @@ var (
 			retry_at = excluded.retry_at + /*pg: least */ /*sqlite: min */ (excluded.since - s.since, @latest - @soonest)`)
 	readDue = store.NewStatement("topic:text n",
 		"SELECT key, id FROM inorder_outbox_stuck WHERE topic = @topic AND retry_at <="+now+"ORDER BY retry_at LIMIT @n")
-	deleteStuck = store.NewStatement("topic:text key:bytea", "DELETE FROM inorder_outbox_stuck WHERE topic = @topic AND key = @key")
 )
 
 // markStuck sets a key aside. The row must be the key's oldest.
 func (t *topic) markStuck(ctx context.Context, row *outgoing.Row, cause error) error {
 	key := string(row.Record.Key)
+	t.sawStuck = time.Now()
 	t.warn(ctx, "a message was not published; it and its key's later ones wait",
 		"topic", t.name, "key", key, "seq", row.Seq, "error", cause)
 	return t.store.Run(ctx, upsertStuck.Set(1).Text(t.name, key).Int(row.ID).Text(store.Printable(cause.Error())).
@@ -76,5 +76,5 @@ func (t *topic) retry(ctx context.Context, k stuckKey) (freed bool, err error) {
 	if err := t.forget(ctx, rows); err != nil {
 		return false, err
 	}
-	return true, t.store.Run(ctx, deleteStuck.Set(1).Text(t.name, string(k.key)))
+	return true, t.free(ctx, string(k.key))
 }

@@ -20,12 +20,13 @@ const (
 // order holds even while two relays believe that the topic is theirs.
 type topic struct {
 	*shift
-	name    string
-	next    time.Time     // when its turn comes
-	pause   time.Duration // since its last success
-	failing bool          // pause was not zero as its batch began
-	leased  time.Time
-	retried time.Time // when stuck keys were last looked at
+	name     string
+	next     time.Time     // when its turn comes
+	pause    time.Duration // since its last success
+	failing  bool          // pause was not zero as its batch began
+	leased   time.Time
+	retried  time.Time // when stuck keys were last looked at
+	sawStuck time.Time // when a key was last found stuck, or still stuck
 }
 
 // serve publishes one batch, and sets the topic's next turn.
@@ -40,7 +41,7 @@ func (t *topic) serve(ctx context.Context) {
 		t.leased, t.pause = time.Time{}, longer(t.pause)
 		rest = t.pause
 	case found == 0:
-		// All that is there is stuck, and reading past much of it is costly.
+		// All that is there is stuck, and reading past many keys is costly.
 		rest = max(t.cfg.Poll, min(4*time.Since(began), time.Second))
 	default:
 		t.pause = 0
@@ -53,6 +54,9 @@ func (t *topic) relay(ctx context.Context) (found int, err error) {
 		return 0, err
 	}
 	if err := t.retryStuck(ctx); err != nil {
+		return 0, err
+	}
+	if err := t.shelve(ctx); err != nil {
 		return 0, err
 	}
 	rows, err := outgoing.Oldest(ctx, t.store, t.name, batchRecords, batchBytes)
