@@ -189,7 +189,10 @@ end
 for i = 1, count do
   if not results[i] then
     local _, result = pcall(run, i)
-    results[i] = type(result) == 'table' and result.err or result
+    result = type(result) == 'table' and result.err or result
+    -- A client must see this one, to hang up and look for the new master.
+    if type(result) == 'string' and sub(result, 1, 9) == 'READONLY ' then return {err = result} end
+    results[i] = result
   end
 end
 return results

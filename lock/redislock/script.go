@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -88,6 +89,12 @@ func (s script) run(ctx context.Context, batch []*call) error {
 		}
 	}
 	return nil
+}
+
+// turnedAway reports whether a batch that failed with err surely had no effect.
+func turnedAway(err error) bool {
+	var network *net.OpError
+	return errors.As(err, new(redis.Error)) || errors.As(err, &network) && network.Op == "dial"
 }
 
 func (s script) send(ctx context.Context, args []any) ([]any, error) {

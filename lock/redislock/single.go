@@ -140,16 +140,18 @@ func (h *singleHandle) Renew(ctx context.Context) error {
 func (h *singleHandle) Release() error {
 	now := time.Now()
 	ctx, deadline := context.Background(), now.Add(min(h.ttl, releaseTimeout))
+	unsure := false // whether an earlier attempt freed the lock
 	for attempt := 1; ; attempt++ {
 		held, err := h.node.quickTrip(ctx, now, deadline, &call{op: opRelease, key: h.key, owner: h.owner})
 		switch {
-		case err == nil && held == 0 && attempt == 1:
+		case err == nil && held == 0 && !unsure:
 			return errNotOwner
 		case err == nil: // freed now, or by an attempt whose reply was lost
 			return nil
 		case attempt == maxFailures || over(ctx, deadline) || errors.Is(err, lock.ErrClosed):
 			return unavailable(err)
 		}
+		unsure = unsure || !turnedAway(err)
 		sleepUntil(ctx, within(retryDelay, deadline))
 		now = time.Now()
 	}

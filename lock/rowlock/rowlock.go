@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/inorder/inorder/lock"
 )
@@ -25,7 +24,7 @@ var ErrMissing = errors.New("rowlock: a key has no row")
 // Config names the rows to lock.
 type Config struct {
 	Table pgx.Identifier
-	// Column holds the keys. It should be unique.
+	// Column holds the keys. Every row that has a key is locked.
 	Column string
 	// Wait bounds the wait for the rows. The default is one second.
 	Wait time.Duration
@@ -57,7 +56,7 @@ func New[K comparable](db DB, cfg Config) (*Locker[K], error) {
 		return nil, fmt.Errorf("rowlock: Wait (%v) and Hold (%v) must not be negative", cfg.Wait, cfg.Hold)
 	}
 	cfg.Wait, cfg.Hold = cmp.Or(cfg.Wait, time.Second), cmp.Or(cfg.Hold, 5*time.Second)
-	sql := fmt.Sprintf("SELECT FROM %s WHERE %[2]s = ANY($1) ORDER BY %[2]s FOR NO KEY UPDATE",
+	sql := fmt.Sprintf("SELECT %[2]s AS key FROM %[1]s WHERE %[2]s = ANY($1) ORDER BY %[2]s FOR NO KEY UPDATE",
 		cfg.Table.Sanitize(), pgx.Identifier{cfg.Column}.Sanitize())
 	return &Locker[K]{db: db, cfg: cfg, resource: cfg.Table[len(cfg.Table)-1], sql: sql}, nil
 }
@@ -66,6 +65,9 @@ func New[K comparable](db DB, cfg Config) (*Locker[K], error) {
 // lock.ErrTimeout if the rows stay locked by others for Wait. The context that
 // fn gets ends after Hold.
 func (l *Locker[K]) Do(ctx context.Context, keys []K, fn func(ctx context.Context, tx pgx.Tx) error) error {
+	if len(keys) == 0 {
+		return errors.New("rowlock: no key given")
+	}
 	tx, err := l.db.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
 	if err != nil {
 		return fmt.Errorf("rowlock: %w", err)
@@ -123,14 +125,13 @@ func (l *Locker[K]) acquire(ctx context.Context, tx pgx.Tx, keys []K) error {
 	return nil
 }
 
+// lockRows returns how many of the keys have a row.
 func (l *Locker[K]) lockRows(ctx context.Context, tx pgx.Tx, keys []K, mode string) (n int64, err error) {
 	var b pgx.Batch
 	b.Queue(Limits{Wait: l.cfg.Wait, Statement: l.cfg.Wait, Idle: l.cfg.Hold}.SQL())
 	b.Queue("SAVEPOINT rowlock")
-	b.Queue(l.sql+mode, keys).Exec(func(tag pgconn.CommandTag) error {
-		n = tag.RowsAffected()
-		return nil
-	})
+	b.Queue("SELECT count(DISTINCT key) FROM ("+l.sql+mode+") AS locked", keys).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&n) })
 	b.Queue("RELEASE rowlock")
 	b.Queue(Limits{Wait: l.cfg.Wait, Statement: l.cfg.Hold, Idle: l.cfg.Hold}.SQL())
 	err = tx.SendBatch(ctx, &b).Close()

@@ -102,3 +102,20 @@ func TestAKeyWithNoRowIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestRowsThatShareAKeyDoNotStandInForAMissingOne(t *testing.T) {
+	_, pool := accounts(t, rowlock.Config{})
+	l, err := rowlock.New[int](pool, rowlock.Config{Table: pgx.Identifier{"my accounts"}, Column: "n"})
+	testenv.Check(t, err)
+	testenv.Check(t, l.Do(t.Context(), []int{0}, nothing))
+	if err := l.Do(t.Context(), []int{0, 7}, nothing); !errors.Is(err, rowlock.ErrMissing) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestNoKeyIsRefused(t *testing.T) {
+	l, _ := accounts(t, rowlock.Config{})
+	if err := l.Do(t.Context(), nil, nothing); err == nil {
+		t.Error("the function ran under no lock")
+	}
+}
