@@ -14,26 +14,24 @@ import (
 // callLimit bounds the context of a call that InTx staged.
 const callLimit = 30 * time.Second
 
-// errLost reports an op that took the whole transaction down with it, as
-// ON CONFLICT ROLLBACK does.
-var errLost = errors.New("a statement ended the transaction")
-
 // Commit first assumes that no entity has changed and no op fails. If that
 // proves wrong, it checks each entity and gives each change a savepoint.
 func (d *driver) Commit(ctx context.Context, changes []*store.Change, report func(store.Times)) error {
+	var locked time.Time
 	try := func(write func(*batch) error) error {
-		var locked time.Time
-		err := d.inTx(ctx, func(tx *sql.Tx) error {
+		asked := time.Now()
+		locked = time.Time{}
+		err := d.inTx(ctx, func(tx *sql.Tx, g *guard) error {
 			locked = time.Now()
-			return write(&batch{tx: tx, prepared: map[string]*sql.Stmt{}})
+			return write(&batch{tx: tx, guard: g, prepared: map[string]*sql.Stmt{}})
 		})
 		if !locked.IsZero() {
-			report(store.Times{Held: time.Since(locked)})
+			report(store.Times{Held: time.Since(locked), Queued: locked.Sub(asked)})
 		}
 		return err
 	}
 	err := try(func(b *batch) error { return b.together(ctx, changes) })
-	if err != nil && !transient(err) {
+	if err != nil && !locked.IsZero() && !transient(err) {
 		err = try(func(b *batch) error { return b.apart(ctx, changes) })
 	}
 	if err == nil {
@@ -43,7 +41,7 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, report fun
 	store.Unmiss(changes)
 	_, atCommit := errors.AsType[commitError](err)
 	switch {
-	case code(err) == sqlite3.SQLITE_BUSY && len(changes) == 1, errors.Is(err, errLost):
+	case code(err) == sqlite3.SQLITE_BUSY && len(changes) == 1, errors.Is(err, errEnded) && !transient(err):
 		store.Decide(changes, store.Busy)
 	case atCommit && code(err) == sqlite3.SQLITE_CONSTRAINT:
 		store.Isolate(changes, err, false)
@@ -55,6 +53,7 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, report fun
 
 type batch struct {
 	tx       *sql.Tx
+	guard    *guard
 	prepared map[string]*sql.Stmt // closed with the transaction
 }
 
@@ -87,9 +86,11 @@ func (b *batch) apart(ctx context.Context, changes []*store.Change) error {
 			return err
 		}
 		if err := b.runOps(ctx, c); err != nil {
-			c.Blame(err, transient(err))
+			if c.Blame(err, transient(err)); errors.Is(err, errEnded) {
+				return err
+			}
 			if _, err := b.exec(ctx, "ROLLBACK TO inorder"); err != nil {
-				return errLost
+				return err
 			}
 		}
 		if _, err := b.exec(ctx, "RELEASE inorder"); err != nil {
@@ -101,7 +102,10 @@ func (b *batch) apart(ctx context.Context, changes []*store.Change) error {
 
 func (b *batch) runOps(ctx context.Context, c *store.Change) error {
 	for _, op := range c.Ops {
-		if err := b.runOp(ctx, op); err != nil {
+		switch err := b.runOp(ctx, op); {
+		case b.guard.rolledBack.Load():
+			return errors.Join(errEnded, err)
+		case err != nil:
 			return err
 		}
 	}
@@ -138,10 +142,11 @@ func (b *batch) exec(ctx context.Context, query string, args ...any) (n int64, e
 }
 
 // transient reports whether an error says more about the database's condition
-// than about the statement that met it.
+// than about the statement that met it. With the lock in hand, SQLITE_BUSY is not
+// such an error: an op has waited for its own transaction, on another connection.
 func transient(err error) bool {
 	switch code(err) {
-	case sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_NOMEM, sqlite3.SQLITE_READONLY:
+	case sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_NOMEM, sqlite3.SQLITE_READONLY:
 		return true
 	}
 	return false

@@ -18,15 +18,26 @@ import (
 const maxConns = 4
 
 type driver struct {
-	conn
-	db *sql.DB
-	// writer queues this process's transactions, which would otherwise poll for
-	// the file's lock.
-	writer chan struct{}
+	// The pools are apart, so that handlers which hold all of the service's
+	// connections do not stop commits.
+	service, own *sql.DB
+	writer       turn
 }
 
-func newDriver(db *sql.DB) *driver {
-	return &driver{conn: conn{db}, db: db, writer: make(chan struct{}, 1)}
+// pool returns the one for the store's statements.
+func (d *driver) pool() *sql.DB {
+	if d.service.Stats().MaxOpenConnections == 1 {
+		return d.service
+	}
+	return d.own
+}
+
+func (d *driver) Exec(ctx context.Context, query string, args ...any) (int64, error) {
+	return conn{d.pool()}.Exec(ctx, query, args...)
+}
+
+func (d *driver) Query(ctx context.Context, query string, args []any, each func(store.Row) error) error {
+	return conn{d.pool()}.Query(ctx, query, args, each)
 }
 
 func (d *driver) Dialect() store.Dialect { return store.SQLite }
@@ -48,7 +59,7 @@ func (d *driver) migrate(ctx context.Context) error {
 	if store.CheckSchema(ctx, d) == nil {
 		return nil
 	}
-	return d.inTx(ctx, func(tx *sql.Tx) error {
+	return d.inTx(ctx, func(tx *sql.Tx, _ *guard) error {
 		return store.Migrate(ctx, conn{tx}, store.SQLite, func(script string) error {
 			_, err := tx.ExecContext(ctx, script)
 			return err
@@ -57,26 +68,34 @@ func (d *driver) migrate(ctx context.Context) error {
 }
 
 func (d *driver) InTx(ctx context.Context, fn func(store.Conn) error) error {
-	return d.inTx(ctx, func(tx *sql.Tx) error { return fn(conn{tx}) })
+	return d.inTx(ctx, func(tx *sql.Tx, _ *guard) error { return fn(conn{tx}) })
 }
 
 // inTx never lets ctx reach the driver: it would start a goroutine for every
 // statement, and an interrupt can cost an in-memory database its connection.
-func (d *driver) inTx(ctx context.Context, fn func(*sql.Tx) error) error {
-	select {
-	case d.writer <- struct{}{}:
-		defer func() { <-d.writer }()
-	case <-ctx.Done():
-		return ctx.Err()
+func (d *driver) inTx(ctx context.Context, fn func(*sql.Tx, *guard) error) error {
+	if err := d.writer.take(ctx); err != nil {
+		return err
 	}
-	tx, err := d.db.BeginTx(context.WithoutCancel(ctx), nil)
+	defer d.writer.release()
+	c, err := d.pool().Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _, _ = setHooks(c, nil, nil), c.Close() }() // these fail only if it is closed
+	var g guard
+	if err := g.attach(c); err != nil {
+		return err
+	}
+	tx, err := c.BeginTx(context.WithoutCancel(ctx), nil)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // fails only if the transaction has ended
-	if err := fn(tx); err != nil {
+	if err := fn(tx, &g); err != nil {
 		return err
 	}
+	g.shut.Store(false)
 	if err := tx.Commit(); err != nil {
 		return commitError{err}
 	}
@@ -95,7 +114,7 @@ func (d *driver) Run(ctx context.Context, sets ...*store.Set) error {
 			return d.InTx(ctx, func(c store.Conn) error { return c.Run(ctx, sets...) })
 		}
 	}
-	tx, err := d.db.BeginTx(context.WithoutCancel(ctx), &sql.TxOptions{ReadOnly: true})
+	tx, err := d.pool().BeginTx(context.WithoutCancel(ctx), &sql.TxOptions{ReadOnly: true})
 	if err != nil {
 		return err
 	}

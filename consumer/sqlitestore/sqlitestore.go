@@ -39,29 +39,51 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	if path == "" {
 		return nil, errors.New("sqlitestore: the path is empty")
 	}
-	db, err := sql.Open("sqlite", "file:"+(&url.URL{Path: filepath.ToSlash(path)}).EscapedPath()+settings)
+	d, err := newDriver(path)
 	if err != nil {
 		return nil, fmt.Errorf("sqlitestore: open %s: %w", path, err)
 	}
-	if path == Memory { // each connection would be a database of its own
-		db.SetMaxOpenConns(1)
-	} else {
-		db.SetMaxOpenConns(maxConns)
-		db.SetMaxIdleConns(maxConns)
-	}
-	d := newDriver(db)
+	s := &Store{handle: store.NewHandle(d), d: d}
+	d.service.SetMaxOpenConns(1)
 	if err := d.migrate(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("sqlitestore: open %s: %w", path, err), db.Close())
+		return nil, errors.Join(fmt.Errorf("sqlitestore: open %s: %w", path, err), s.Close())
 	}
-	return &Store{handle: store.NewHandle(d), d: d}, nil
+	if path != Memory { // there, each connection would be a database of its own
+		widen(d.service)
+		widen(d.own)
+	}
+	return s, nil
+}
+
+// newDriver makes no connection yet.
+func newDriver(path string) (*driver, error) {
+	name := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + settings
+	service, err := sql.Open("sqlite", name)
+	if err != nil {
+		return nil, err
+	}
+	own, err := sql.Open("sqlite", name)
+	if err != nil {
+		return nil, errors.Join(err, service.Close())
+	}
+	return &driver{service: service, own: own, writer: turn{taken: make(chan struct{}, 1)}}, nil
+}
+
+func widen(db *sql.DB) {
+	db.SetMaxOpenConns(maxConns)
+	db.SetMaxIdleConns(maxConns)
 }
 
 // DB returns the database, for the service's own tables. Its transactions take
-// the write lock as they begin, unless they are read-only.
-func (s *Store) DB() *sql.DB { return s.d.db }
+// the write lock as they begin, unless they are read-only. A function given to
+// [InTx] must use its tx instead, or it waits for itself.
+//
+// The store has connections of its own. If DB is limited to one, as it is in
+// [Memory], the store shares that one.
+func (s *Store) DB() *sql.DB { return s.d.service }
 
 // Close closes the database.
-func (s *Store) Close() error { return s.d.db.Close() }
+func (s *Store) Close() error { return errors.Join(s.d.own.Close(), s.d.service.Close()) }
 
 // InTx stages fn to run inside the transaction that commits the event, for
 // read-modify-write and generated queries. Other events share the transaction
