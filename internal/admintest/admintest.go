@@ -82,6 +82,7 @@ type Service struct {
 	Store    consumer.Store
 	Machine  config.Machine
 	Handlers map[string]consumer.Handler
+	OnReject consumer.RejectHook
 	// Ago sets the clocks of consumers and records back.
 	Ago time.Duration
 
@@ -159,6 +160,9 @@ func (s *Service) consumer(next func() (stream.Record, error)) *consumer.Consume
 	testenv.Check(s.TB, err)
 	for eventType, h := range s.Handlers {
 		c.Handle(s.Machine.Name, eventType, h)
+	}
+	if s.OnReject != nil {
+		c.OnReject(s.Machine.Name, s.OnReject)
 	}
 	return c
 }

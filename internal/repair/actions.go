@@ -58,8 +58,12 @@ func (e *Entity) skip() Plan {
 	case e.Wait.Kind == store.WaitReady:
 		return refuse("nothing stops the entity: its parked events are next for a consumer")
 	}
-	return Plan{"give up on " + e.head(), func(w *writes) {
-		w.verdicts.Ref(e.Ref).Int(e.Page[0].Rank, e.Page[0].Arrival)
+	text, verdict := "give up on "+e.head(), store.Skipped
+	if e.Page[0].Verdict == store.Skipped { // only its rejection hook can have kept it in line
+		text, verdict = text+" without its rejection hook, which keeps failing", store.Dropped
+	}
+	return Plan{text, func(w *writes) {
+		w.verdicts.Ref(e.Ref).Int(e.Page[0].Rank, e.Page[0].Arrival).Text(verdict)
 		w.wake(e.Ref, e.Row, 0)
 	}}
 }

@@ -14,8 +14,8 @@ const (
 var (
 	insertSkip = store.NewInsert("inorder_skips", store.RefParams+"epoch from_seq to_seq at",
 		"ON CONFLICT (key, machine, epoch, from_seq) DO UPDATE SET to_seq = excluded.to_seq")
-	giveUp = store.NewStatement(store.RefParams+"rank arrival",
-		"UPDATE inorder_parked AS t SET verdict = 'skipped' {FROM}"+theirs+"AND t.rank = @rank AND t.arrival = @arrival")
+	giveUp = store.NewStatement(store.RefParams+"rank arrival verdict:text",
+		"UPDATE inorder_parked AS t SET verdict = @verdict {FROM}"+theirs+"AND t.rank = @rank AND t.arrival = @arrival")
 	dropRejected = store.NewStatement(store.RefParams+"version", "DELETE FROM inorder_rejected AS t {USING}"+theirs+"AND t.version >= @version")
 	dropHistory  = store.NewStatement(store.RefParams+"version", "DELETE FROM inorder_history AS t {USING}"+theirs+"AND t.version >= @version")
 	countParked  = store.NewStatement(store.RefParams+"n", "UPDATE inorder_waits AS t SET parked = t.parked + @n {FROM}"+theirs)
