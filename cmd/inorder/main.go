@@ -64,14 +64,19 @@ func main() {
 	os.Exit(a.execute(ctx, os.Args[1:]))
 }
 
+// parser returns the grammar, which fills cli. It calls exit in place of os.Exit.
+func (a *app) parser(ctx context.Context, cli *commands, exit func(int)) *kong.Kong {
+	return kong.Must(cli, kong.Name("inorder"), kong.Description(description), kong.Vars{"version": version(), "config": defaultConfig},
+		kong.Writers(a.stdout, a.stderr), kong.Exit(exit),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: 100}),
+		kong.BindFor(ctx), kong.Bind(a))
+}
+
 // execute runs one command line and returns its exit code.
 func (a *app) execute(ctx context.Context, args []string) int {
 	var cli commands
 	answered := false // by --help or --version
-	parser := kong.Must(&cli, kong.Name("inorder"), kong.Description(description), kong.Vars{"version": version(), "config": defaultConfig},
-		kong.Writers(a.stdout, a.stderr), kong.Exit(func(int) { answered = true }),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: 100}),
-		kong.BindFor(ctx), kong.Bind(a))
+	parser := a.parser(ctx, &cli, func(int) { answered = true })
 	if len(args) == 0 {
 		parser.Stdout = a.stderr
 		_, _ = parser.Parse([]string{"--help"}) // fails for want of a command, having printed the help
