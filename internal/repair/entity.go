@@ -73,7 +73,7 @@ var (
 // Inspect reads the entities without locking them. One that the store lacks has
 // a Row.Revision of 0.
 func (t Target) Inspect(ctx context.Context, keys []string) ([]*Entity, error) {
-	return t.inspect(ctx, t.Store, keys)
+	return t.inspect(ctx, t.Store, keys, func(int) bool { return true })
 }
 
 // Refs names the entities of the keys.
@@ -85,7 +85,9 @@ func (t Target) Refs(keys []string) []store.Ref {
 	return refs
 }
 
-func (t Target) inspect(ctx context.Context, c store.Conn, keys []string) ([]*Entity, error) {
+// inspect fills Rewind and Refused only where needsPast says so, since they may
+// take a scan of the entity's history.
+func (t Target) inspect(ctx context.Context, c store.Conn, keys []string, needsPast func(i int) bool) ([]*Entity, error) {
 	refs, rows := t.Refs(keys), make([]store.Entity, len(keys))
 	if err := c.Run(ctx, store.ReadEntities(refs, rows)); err != nil {
 		return nil, err
@@ -101,8 +103,10 @@ func (t Target) inspect(ctx context.Context, c store.Conn, keys []string) ([]*En
 		if entities[i] = e; row.Waiting {
 			details.Line(e.Ref, 1, 0, &e.Detail)
 		}
-		rewinds.Ref(e.Ref).Int(int64(i), row.Epoch, int64(row.Floor))
-		refusals.Ref(e.Ref).Int(int64(i), row.Epoch, int64(first))
+		if needsPast(i) {
+			rewinds.Ref(e.Ref).Int(int64(i), row.Epoch, int64(row.Floor))
+			refusals.Ref(e.Ref).Int(int64(i), row.Epoch, int64(first))
+		}
 	}
 	rewinds.Each = func(r store.Row) error {
 		var i int

@@ -154,7 +154,7 @@ func (t Target) lock(ctx context.Context, c store.Conn, requests []request) ([]r
 	if err := c.Run(ctx, set); err != nil {
 		return nil, nil, err
 	}
-	all, err := t.inspect(ctx, c, keys)
+	all, err := t.inspect(ctx, c, keys, func(i int) bool { return requests[i].action != Skip })
 	var ours []request
 	var entities []*Entity
 	for i, e := range all {
