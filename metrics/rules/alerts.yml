@@ -40,6 +40,17 @@ groups:
           summary: "{{ $labels.machine }}: entities stopped by {{ $labels.reason }}: {{ $value }}"
           action: Find the keys with `inorder status`, then run `inorder explain KEY`.
 
+      # These belong to no entity, so no other alert need notice them.
+      - alert: InorderRecordsMalformed
+        expr: |
+          (sum by (job, machine) (increase(inorder_events_total{outcome="malformed"}[10m])) > 3.5)
+            > 0.01 * machine:inorder_consumed:increase10m
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.machine }}: records cannot be read, and are being set aside"
+          action: Run `inorder export rejected` to see the causes.
+
       - alert: InorderStalled
         expr: time() - inorder_alive_timestamp_seconds > 120
         for: 1m

@@ -145,6 +145,26 @@ tests:
       - {alertname: InorderGapOld, eval_time: 22m}
       - {alertname: InorderEntitiesHeld, eval_time: 22m}
 
+  - name: a change of format pages; a few malformed records, or a small share, do not
+    interval: 1m
+    input_series:
+      - {series: 'inorder_events_total{job="j",machine="all",outcome="applied"}', values: 0+0x40}
+      - {series: 'inorder_events_total{job="j",machine="all",outcome="malformed"}', values: 0+0x10 50+50x9 500+0x19}
+      - {series: 'inorder_events_total{job="j",machine="few",outcome="applied"}', values: 0+1x40}
+      - {series: 'inorder_events_total{job="j",machine="few",outcome="malformed"}', values: 0+0x10 3+0x29}
+      - {series: 'inorder_events_total{job="j",machine="share",outcome="applied"}', values: 0+1000x40}
+      - {series: 'inorder_events_total{job="j",machine="share",outcome="malformed"}', values: 0+5x40}
+    alert_rule_test:
+      - {alertname: InorderRecordsMalformed, eval_time: 10m}
+      - alertname: InorderRecordsMalformed
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: j, machine: all, severity: page}
+            exp_annotations:
+              summary: "all: records cannot be read, and are being set aside"
+              action: Run `inorder export rejected` to see the causes.
+      - {alertname: InorderRecordsMalformed, eval_time: 35m}
+
   - name: a stalled replica pages; one that works through a long backlog does not
     interval: 1m
     input_series:
