@@ -15,6 +15,7 @@ usage: scripts/kafka.sh COMMAND [ARGUMENT...]
     --port N              for clients (9092)
     --controller-port N   for the controller (the client port plus one)
     --dir DIR             for the data, kept between runs ($home/data-PORT)
+    --topic NAME          create it once the broker is up; may be repeated
     --set KEY=VALUE       a broker setting; may be repeated; listeners are added
   topics | consumer-groups | configs | console-producer | console-consumer | delete-records
                         Kafka's tool of that name, with its usual arguments
@@ -72,14 +73,30 @@ tool() {
 	exec "${java[@]}" -XX:TieredStopAtLevel=1 "org.apache.kafka.tools.$1" "${@:2}"
 }
 
+listening() { (: <"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
+
+# Runs beside the broker, which has this script's process id.
+create_topics() {
+	local topic
+	until listening "$1"; do
+		kill -0 $$ 2>/dev/null || return 0
+		sleep 0.5
+	done
+	for topic in "${@:2}"; do
+		(tool TopicCommand --bootstrap-server "127.0.0.1:$1" --create --if-not-exists --topic "$topic") >&2
+	done
+	echo "kafka.sh: ready, with ${*:2}" >&2
+}
+
 run() {
-	local port=9092 controller='' dir='' settings='' listeners=''
+	local port=9092 controller='' dir='' settings='' listeners='' topics=()
 	while (($#)); do
 		(($# > 1)) || die "$1 needs a value"
 		case $1 in
 		--port) port=$2 ;;
 		--controller-port) controller=$2 ;;
 		--dir) dir=$2 ;;
+		--topic) topics+=("$2") ;;
 		--set) if [[ $2 == listeners=* ]]; then listeners+=,${2#*=}; else settings+=$2$'\n'; fi ;;
 		*) die "run has no option $1" ;;
 		esac
@@ -88,6 +105,7 @@ run() {
 	[[ $port =~ ^[1-9][0-9]*$ ]] || die "--port must be a number, not '$port'"
 	controller=${controller:-$((port + 1))}
 	dir=${dir:-$home/data-$port}
+	! listening "$port" || die "port $port is in use; choose another with --port"
 	prepare
 	mkdir -p "$dir"
 	cd "$dir"
@@ -117,6 +135,7 @@ PROPERTIES
 	fi
 	read -ra heap <<<"${KAFKA_HEAP_OPTS:--Xms128m -Xmx512m}"
 	echo "kafka.sh: starting on 127.0.0.1:$port with data in $dir" >&2
+	if ((${#topics[@]})); then create_topics "$port" "${topics[@]}" & fi
 	exec "${java[@]}" "${heap[@]}" kafka.Kafka server.properties
 }
 
