@@ -95,8 +95,5 @@ func TestProxyFaults(t *testing.T) {
 		t.Fatal("connected despite Refuse")
 	}
 	proxy.Resume()
-
-	conn = connect(t, url)
-	proxy.SetLatency(100 * time.Millisecond)
-	wantNoAnswer(t, conn)
+	wantRows(t, url, 1)
 }

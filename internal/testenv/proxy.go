@@ -19,7 +19,6 @@ type Proxy struct {
 	mu      sync.Mutex
 	changed *sync.Cond // stalled, or links
 	links   map[*link]struct{}
-	latency time.Duration
 	stalled bool
 	refuse  bool
 	drop    *drop
@@ -34,12 +33,6 @@ type link struct {
 type drop struct {
 	request []byte
 	done    chan struct{}
-}
-
-// chunk is what one read returned.
-type chunk struct {
-	data []byte
-	due  time.Time
 }
 
 // StartProxy starts a proxy to a host and port.
@@ -92,9 +85,6 @@ func (p *Proxy) Stall() { p.update(func() { p.stalled = true }) }
 
 // Resume ends Stall and Refuse.
 func (p *Proxy) Resume() { p.update(func() { p.stalled, p.refuse = false, false }) }
-
-// SetLatency delays traffic by d in each direction, without limiting its rate.
-func (p *Proxy) SetLatency(d time.Duration) { p.update(func() { p.latency = d }) }
 
 // DropReply lets through the next request that contains the given text within
 // one read, and closes its connection in place of the server's reply. The
@@ -149,29 +139,24 @@ func (p *Proxy) accept() {
 }
 
 // pipe copies one direction of a link, through a queue that holds the traffic
-// while it is delayed.
+// during a stall.
 func (p *Proxy) pipe(l *link, from, to net.Conn) {
-	queue := make(chan chunk, 256)
+	queue := make(chan []byte, 256)
 	p.wg.Go(func() {
 		defer close(queue)
 		buf := make([]byte, 64<<10)
 		for {
 			n, err := from.Read(buf)
-			if err != nil {
+			if err != nil || p.drops(l, from, buf[:n]) {
 				return
 			}
-			c, ok := p.inspect(l, from, buf[:n])
-			if !ok {
-				return
-			}
-			queue <- c
+			queue <- bytes.Clone(buf[:n])
 		}
 	})
 	p.wg.Go(func() {
-		for c := range queue {
+		for data := range queue {
 			if p.awaitFlow(l) {
-				time.Sleep(time.Until(c.due))
-				_, _ = to.Write(c.data) // the other direction notices a broken connection
+				_, _ = to.Write(data) // the other direction notices a broken connection
 			}
 		}
 		p.awaitFlow(l)
@@ -179,8 +164,8 @@ func (p *Proxy) pipe(l *link, from, to net.Conn) {
 	})
 }
 
-// inspect turns a read into a chunk, or reports that it is the reply to drop.
-func (p *Proxy) inspect(l *link, from net.Conn, data []byte) (chunk, bool) {
+// drops reports whether a read is the reply to drop.
+func (p *Proxy) drops(l *link, from net.Conn, data []byte) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -188,9 +173,9 @@ func (p *Proxy) inspect(l *link, from net.Conn, data []byte) (chunk, bool) {
 		l.drop, p.drop = p.drop, nil
 	case from == l.server && l.drop != nil:
 		close(l.drop.done)
-		return chunk{}, false
+		return true
 	}
-	return chunk{data: bytes.Clone(data), due: time.Now().Add(p.latency)}, true
+	return false
 }
 
 // awaitFlow waits out a stall, and reports whether the link is still open.

@@ -127,6 +127,7 @@ func NewRedisClusterReplica(tb testing.TB, cluster []*Redis, master *Redis) *Red
 	replica := newClusterNode(tb, cluster)
 	replica.await(tb, "OK", "cluster", "replicate", id)
 	replica.await(tb, "master_link_status:up", "info", "replication")
+	replica.await(tb, "cluster_state:ok", "cluster", "info") // it stands for election only if it knows its master's slots
 	for _, node := range cluster {
 		node.await(tb, replica.Addr, "cluster", "replicas", id)
 	}

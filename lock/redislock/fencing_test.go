@@ -66,7 +66,7 @@ func failOver(t *testing.T, client redis.UniversalClient, master, replica *teste
 	former := acquire(t, x)
 	want(t, master.Kill(), nil)
 
-	<-former.Context().Done()
+	eventually(t, "the loss of the lease", func() bool { return former.Context().Err() != nil })
 	want(t, context.Cause(former.Context()), lock.ErrLost)
 	current := acquire(t, y)
 	want(t, c.write(current, 1), nil)
