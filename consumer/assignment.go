@@ -41,8 +41,14 @@ type chunk struct {
 	assignment *assignment
 	partition  *partition
 	element    *list.Element
-	events     []event
+	marks      []mark
 	open       int
+}
+
+// mark is one of a chunk's records.
+type mark struct {
+	offset stream.Offset
+	closed bool
 }
 
 func newAssignment(s *session, start store.Checkpoints) *assignment {
@@ -64,20 +70,20 @@ func (a *assignment) track(b *stream.Batch, c *chunk, next stream.Offset) {
 	part := a.partitions[b.Partition]
 	part.next, part.end, part.reported = max(part.next, next), b.End, true
 	if c != nil {
-		c.assignment, c.partition, c.open = a, part, len(c.events)
+		c.assignment, c.partition, c.open = a, part, len(c.marks)
 		c.element = part.chunks.PushBack(c)
 		a.open++
 	}
 }
 
 // close ends an event's flight, with a durable outcome or not.
-func (c *chunk) close(ev *event, durable bool) {
+func (c *chunk) close(index int, durable bool) {
 	a, part := c.assignment, c.partition
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	ev.closed = true
-	if !durable && (part.givenUp == nil || ev.offset < *part.givenUp) {
-		part.givenUp = new(ev.offset)
+	m := &c.marks[index]
+	if m.closed = true; !durable && (part.givenUp == nil || m.offset < *part.givenUp) {
+		part.givenUp = new(m.offset)
 	}
 	if c.open--; c.open > 0 {
 		return
@@ -93,10 +99,9 @@ func (c *chunk) close(ev *event, durable bool) {
 func (p *partition) safe() stream.Offset {
 	safe := p.next
 	if first := p.chunks.Front(); first != nil {
-		events := first.Value.(*chunk).events
-		for i := range events {
-			if !events[i].closed {
-				safe = events[i].offset
+		for _, m := range first.Value.(*chunk).marks {
+			if !m.closed {
+				safe = m.offset
 				break
 			}
 		}

@@ -69,7 +69,7 @@ func (t *turn) newCall(w *waiter, to string, rejection *Rejection) *call {
 	if t.m.unnumbered() {
 		c.event.Seq = t.m.sequence.Consume(t.row.Position, w.Seq).Last
 	}
-	if t.wait.Kind == store.WaitRetry && t.wait.Head == w.Fingerprint {
+	if t.wait.Kind == store.WaitRetry && t.waitsOn(w) {
 		c.event.Attempt += int(t.wait.Attempts)
 	}
 	if w.ev == nil {
@@ -215,6 +215,8 @@ func (p *pipeline) called(c *call) {
 			e.enqueue(ev, p.now)
 		}
 	}
-	c.backfill = nil
+	if c.backfill = nil; c.gap != nil && p.halted {
+		e.call = nil // what it supplied will be dropped, so it must be asked again
+	}
 	p.step(e)
 }

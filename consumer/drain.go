@@ -37,7 +37,7 @@ func (t *turn) judge(w *waiter) stop {
 		t.duplicates++
 		t.pop()
 		return free
-	case w.Rank == store.RankFirst:
+	case w.Doomed():
 		return t.reject(w, t.refusal(w), false)
 	case w.Verdict == store.Skipped, w.Verdict == store.Dropped:
 		return t.reject(w, t.refusal(w), verdict == sequence.Next)
@@ -68,7 +68,7 @@ func (t *turn) place(w *waiter) sequence.Verdict {
 }
 
 func mayBePassed(p *store.Park, at sequence.Position) bool {
-	return p.Seq <= at.Last || p.Rank == store.RankFirst
+	return p.Seq <= at.Last || p.Doomed()
 }
 
 // move puts an event that is next to the machine, and then to its handler.
@@ -131,9 +131,6 @@ func (t *turn) endRejected(w *waiter, r Rejection, consumes bool) {
 		return
 	}
 	t.keepRejected(w, r, 0)
-	if t.wait.Head == w.Fingerprint {
-		t.wait = store.Wait{}
-	}
 	t.pop()
 }
 
@@ -155,7 +152,7 @@ func (t *turn) consume(w *waiter, outcome, to string) {
 	step.Seq = t.row.Last
 	t.change.History = append(t.change.History, step)
 	// An arrival that fills part of a gap leaves its clock running.
-	if w.ev == nil || !isGap(t.wait.Kind) {
+	if (w.ev == nil || !isGap(t.wait.Kind)) && !t.holdsAnother(w) {
 		t.wait = store.Wait{}
 	}
 	t.pop()

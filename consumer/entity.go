@@ -69,6 +69,19 @@ func (e *entity) enqueue(ev *event, now time.Time) {
 	e.bytes += ev.cost
 }
 
+// detach frees the buffers that the entity's lingering events point into. The
+// loop has the events to itself unless they are being committed.
+func (e *entity) detach() {
+	if e.busy && e.view != nil {
+		return
+	}
+	for _, ev := range e.queue {
+		if ev.detach() && e.call.is(queued) && e.call.origin == ev {
+			e.call.event.Record, e.call.event.Payload = ev.Record, ev.Payload
+		}
+	}
+}
+
 // spilling says that queued events are parked even though nothing but a handler
 // is in their way.
 func (e *entity) spilling() bool {
@@ -147,11 +160,12 @@ func (p *pipeline) forget(e *entity) {
 // dropAbandoned leaves to the next owner the events of partitions that were
 // given up, except those whose handler is about to be committed.
 func (p *pipeline) dropAbandoned(e *entity) {
-	if !p.halted && (len(e.queue) == 0 || !e.queue[0].abandoned()) {
+	oldest := slices.IndexFunc(e.queue, func(ev *event) bool { return ev.chunk != nil })
+	if !p.halted && (oldest < 0 || !e.queue[oldest].abandoned()) {
 		return
 	}
 	keep := 0
-	switch finishing := e.call.is(done) || e.call.is(running) && (p.halted || !e.call.slow); {
+	switch finishing := e.call.is(done) && e.call.gap == nil || e.call.is(running) && (p.halted || !e.call.slow); {
 	case finishing && e.view != nil && !e.call.rewound():
 		keep = e.view.admitted
 		e.view.recalled = min(e.view.recalled, keep)

@@ -1,10 +1,13 @@
 package consumer
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/inorder/inorder/consumer/stream"
@@ -22,10 +25,11 @@ type event struct {
 	malformed error
 
 	// chunk is nil for a record that a GapHook supplied.
-	chunk  *chunk
-	offset stream.Offset
-	cost   int64
-	closed bool // guarded by the assignment
+	chunk *chunk
+	index int
+	cost  int64
+	// detached says that its bytes are its own.
+	detached bool
 
 	arrived time.Time
 	// decided says that it has an outcome once its entity's turn commits.
@@ -35,6 +39,27 @@ type event struct {
 func (ev *event) abandoned() bool { return ev.chunk != nil && ev.chunk.assignment.abandoned() }
 
 func (ev *event) leaving() bool { return ev.chunk != nil && ev.chunk.assignment.closing.Load() }
+
+// detach copies the bytes of an event that has outlived most of its chunk. They
+// may be part of a buffer that would otherwise stay in memory for its sake.
+func (ev *event) detach() bool {
+	if ev.detached || ev.chunk == nil || 2*ev.chunk.open >= len(ev.chunk.marks) {
+		return false
+	}
+	r := &ev.Record
+	whole := bytes.Equal(ev.Payload, r.Value)
+	r.Key, r.Value, r.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), slices.Clone(r.Headers)
+	for i, h := range r.Headers {
+		r.Headers[i] = stream.Header{Name: strings.Clone(h.Name), Value: bytes.Clone(h.Value)}
+	}
+	if whole && len(r.Value) > 0 {
+		ev.Payload = r.Value
+	} else {
+		ev.Payload = bytes.Clone(ev.Payload)
+	}
+	ev.detached = true
+	return true
+}
 
 // before reports whether the record was written before a stored time.
 func (ev *event) before(micros int64) bool { return micros > 0 && ev.Record.Time.UnixMicro() < micros }

@@ -82,6 +82,8 @@ type (
 
 func (e rejectError) Unwrap() error { return e.error }
 func (e holdError) Unwrap() error   { return e.error }
+func (rejectError) Final()          {}
+func (holdError) Final()            {}
 
 func orUnstated(err error) error {
 	if err == nil {

@@ -34,17 +34,18 @@ func (a *assignment) Deliver(ctx context.Context, b stream.Batch) error {
 		if err := p.makeRoom(ctx, n, cost); err != nil {
 			return err
 		}
-		c := &chunk{events: make([]event, n)}
-		for i := range c.events {
-			ev := &c.events[i]
-			ev.chunk, ev.offset, ev.cost = c, records[i].Offset, p.cost(&records[i])
+		// Events are allocated one by one, so that one which lingers pins no others.
+		c, events := &chunk{marks: make([]mark, n)}, make([]*event, n)
+		for i := range events {
+			ev := &event{chunk: c, index: i, cost: p.cost(&records[i])}
+			events[i], c.marks[i].offset = ev, records[i].Offset
 			if err := p.decode(ctx, m, part.topicID, &records[i], ev); err != nil {
 				p.budget.Release(cost)
 				return err
 			}
 		}
 		a.track(&b, c, records[n-1].Offset+1)
-		p.post(func() { p.accept(m, c) })
+		p.post(func() { p.accept(m, events) })
 		clear(records[:n])
 		records = records[n:]
 	}
@@ -74,9 +75,9 @@ func (p *pipeline) makeRoom(ctx context.Context, records int, cost int64) error 
 }
 
 // accept queues each event with its entity.
-func (p *pipeline) accept(m *machine, c *chunk) {
-	for i := range c.events {
-		switch ev := &c.events[i]; {
+func (p *pipeline) accept(m *machine, events []*event) {
+	for _, ev := range events {
+		switch {
 		case ev.tombstone:
 			m.counters.events.add(store.Tombstone, 1)
 			p.finish(ev, true)
@@ -94,10 +95,9 @@ func (p *pipeline) accept(m *machine, c *chunk) {
 // offset stays behind it for good.
 func (p *pipeline) finish(ev *event, durable bool) {
 	if ev.chunk != nil {
-		ev.chunk.close(ev, durable)
+		ev.chunk.close(ev.index, durable)
 	}
 	p.freed += ev.cost
-	ev.Body = store.Body{} // its chunk may live on
 	if durable {
 		p.watch.progress = p.now
 	}

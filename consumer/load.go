@@ -60,10 +60,14 @@ func (p *pipeline) room() int64 { return p.cfg.MaxMemory - p.budgetSize - p.resi
 
 func (p *pipeline) startLoads() {
 	l := &p.loader
-	for l.forBody.len() > 0 && (l.forBody.peek().wants.bodySize <= p.room() || p.resident == 0 || p.halted) {
+	// While half of the room is free, a record of any size may be read.
+	for l.forBody.len() > 0 && (p.room() >= min(l.forBody.peek().wants.bodySize, p.resident) || p.halted) {
 		e := l.forBody.pop()
 		p.resident += e.wants.bodySize
 		l.waiting.push(e)
+	}
+	if l.forBody.len() > 1 { // one that does not fit must not keep the others waiting
+		l.forBody.push(l.forBody.pop())
 	}
 	// While one load runs, the next grows, unless it is large or kept waiting.
 	// Loading far ahead of the commits would only make views older and larger.
@@ -155,10 +159,13 @@ func (l *load) into() *store.Detail {
 }
 
 func (l *load) ask(d *store.Details, share int, roomy bool) {
-	row, ref := &l.view.row, l.e.ref()
+	row, ref, mode := &l.view.row, l.e.ref(), l.e.m.sequence.Mode
 	for _, ev := range l.queue {
 		if l.view.mayKnow(ev) {
-			d.Recall(ref, ev.Identity, row.Epoch, l.into())
+			d.Recall(ref, mode, ev.Identity, row.Epoch, l.into())
+			if mode == sequence.Increasing && ev.ID == "" && ev.Seq >= row.Last {
+				d.RecallTwin(ref, ev.Identity, row.Epoch, l.into())
+			}
 		}
 	}
 	if l.page = shortPage; !row.Waiting {
@@ -186,7 +193,7 @@ func (l *load) askAboutPage(d *store.Details) {
 			parked.Body = l.detail.Body
 		}
 		if mayBePassed(parked, l.view.row.Position) {
-			d.Recall(l.e.ref(), parked.Identity, l.view.row.Epoch, l.detail)
+			d.Recall(l.e.ref(), l.e.m.sequence.Mode, parked.Identity, l.view.row.Epoch, l.detail)
 		}
 	}
 }

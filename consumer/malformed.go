@@ -33,7 +33,7 @@ func (p *pipeline) startKeeping() {
 		}
 	}
 	p.log.warn("a record is malformed; it is kept and consumption goes on", "machine", records[0].Machine,
-		"partition", batch[0].Record.Partition.String(), "offset", batch[0].offset, "cause", records[0].Cause)
+		"partition", batch[0].Record.Partition.String(), "offset", batch[0].Record.Offset, "cause", records[0].Cause)
 	at := p.micros
 	p.offload(storeTimeout, func(ctx context.Context) func() {
 		kept, err := store.KeepMalformed(ctx, p.store, records, at)

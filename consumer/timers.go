@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/inorder/inorder/config"
@@ -12,6 +13,7 @@ import (
 
 const (
 	pollEvery = 200 * time.Millisecond
+	pollSoon  = 5 * time.Millisecond
 	maxClaim  = 500
 	// maxClaimed bounds the entities that timers bring into memory.
 	maxClaimed = 4000
@@ -29,13 +31,24 @@ type timers struct {
 type horizon struct {
 	at   int64
 	ends map[stream.Partition]stream.Offset
+	// passed is the time of the last one that the group has passed, in session.
+	passed  int64
+	session *session
 }
 
 func newTimers(p *pipeline) *timers { return &timers{p, map[*machine]*horizon{}} }
 
 func (t *timers) run(ctx context.Context) {
-	for more := false; more || sleep(ctx, pollEvery); {
-		_, more = t.poll(ctx)
+	// What was just found tends to make more due, such as an entity's next gap.
+	for wait := pollEvery; sleep(ctx, wait); {
+		switch found, more := t.poll(ctx); {
+		case more:
+			wait = 0
+		case found > 0 && !t.throttled.Load():
+			wait = pollSoon
+		default:
+			wait = min(pollEvery, max(pollSoon, 2*wait))
+		}
 	}
 }
 
@@ -103,40 +116,38 @@ func (t *timers) repair(ctx context.Context, m *machine) (int, error) {
 	if err != nil || m.Sequence.OnGapTimeout != config.Skip {
 		return n, err
 	}
-	h, err := t.passedHorizon(ctx, target, m)
-	if h == nil {
+	h := t.horizons[m]
+	if s := t.session.Load(); h == nil || h.session != s { // a restored store has passed nothing
+		h = &horizon{session: s}
+		t.horizons[m] = h
+	}
+	if overdue, err := target.AnyOverdue(ctx); !overdue {
 		return n, err
 	}
-	skipped, err := target.SkipOverdue(ctx, h.at)
-	if err == nil && skipped < repair.Batch {
-		delete(t.horizons, m)
-	}
-	return n + skipped, err
+	err = t.advance(ctx, h, m, target.Now)
+	skipped, skipErr := target.SkipOverdue(ctx, h.passed)
+	return n + skipped, errors.Join(err, skipErr)
 }
 
-// passedHorizon returns the machine's horizon if the group has passed it. It
-// sets one if a gap is overdue and there is none.
-func (t *timers) passedHorizon(ctx context.Context, target repair.Target, m *machine) (*horizon, error) {
-	h := t.horizons[m]
-	if h == nil {
-		if overdue, err := target.AnyOverdue(ctx); !overdue {
-			return nil, err
-		}
+// advance notes where the partitions end now, unless the group has yet to get to
+// where they ended before.
+func (t *timers) advance(ctx context.Context, h *horizon, m *machine, now int64) error {
+	if h.at == 0 {
 		ends, err := t.cfg.Source.Ends(ctx, m.Topics)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		h = &horizon{at: target.Now, ends: ends}
-		t.horizons[m] = h
+		h.at, h.ends = now, ends
 	}
 	stored, err := store.ReadCheckpoints(ctx, t.store, t.cfg.Source.Group())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for partition, end := range h.ends {
 		if stored[partition].Offset < end {
-			return nil, nil
+			return nil
 		}
 	}
-	return h, nil
+	h.passed, h.at = h.at, 0
+	return nil
 }

@@ -89,7 +89,10 @@ func (t *turn) admit(ev *event) {
 			t.keepRejected(&w, t.refusal(&w), 0)
 			return
 		}
-		w.Rank = store.RankFirst
+		// It goes first, but not before an event whose handler has started.
+		if w.Rank = store.RankFirst; t.e.call != nil && t.e.call.gap == nil && len(t.line) > 0 && t.stop == atCall {
+			w.Rank = t.line[0].Rank
+		}
 		t.note(doomed, w.Identity)
 		t.enter(w)
 		return

@@ -162,6 +162,9 @@ func (v *view) insert(w waiter) bool {
 
 // pop takes the first event out of line, with an outcome.
 func (v *view) pop() {
+	if !isGap(v.wait.Kind) && v.waitsOn(&v.line[0]) {
+		v.wait = store.Wait{}
+	}
 	if head := &v.line[0]; head.ev != nil {
 		head.ev.decided = true
 	} else {

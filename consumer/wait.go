@@ -15,9 +15,17 @@ func isGap(kind store.WaitKind) bool { return kind == store.WaitGap || kind == s
 
 func (t *turn) mine() bool { return t.wait.Owner == t.p.owner }
 
+func (v *view) waitsOn(w *waiter) bool {
+	return v.wait.Head == w.Fingerprint && v.wait.HeadSeq == w.Seq
+}
+
+// holdsAnother says that w has got in front of an event that its handler held.
+// Only an operator may end that wait, so w borrows just its timer.
+func (v *view) holdsAnother(w *waiter) bool { return v.wait.Kind == store.WaitHold && !v.waitsOn(w) }
+
 // mustWait says that the first event is not this process's to try now.
 func (t *turn) mustWait(w *waiter) bool {
-	if t.wait.Head == w.Fingerprint && t.wait.HeadSeq == w.Seq {
+	if t.waitsOn(w) {
 		switch {
 		case t.wait.Kind == store.WaitHold:
 			t.wait.Owner, t.wait.WakeAt = 0, 0
@@ -31,7 +39,7 @@ func (t *turn) mustWait(w *waiter) bool {
 
 // waitOn makes the wait one of the given kind for w, and reports whether it is new.
 func (t *turn) waitOn(w *waiter, kind store.WaitKind) bool {
-	if t.wait.Kind == kind && t.wait.Head == w.Fingerprint && t.wait.HeadSeq == w.Seq {
+	if t.wait.Kind == kind && t.waitsOn(w) {
 		return false
 	}
 	t.strict = t.strict || kind != store.WaitReady
@@ -48,6 +56,11 @@ func (t *turn) hold(w *waiter, kind store.WaitKind, cause string) {
 }
 
 func (t *turn) waitAfterFailure(w *waiter, err error) {
+	if t.holdsAnother(w) {
+		t.strict = true
+		t.retryLater(errors.New(t.wait.Cause))
+		return
+	}
 	if _, held := errors.AsType[holdError](err); held {
 		t.waitOn(w, store.WaitHold)
 		t.wait.Cause = err.Error()
@@ -69,11 +82,11 @@ func (t *turn) retryLater(err error) {
 // has one of them take over should it die.
 func (t *turn) lease() {
 	switch {
-	case t.stop == atHook:
+	case t.stop == atHook, t.wait.Kind == store.WaitHold:
 	case t.wait.Kind == store.WaitGap && len(t.line) > 0 && t.line[0].ev != nil && t.carriesLine():
 	case len(t.line) == 0:
 		t.wait = store.Wait{Kind: store.WaitReady, Since: t.p.micros}
-	case t.wait.Kind != store.WaitRetry || t.wait.Head != t.line[0].Fingerprint:
+	case t.wait.Kind != store.WaitRetry || !t.waitsOn(&t.line[0]):
 		t.waitOn(&t.line[0], store.WaitReady)
 	}
 	if !t.mine() || t.wait.WakeAt < t.p.micros+leaseTime.Microseconds()/2 {
@@ -124,8 +137,9 @@ func (t *turn) timeGap() stop {
 			t.retryLater(c.err)
 			return blocked
 		}
-		t.used = true
+		// What the hook had sent again must be read before anything is skipped.
+		t.used, deadline = true, t.p.micros
 	}
-	w.Kind, w.Cause, w.OverdueAt, w.Owner, w.WakeAt = store.WaitOverdue, "", t.p.micros, 0, 0
+	w.Kind, w.Cause, w.OverdueAt, w.Owner, w.WakeAt = store.WaitOverdue, "", deadline, 0, 0
 	return blocked
 }

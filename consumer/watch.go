@@ -12,6 +12,8 @@ const (
 	lookEvery = 250 * time.Millisecond
 	// slowCall is when a running call stops holding back offsets and memory.
 	slowCall = time.Second
+	// longQueue is when a queue behind quicker calls does.
+	longQueue = 5 * time.Second
 	// window is the time over which failures and parking are weighed, and
 	// enough is the least number of cases that says anything.
 	window = time.Second
@@ -62,6 +64,7 @@ func (p *pipeline) look() {
 			if !w.renewing && !e.leased.IsZero() && p.now.Sub(e.leased) > leaseTime/3 && !e.call.revoked() {
 				leased, e.leased = append(leased, e.ref()), p.now
 			}
+			e.detach()
 			p.relieve(e)
 		}
 	}
@@ -93,7 +96,8 @@ func (p *pipeline) relieve(e *entity) {
 	}
 	if len(e.queue) > 1 && p.now.Sub(e.queue[len(e.queue)/2].arrived) > lookEvery {
 		greedy := e.call != nil && e.bytes > p.budgetSize/16 && p.starved.Load() > 0
-		e.backedUp = e.backedUp || greedy || e.backlog && e.pending
+		stalling := e.call.is(running) && p.now.Sub(e.queue[len(e.queue)/2].arrived) > longQueue
+		e.backedUp = e.backedUp || greedy || stalling || e.backlog && e.pending
 	}
 	if !was && (e.spilling() || e.call.is(running) && e.call.slow) {
 		p.step(e)

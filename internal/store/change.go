@@ -110,11 +110,17 @@ func Decide(changes []*Change, r Result) {
 	}
 }
 
-// Unmiss reopens the Missed changes of a transaction that did not commit: they
-// may have missed because of writes that are now undone.
+// final is an error that no retry follows: a rejection or a hold.
+type final interface {
+	error
+	Final()
+}
+
+// Unmiss reopens the changes of a transaction that did not commit, if they missed
+// or failed for good: that may have been because of writes that are now undone.
 func Unmiss(changes []*Change) {
 	for _, c := range changes {
-		if c.Result == Missed {
+		if _, forGood := errors.AsType[final](c.Err); c.Result == Missed || c.Result == Failed && forGood {
 			c.Result, c.Err = Unknown, nil
 		}
 	}

@@ -1,6 +1,11 @@
 package store
 
-import "context"
+import (
+	"context"
+	"slices"
+
+	"github.com/inorder/inorder/sequence"
+)
 
 const selectEntity = `SELECT @i, state, version, revision, seq, high, floor, epoch, place, pos, waiting
 	FROM inorder_entities WHERE` + byRef
@@ -19,20 +24,29 @@ var (
 		"SELECT @i, envelope, value FROM inorder_parked WHERE"+byRef+"AND rank = @rank AND arrival = @arrival")
 
 	// Each is one statement, so that an event on its way from one table to
-	// another is seen in at least one.
-	recallNumbered = NewStatement(RefParams+"i probe epoch", recallConsumed+`
-		UNION ALL SELECT @i, 2, probe, fingerprint, type, @epoch FROM inorder_parked WHERE`+byRef+`AND rank = @probe
-		UNION ALL SELECT @i, 3, probe, fingerprint, type, epoch FROM inorder_rejected WHERE`+byRef+`AND probe = @probe
-		UNION ALL SELECT @i, 4, @probe, 0, '', epoch FROM inorder_skips
-			WHERE`+byRef+`AND epoch = @epoch AND from_seq <= @probe AND to_seq >= @probe`)
+	// another is seen in at least one. None returns more rows because many events
+	// bear one number, as ties and conflicts do.
+	recallDense = NewStatement(recallParams, inHistory+union+inLine+union+inRejected+union+`
+		SELECT @i, 4, @probe, 0, '', epoch FROM inorder_skips
+		WHERE`+byRef+`AND epoch = @epoch AND from_seq <= @probe AND to_seq >= @probe`)
+	recallSparse = NewStatement(recallParams, inHistory+itself+union+inLine+itself+union+inRejected)
+	recallTwin   = NewStatement(RefParams+"i probe epoch type:text", `SELECT * FROM (`+
+		inHistory+" AND epoch = @epoch AND type = @type"+union+inLine+" AND type = @type) AS twins LIMIT 1")
 	// An unnumbered event's probe is a hash that covers its entity.
-	recallUnnumbered = NewStatement(RefParams+"i probe epoch", recallConsumed+`
-		UNION ALL SELECT @i, 2, probe, fingerprint, type, @epoch FROM inorder_parked WHERE seq < 0 AND probe = @probe`)
+	recallUnnumbered = NewStatement(recallParams, inHistory+itself+union+inParked+" seq < 0 AND probe = @probe")
 
 	readIncarnation = NewStatement("i", "SELECT /*pg: (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint + */ @i")
 )
 
-const recallConsumed = "SELECT @i, 1, probe, fingerprint, type, epoch FROM inorder_history WHERE" + byRef + "AND probe = @probe"
+const (
+	recallParams = RefParams + "i probe epoch fingerprint"
+	union        = " UNION ALL "
+	itself       = " AND fingerprint = @fingerprint"
+	inHistory    = "SELECT @i AS i, 1 AS origin, probe, fingerprint, type, epoch FROM inorder_history WHERE" + byRef + "AND probe = @probe"
+	inParked     = "SELECT @i, 2, probe, fingerprint, type, @epoch FROM inorder_parked WHERE"
+	inLine       = inParked + byRef + "AND rank = @probe AND probe = @probe"
+	inRejected   = "SELECT @i, 3, probe, fingerprint, type, epoch FROM inorder_rejected WHERE" + byRef + "AND probe = @probe" + itself
+)
 
 // entityScanner reads rows of selectEntity without allocating for each.
 type entityScanner struct {
@@ -127,53 +141,60 @@ type Detail struct {
 // Details gathers requests for the details of several entities. Its reads are
 // not one snapshot: the check that every Change passes makes up for that.
 type Details struct {
-	into                                   []*Detail
-	waits, pages, bodies, numbered, others *Set
+	into []*Detail
+	sets []*Set
 }
 
 // NewDetails returns an empty request.
-func NewDetails() *Details {
-	d := &Details{waits: readWait.Set(0), pages: readPage.Set(0), bodies: readBody.Set(0),
-		numbered: recallNumbered.Set(0), others: recallUnnumbered.Set(0)}
-	d.waits.Each, d.pages.Each, d.bodies.Each = d.scanWait, d.scanPage, d.scanBody
-	d.numbered.Each, d.others.Each = d.scanNote, d.scanNote
-	return d
-}
+func NewDetails() *Details { return &Details{} }
 
-func (d *Details) ask(set *Set, ref Ref, into *Detail) *Set {
+func (d *Details) ask(stmt *Statement, scan func(*Details, Row) error, ref Ref, into *Detail) *Set {
+	i := slices.IndexFunc(d.sets, func(s *Set) bool { return s.Statement == stmt })
+	if i < 0 {
+		i, d.sets = len(d.sets), append(d.sets, stmt.Set(0))
+		d.sets[i].Each = func(r Row) error { return scan(d, r) }
+	}
 	d.into = append(d.into, into)
-	return set.Ref(ref).Int(int64(len(d.into) - 1))
+	return d.sets[i].Ref(ref).Int(int64(len(d.into) - 1))
 }
 
 // Line asks for the wait and the first n parked events, with the bodies of up
 // to inline bytes.
 func (d *Details) Line(ref Ref, n, inline int, into *Detail) {
-	d.ask(d.waits, ref, into)
-	d.ask(d.pages, ref, into).Int(int64(n), int64(inline))
+	d.ask(readWait, (*Details).scanWait, ref, into)
+	d.ask(readPage, (*Details).scanPage, ref, into).Int(int64(n), int64(inline))
 }
 
 // Body asks for one parked event's body, whatever its size.
 func (d *Details) Body(ref Ref, s Slot, into *Detail) {
-	d.ask(d.bodies, ref, into).Int(s.Rank, s.Arrival)
+	d.ask(readBody, (*Details).scanBody, ref, into).Int(s.Rank, s.Arrival)
 }
 
-// Recall asks for the notes under an event's probe.
-func (d *Details) Recall(ref Ref, id Identity, epoch int64, into *Detail) {
-	set := d.numbered
-	if id.Seq < 0 {
-		set = d.others
+// Recall asks for the notes that bear on an event.
+func (d *Details) Recall(ref Ref, mode sequence.Mode, id Identity, epoch int64, into *Detail) {
+	stmt := recallDense
+	switch mode {
+	case sequence.Increasing:
+		stmt = recallSparse
+	case sequence.Arrival:
+		stmt = recallUnnumbered
+	case sequence.Dense:
 	}
-	d.ask(set, ref, into).Int(id.Probe, epoch)
+	d.ask(stmt, (*Details).scanNote, ref, into).Int(id.Probe, epoch, id.Fingerprint)
+}
+
+// RecallTwin asks for the note of some event of the same number and type.
+func (d *Details) RecallTwin(ref Ref, id Identity, epoch int64, into *Detail) {
+	d.ask(recallTwin, (*Details).scanNote, ref, into).Int(id.Probe, epoch).Text(id.Type)
 }
 
 // Read answers the requests, and uses d up.
 func (d *Details) Read(ctx context.Context, c Conn) error {
-	sets := []*Set{d.waits, d.pages, d.bodies, d.numbered, d.others}
-	defer Recycle(sets...)
-	if len(d.into) == 0 {
+	if len(d.sets) == 0 {
 		return nil
 	}
-	return c.Run(ctx, sets...)
+	defer Recycle(d.sets...)
+	return c.Run(ctx, d.sets...)
 }
 
 func (d *Details) scanWait(r Row) error {

@@ -136,6 +136,12 @@ type Park struct {
 	Body    *Body
 }
 
+// Doomed says that the event was turned away for its number, and only awaits its
+// rejection hook.
+func (p *Park) Doomed() bool {
+	return p.Verdict == Conflict || p.Verdict == Stale || p.Rank != int64(max(p.Seq, 0))
+}
+
 // Rejection is a row of inorder_rejected.
 type Rejection struct {
 	Identity

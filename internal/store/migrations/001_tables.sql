@@ -40,9 +40,9 @@ CREATE TABLE inorder_history (
     probe       bigint NOT NULL, -- where repeats look: the number, or in arrival mode a hash
     fingerprint bigint NOT NULL,
     at          bigint NOT NULL
-    /*sqlite: , PRIMARY KEY (key, machine, probe, version) */
+    /*sqlite: , PRIMARY KEY (key, machine, probe, fingerprint, version) */
 ) /*sqlite: WITHOUT ROWID */;
-/*pg: CREATE INDEX inorder_history_probe ON inorder_history (key, machine, probe); */
+/*pg: CREATE INDEX inorder_history_probe ON inorder_history (key, machine, probe, fingerprint); */
 
 -- One row for each entity with parked events: what stops it, and its timer.
 CREATE TABLE inorder_waits (
@@ -98,7 +98,7 @@ CREATE TABLE inorder_rejected (
     cause       text NOT NULL,
     envelope    bytea NOT NULL,
     value       bytea NOT NULL,
-    PRIMARY KEY (key, machine, probe, arrival)
+    PRIMARY KEY (key, machine, probe, fingerprint, arrival)
 );
 
 CREATE TABLE inorder_malformed (
