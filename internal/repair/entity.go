@@ -134,7 +134,7 @@ func (e *Entity) AtGap() bool {
 		return false
 	}
 	head := e.Page[0]
-	return head.Rank != store.RankFirst && head.Seq > e.rules.Expected(e.rules.Join(e.Row.Position, head.Seq))
+	return !head.Doomed() && head.Seq > e.rules.Expected(e.rules.Join(e.Row.Position, head.Seq))
 }
 
 // Missing returns the numbers that an entity at a gap waits for.
