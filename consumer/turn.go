@@ -112,7 +112,11 @@ func (t *turn) admit(ev *event) {
 }
 
 func (t *turn) classify(ev *event) sequence.Verdict {
-	t.row.Position = t.m.sequence.Join(t.row.Position, ev.Seq)
+	lowest := ev.Seq
+	if len(t.line) > 0 {
+		lowest = min(lowest, t.line[0].Seq)
+	}
+	t.row.Position = t.m.sequence.Join(t.row.Position, lowest)
 	at := t.row.Position
 	var prior sequence.Prior
 	if ev.Seq <= at.High || t.row.Epoch != 0 {

@@ -2,14 +2,12 @@ package pgstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/lock/rowlock"
@@ -235,48 +233,3 @@ func (b *batch) checkOverrun(ctx context.Context, done int) {
 		b.own(ctx, b.d.render(overrunSQL))
 	}
 }
-
-// callError is the failure of a staged call.
-type callError struct {
-	error
-	owner *store.Change
-	// spoiled says that it ran out of time or left rows open.
-	spoiled bool
-}
-
-func (e *callError) Unwrap() error { return e.error }
-
-func (b *batch) call(ctx context.Context, a action) error {
-	limit := 2 * sharedLimit
-	if b.alone {
-		limit = aloneLimit
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	err := a.call(ctx, sharedTx{b.tx})
-	switch {
-	case err != nil:
-	case b.conn.PgConn().IsBusy():
-		err = errors.New("InTx left rows open")
-	case b.conn.PgConn().TxStatus() != 'T':
-		err = errors.New("InTx returned nil after its transaction failed or ended")
-	default:
-		return nil
-	}
-	return &callError{error: err, owner: a.owner, spoiled: ctx.Err() != nil || b.conn.PgConn().IsBusy()}
-}
-
-// sharedTx is a transaction that other events are part of.
-type sharedTx struct{ pgx.Tx }
-
-var errSharedTx = errors.New("pgstore: the consumer ends this transaction; return from InTx instead")
-
-func (tx sharedTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	if err := store.CheckStatement(sql); err != nil {
-		return pgconn.CommandTag{}, err
-	}
-	return tx.Tx.Exec(ctx, sql, args...)
-}
-
-func (sharedTx) Commit(context.Context) error   { return errSharedTx }
-func (sharedTx) Rollback(context.Context) error { return errSharedTx }

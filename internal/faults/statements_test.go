@@ -119,6 +119,9 @@ func TestFailingInTxCostsOnlyItsEvent(t *testing.T) {
 		"Hold":   {returns(consumer.Hold(declined)), "hold", "declined"},
 		"panic":  {afterGood(func(context.Context, pgx.Tx) error { panic("declined") }), "retry", "declined"},
 		"Commit": {afterGood(func(ctx context.Context, tx pgx.Tx) error { return tx.Commit(ctx) }), "retry", "return from InTx"},
+		"COMMIT as SQL": {afterGood(func(ctx context.Context, tx pgx.Tx) error {
+			return tx.QueryRow(ctx, "/* done */ commit").Scan()
+		}), "retry", "end a transaction"},
 		"swallowed error": {afterGood(func(ctx context.Context, tx pgx.Tx) error {
 			_, _ = tx.Exec(ctx, insertNote, "bad")
 			return nil
