@@ -157,6 +157,7 @@ type setup struct {
 	url        string
 	pool       func(*pgxpool.Config)
 	noHandlers bool
+	register   func(*consumer.Consumer)
 }
 
 func (w *world) start(options ...func(*setup)) *member {
@@ -176,6 +177,9 @@ func (w *world) start(options ...func(*setup)) *member {
 	if !s.noHandlers {
 		m.Handle("order", "change", w.handle)
 		m.Handle("order", "cancel", w.handle)
+	}
+	if s.register != nil {
+		s.register(m.Consumer)
 	}
 	ctx, cancel := context.WithCancel(w.t.Context())
 	m.cancel = cancel
