@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -29,19 +30,23 @@ var (
 	oldestGapDesc   = describe("inorder_oldest_gap_seconds", "Age of the oldest open gap, or 0.")
 	oldestHeldDesc  = describe("inorder_oldest_held_seconds", "Age of the oldest hold, or 0.")
 	oldestRetryDesc = describe("inorder_oldest_retry_seconds", "Longest time that an event has kept failing, or 0.")
+	outboxDesc      = describe("inorder_oldest_outbox_seconds", "Age of the oldest unpublished message in the machine's store, or 0.")
 
-	backlogDescs = []*prometheus.Desc{storeUpDesc, parkedDesc, waitingDesc, heldDesc, oldestGapDesc, oldestHeldDesc, oldestRetryDesc}
+	backlogDescs = []*prometheus.Desc{storeUpDesc, parkedDesc, waitingDesc, heldDesc, oldestGapDesc, oldestHeldDesc, oldestRetryDesc, outboxDesc}
 )
 
 // reading is what waited in the store at one time.
 type reading struct {
 	admin.Backlog
-	oldestRetry time.Time
+	oldestRetry, oldestMessage time.Time
 }
 
-func readerOf(a *admin.Admin) func(context.Context) (reading, error) {
+func readerOf(a *admin.Admin, s consumer.Store) func(context.Context) (reading, error) {
 	return func(ctx context.Context) (r reading, err error) {
 		const retry = string(store.WaitRetry)
+		if r.oldestMessage, err = oldestMessage(ctx, s); err != nil {
+			return r, err
+		}
 		if r.Backlog, err = a.Backlog(ctx); err != nil || r.Waits[retry] == 0 {
 			return r, err
 		}
@@ -117,6 +122,7 @@ func (s sampler) backlog(r *reading) {
 	s.gauge(oldestGapDesc, age(r.OldestGap))
 	s.gauge(oldestHeldDesc, age(r.OldestHeld))
 	s.gauge(oldestRetryDesc, age(r.oldestRetry))
+	s.gauge(outboxDesc, age(r.oldestMessage))
 }
 
 func age(since time.Time) float64 {

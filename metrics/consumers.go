@@ -80,7 +80,7 @@ func newWatched(c *consumer.Consumer, store consumer.Store, machines []config.Ma
 			return nil, err
 		}
 		given = append(given, machine.Name)
-		all = append(all, &watched{machine.Name, slices.Clone(machine.Topics), c, &backlogCache{read: readerOf(a)}})
+		all = append(all, &watched{machine.Name, slices.Clone(machine.Topics), c, &backlogCache{read: readerOf(a, store)}})
 	}
 	slices.Sort(given)
 	if fed := slices.Sorted(maps.Keys(c.Stats().Machines)); !slices.Equal(given, fed) {

@@ -51,6 +51,14 @@ groups:
           summary: "{{ $labels.machine }}: records cannot be read, and are being set aside"
           action: Run `inorder export rejected` to see the causes.
 
+      - alert: InorderOutboxOld
+        expr: max by (job) (inorder_oldest_outbox_seconds) > 300
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.job }}: outgoing events have waited for over five minutes"
+          action: Check that a relay runs, and read its log.
+
       - alert: InorderStalled
         expr: time() - inorder_alive_timestamp_seconds > 120
         for: 1m

@@ -165,6 +165,22 @@ tests:
               action: Run `inorder export rejected` to see the causes.
       - {alertname: InorderRecordsMalformed, eval_time: 35m}
 
+  - name: an old outbox pages once, however many replicas and machines report it
+    interval: 1m
+    input_series:
+      - {series: 'inorder_oldest_outbox_seconds{job="j",instance="a",machine="m"}', values: 0+60x10 0+0x5}
+      - {series: 'inorder_oldest_outbox_seconds{job="j",instance="b",machine="n"}', values: 0+60x10 0+0x5}
+    alert_rule_test:
+      - {alertname: InorderOutboxOld, eval_time: 7m}
+      - alertname: InorderOutboxOld
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: j, severity: page}
+            exp_annotations:
+              summary: "j: outgoing events have waited for over five minutes"
+              action: Check that a relay runs, and read its log.
+      - {alertname: InorderOutboxOld, eval_time: 12m}
+
   - name: a stalled replica pages; one that works through a long backlog does not
     interval: 1m
     input_series:

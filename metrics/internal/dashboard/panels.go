@@ -57,6 +57,7 @@ var rows = []row{
 				{"{{machine}} gap", highest("machine", "inorder_oldest_gap_seconds"+ofMachine)},
 				{"{{machine}} held", highest("machine", "inorder_oldest_held_seconds"+ofMachine)},
 				{"{{machine}} retry", highest("machine", "inorder_oldest_retry_seconds"+ofMachine)},
+				{"outbox", highest("job", "inorder_oldest_outbox_seconds"+ofMachine)},
 			}},
 	}},
 	{"Flow", 4, []panel{
