@@ -13,7 +13,8 @@ import (
 func (t *turn) drain() stop {
 	for len(t.line) > 0 {
 		head := &t.line[0]
-		if head.ev == nil && t.full() {
+		// Arrivals that fill the turn are no reason to call a blocked head ready.
+		if head.ev == nil && t.stop != blocked && t.full() {
 			return atCommit
 		}
 		if s := t.judge(head); s != free {

@@ -56,12 +56,13 @@ func (t *turn) hold(w *waiter, kind store.WaitKind, cause string) {
 }
 
 func (t *turn) waitAfterFailure(w *waiter, err error) {
-	if t.holdsAnother(w) {
+	_, held := errors.AsType[holdError](err)
+	if t.holdsAnother(w) && (!held || w.Doomed()) {
 		t.strict = true
 		t.retryLater(errors.New(t.wait.Cause))
 		return
 	}
-	if _, held := errors.AsType[holdError](err); held {
+	if held {
 		t.waitOn(w, store.WaitHold)
 		t.wait.Cause = err.Error()
 		return
