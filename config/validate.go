@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"net"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/inorder/inorder/internal/decode/place"
+	"github.com/inorder/inorder/internal/topicname"
 	"github.com/inorder/inorder/sequence"
 	"github.com/inorder/inorder/statemachine"
 )
@@ -80,8 +80,6 @@ func (s *SASL) check() *Error {
 	return nil
 }
 
-var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-
 func checkMachines(machines []Machine) *Error {
 	if len(machines) == 0 {
 		return faultf("machines", "missing: declare at least one")
@@ -100,8 +98,8 @@ func checkMachines(machines []Machine) *Error {
 		named[m.Name] = true
 		for j, topic := range m.Topics {
 			at := index(join(path, "topics"), j)
-			if !topicName.MatchString(topic) || topic == "." || topic == ".." {
-				return faultf(at, "%q is not a topic name: Kafka allows 1 to 249 letters, digits, dots, underscores and hyphens", topic)
+			if err := topicname.Check(topic); err != nil {
+				return faultf(at, "%v", err)
 			}
 			if other, ok := feeds[topic]; ok {
 				return faultf(at, "topic %q already feeds machine %q, and a topic feeds one machine", topic, other)

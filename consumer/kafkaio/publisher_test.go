@@ -114,7 +114,7 @@ func TestPublishRefusals(t *testing.T) {
 				t.Fatalf("got %v, want %v", err, c.want)
 			}
 		}
-		wantMessage(t, p.Publish(t.Context(), stream.Record{Key: []byte("A")}), `topic ""`)
+		wantMessage(t, p.Publish(t.Context(), stream.Record{Key: []byte("A")}), `"" is not a topic name`)
 
 		err := p.Publish(t.Context(), r.record("A", "A1"), r.record("A", strings.Repeat("x", 1000)), r.record("A", "A3"))
 		wantMessage(t, err, r.topic, `key "A"`, "1001 bytes", "max.message.bytes")

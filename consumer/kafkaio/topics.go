@@ -4,21 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 
 	"github.com/segmentio/kafka-go"
 
 	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/topicname"
 )
-
-var topicName = regexp.MustCompile(`^[\w.-]{1,249}$`)
 
 // describe returns metadata in which every one of the topics has partitions.
 func describe(ctx context.Context, client *wire.Client, topics []string) (*wire.Metadata, error) {
 	for _, topic := range topics {
-		if !topicName.MatchString(topic) {
-			return nil, wire.Permanent(fmt.Errorf("topic %q: a name is 1 to 249 letters, digits, dots, dashes and underscores", topic))
+		if err := topicname.Check(topic); err != nil {
+			return nil, wire.Permanent(err)
 		}
 	}
 	meta, err := client.Metadata(ctx, topics)

@@ -72,8 +72,8 @@ func TestInvalidMessageLeavesTheTransactionUsable(t *testing.T) {
 				m          consumer.Message
 				want       string
 			}{
-				{"", "k", tick, "topic's name"},
-				{"two words", "k", tick, "topic's name"},
+				{"", "k", tick, "not a topic name"},
+				{"two words", "k", tick, "not a topic name"},
 				{"a", "", tick, "key has 0 bytes"},
 				{"a", strings.Repeat("k", 1025), tick, "key has 1025 bytes"},
 				{"a", "k", consumer.Message{}, "the type"},

@@ -16,7 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -25,6 +24,7 @@ import (
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/decode"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/topicname"
 	"github.com/inorder/inorder/sequence"
 	"github.com/inorder/inorder/statemachine"
 )
@@ -81,15 +81,13 @@ func Append(ctx context.Context, c store.Conn, topic, key string, m Message) (se
 	return sequence.Number(seq), nil
 }
 
-var (
-	topicName  = regexp.MustCompile(`^[\w.-]{1,249}$`)
-	ownHeaders = [...]string{"seq", "type", "id"}
-)
+var ownHeaders = [...]string{"seq", "type", "id"}
 
 func (m *Message) check(topic, key string, first sequence.Number) error {
+	if err := topicname.Check(topic); err != nil {
+		return err
+	}
 	switch {
-	case !topicName.MatchString(topic) || topic == "." || topic == "..":
-		return errors.New("a topic's name is 1 to 249 letters, digits, dots, dashes and underscores")
 	case key == "" || len(key) > decode.MaxKey:
 		return fmt.Errorf("the key has %d bytes, not 1 to %d", len(key), decode.MaxKey)
 	case len(m.ID) > decode.MaxID:
