@@ -72,6 +72,7 @@ func stalledService(t *testing.T) *service {
 	s := newService(t, cfg)
 	s.start(t)
 	batches <- nil
+	batches <- nil // taken only once the partition is assigned, which needs the store
 	check(t, cfg.Store.(*sqlitestore.Store).Close())
 	batches <- []stream.Record{record("a", 1, "create")}
 	return s
