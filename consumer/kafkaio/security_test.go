@@ -83,6 +83,11 @@ func TestTLSAndSASLOnApacheKafka(t *testing.T) {
 		r := newRig(t, kafka.Broker).withTopic(1)
 		r.cfg.Brokers, r.cfg.TLS = []string{testenv.Addr(port)}, &config.TLS{CAFile: file}
 		r.cfg.SASL = &config.SASL{Mechanism: mechanism, Username: "svc", Password: password}
+		// A fresh JVM on a busy machine takes seconds over its first handshake.
+		check(t, retry(t.Context(), "warm the listener up", stuck, func() error {
+			_, err := r.source().Ends(t.Context(), []string{r.topic})
+			return err
+		}))
 		check(t, r.publisher().Publish(t.Context(), r.record("A", "A1")))
 		r.start(nil).want("A1")
 		r.cfg.SASL.Password += "!"
