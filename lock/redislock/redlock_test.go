@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/inorder/inorder/internal/testenv"
 	"github.com/inorder/inorder/lock"
 )
@@ -57,10 +59,11 @@ func TestRedlockSurvivesOneMinorityAfterAnother(t *testing.T) {
 func TestRedlockIsLostWithAMajority(t *testing.T) {
 	masters := newMasters(t)
 	former := acquire(t, openRedlock(t, masters, nil, lock.Config{TTL: time.Hour, RenewEvery: 50 * time.Millisecond}))
-	// A request on its way to a master may land after the restart, and save the lease.
+	// A renewal that falls between two of the losses saves the lease. Restarts
+	// are so slow that one nearly always would.
+	majority := []*redis.Client{masters[0].Client(t), masters[1].Client(t), masters[2].Client(t)}
 	eventually(t, "the loss", func() bool {
-		each(t, masters[:3], kill)
-		each(t, masters[:3], start)
+		inParallel(t, len(majority), func(i int) error { return majority[i].FlushAll(t.Context()).Err() })
 		_, _ = receive(t.Context(), time.Now().Add(2*time.Second), former.Context().Done())
 		return former.Err() != nil
 	})
