@@ -58,21 +58,23 @@ type staged = store.Staged
 type Write struct{ staged }
 
 // Exec stages a statement, in the store's own dialect.
-func (w *Write) Exec(sql string, args ...any) { store.Stage(w, store.Op{SQL: sql, Args: args}) }
+func (w *Write) Exec(sql string, args ...any) {
+	store.Stage(&w.staged, store.Op{SQL: sql, Args: args})
+}
 
 // ExecOne stages a statement that must change exactly one row. If it does not,
 // the event is rejected and nothing that it staged takes effect.
 func (w *Write) ExecOne(sql string, args ...any) {
-	store.Stage(w, store.Op{SQL: sql, Args: args, One: true})
+	store.Stage(&w.staged, store.Op{SQL: sql, Args: args, One: true})
 }
 
-// Reject, returned by a handler, rejects the event for good: it is kept with
-// err as its cause, its number is consumed, the state stays, and what was
-// staged is discarded.
+// Reject returns an error by which a handler rejects its event for good: the
+// event is kept with err as its cause, its number is consumed, the state stays,
+// and what was staged is discarded.
 func Reject(err error) error { return rejectError{orUnstated(err)} }
 
-// Hold, returned by a handler, parks the event and stops its entity until an
-// operator retries or skips it.
+// Hold returns an error by which a handler parks its event and stops the entity
+// until an operator retries or skips it.
 func Hold(err error) error { return holdError{orUnstated(err)} }
 
 type (

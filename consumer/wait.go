@@ -26,11 +26,11 @@ func (v *view) holdsAnother(w *waiter) bool { return v.wait.Kind == store.WaitHo
 // mustWait says that the first event is not this process's to try now.
 func (t *turn) mustWait(w *waiter) bool {
 	if t.waitsOn(w) {
-		switch {
-		case t.wait.Kind == store.WaitHold:
+		switch t.wait.Kind {
+		case store.WaitHold:
 			t.wait.Owner, t.wait.WakeAt = 0, 0
 			return true
-		case t.wait.Kind == store.WaitRetry:
+		case store.WaitRetry:
 			return !t.mine()
 		}
 	}

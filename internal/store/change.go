@@ -177,7 +177,7 @@ func StageCall[Tx any](w Stager, fn func(context.Context, Tx) error) {
 	}})
 }
 
-// Recover, when deferred, turns a panic in a user's code into an error.
+// Recover turns a panic in a user's code into an error. It must be deferred.
 func Recover(err *error) {
 	if v := recover(); v != nil {
 		*err = fmt.Errorf("panic: %v\n%s", v, debug.Stack())
