@@ -219,3 +219,11 @@ func TestMistakesEndTheTest(t *testing.T) {
 		}
 	}
 }
+
+func TestTheStoreIsOpenToTheCodeUnderTest(t *testing.T) {
+	h := consumertest.Load(t, file)
+	h.Exec("CREATE TABLE seen AS SELECT 7 AS n")
+	var n int
+	equal(t, h.SQLite().DB().QueryRow("SELECT n FROM seen").Scan(&n), nil)
+	equal(t, n, 7)
+}
