@@ -5,10 +5,14 @@ import "time"
 const (
 	// holdTarget is how long, on average, a commit may take for the sake of
 	// batching, beyond what any commit takes.
-	holdTarget = 10 * time.Millisecond
+	holdTarget = 9 * time.Millisecond
 	// The bounds of a batch, by weight.
 	minBatch, maxBatch = weightUnit, 2000 * weightUnit
 	minLanes           = 2
+	// Where less than slowBatch fits, statements are slow, and lanes always worth a try.
+	slowBatch = 50 * weightUnit
+	// A commit of less than leanBatch is mostly overhead, so it may take longer.
+	leanBatch = 16 * weightUnit
 	// Under light load there is nothing to gain by waiting for company, so up to
 	// lightLanes commits start at once.
 	lightLanes, lightBatch = 4, 4 * weightUnit
@@ -36,6 +40,8 @@ type pace struct {
 	}
 	// ideal is the time per unit of weight when commits are not in each other's way.
 	ideal float64
+	// patience counts the rounds until more lanes are tried again.
+	patience, setbacks int
 }
 
 func newPace(maxLanes int) pace {
@@ -81,6 +87,7 @@ func (p *pace) learn(weight int, took, queued time.Duration, waiting int) {
 	p.spent = 0.9*p.spent + float64(took-queued-p.fixed)
 	p.done = 0.9*p.done + float64(weight)
 	fits := p.done * float64(p.target()) / max(1, p.spent)
+	fits = max(fits, min(3*fits, leanBatch))
 	if p.size = max(minBatch, min(maxBatch, fits, max(p.size, 2*float64(weight)))); p.size >= 2*float64(weight) && waiting > weight {
 		return // batches are still growing, which would pass for a gain from lanes
 	}
@@ -103,10 +110,20 @@ func (p *pace) steer(cost float64, backlog bool) {
 	case p.lanes <= minLanes:
 		p.ideal += (cost - p.ideal) / 2
 	}
-	if cost > 1.25*p.ideal {
+	// Many lanes at a somewhat higher cost still do far more than a few.
+	bearable := p.ideal * (1.2 + min(0.8, float64(p.lanes)/40))
+	if p.patience--; p.size < slowBatch {
+		p.patience, p.setbacks = 0, 0
+	}
+	switch {
+	case cost > bearable && p.lanes > minLanes:
 		// Falling back a little too far finds out whether ideal could be lower.
-		p.lanes = max(min(minLanes, p.maxLanes), int(0.95*float64(p.lanes)*p.ideal/cost))
-	} else if backlog {
+		p.lanes = max(minLanes, int(0.8*float64(p.lanes)*bearable/cost))
+		if p.lanes == minLanes { // more were no use, so try them less often
+			p.setbacks++
+			p.patience = 2 << min(p.setbacks+1, 6)
+		}
+	case backlog && cost <= bearable && p.patience <= 0:
 		p.lanes = min(p.maxLanes, p.lanes+max(1, p.lanes/2))
 	}
 }

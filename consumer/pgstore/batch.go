@@ -54,6 +54,8 @@ type batch struct {
 	alone      bool
 	// wary keeps the rest of this batch careful.
 	wary bool
+	// unlucky: it has had its second chance after a wait that named no row.
+	unlucky bool
 
 	// The precautions of the current transaction. With none, it takes one round
 	// trip, and any surprise fails all of it.

@@ -15,7 +15,7 @@ import (
 const (
 	describeLimit = 2 * time.Second
 	// maxTries covers every precaution that a batch can add.
-	maxTries = 5
+	maxTries = 6
 )
 
 // Commit starts with the cheapest protocol that recent batches got away with,
@@ -157,6 +157,8 @@ func (b *batch) learnFromUser(part []*store.Change, err error) {
 		b.d.mood.sharing.cast()
 	case b.alone:
 		b.blame(part[0], err)
+	case lockTimeout(err) && !b.inTurn && !b.unlucky:
+		b.unlucky = true // on a busy server, even waiting for a table to grow can time out
 	default:
 		b.beWary()
 	}
@@ -188,9 +190,16 @@ func (b *batch) blame(c *store.Change, err error) {
 	c.Blame(err, transient(err))
 }
 
+// sharesRows tells a wait for a row from other waits by its context, which names
+// the row. Taking turns for no reason would make slow statements serial.
 func sharesRows(err error) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (e.Code == "55P03" || e.Code == "40P01")
+	return ok && (lockTimeout(err) && e.Where != "" || e.Code == "40P01")
+}
+
+func lockTimeout(err error) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && e.Code == "55P03"
 }
 
 // transient reports whether an error says more about the database's condition

@@ -148,7 +148,10 @@ type Op struct {
 }
 
 // Staged is embedded by consumer.Write, so that the stores can stage too.
-type Staged struct{ ops []Op }
+type Staged struct {
+	ops   []Op
+	first [1]Op // backs ops
+}
 
 func (s *Staged) staged() *Staged { return s }
 
@@ -156,12 +159,18 @@ func (s *Staged) staged() *Staged { return s }
 type Stager interface{ staged() *Staged }
 
 // Stage adds ops.
-func Stage(w Stager, ops ...Op) { w.staged().ops = append(w.staged().ops, ops...) }
+func Stage(w Stager, ops ...Op) {
+	s := w.staged()
+	if s.ops == nil {
+		s.ops = s.first[:0]
+	}
+	s.ops = append(s.ops, ops...)
+}
 
 // Unstage removes and returns all ops.
 func Unstage(w Stager) []Op {
 	ops := w.staged().ops
-	w.staged().ops = nil
+	w.staged().ops = []Op{} // whatever is staged too late goes nowhere
 	return ops
 }
 
