@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/delay"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -61,7 +62,7 @@ func (p *pipeline) makeRoom(ctx context.Context, records int, cost int64) error 
 	if p.throttled.Load() {
 		select {
 		case p.throttle <- struct{}{}:
-			sleep(ctx, time.Duration(records)*throttledPause)
+			delay.For(ctx, time.Duration(records)*throttledPause)
 			<-p.throttle
 		case <-ctx.Done():
 		}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/inorder/inorder/internal/delay"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -95,20 +96,8 @@ func (c *Consumer) bind(ctx context.Context) (err error) {
 
 // every calls fn after each interval until ctx ends.
 func every(ctx context.Context, interval time.Duration, fn func()) {
-	for sleep(ctx, interval) {
+	for delay.For(ctx, interval) {
 		fn()
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
 	}
 }
 
@@ -130,7 +119,7 @@ func (p *pipeline) persist(ctx context.Context, what string, try func() error) e
 		if ctx.Err() == nil {
 			p.log.warn(what+" failed; trying again", "error", err)
 		}
-		if !sleep(ctx, backoff(failures, tick, maxPause)) {
+		if !delay.For(ctx, backoff(failures, tick, maxPause)) {
 			return ctx.Err()
 		}
 	}

@@ -85,8 +85,17 @@ func (s *session) Assign(ctx context.Context, start store.Checkpoints) (stream.A
 	if err != nil {
 		return nil, err
 	}
-	// Now that the group has checkpoints its claim on the machines stands, unless
-	// another took them first.
+	if err := s.confirmBinding(ctx); err != nil {
+		return nil, err
+	}
+	a := newAssignment(s, start)
+	s.assignment.Store(a)
+	return a, nil
+}
+
+// confirmBinding ends the session if another group took a machine before this
+// one had checkpoints, which are what makes its claim stand.
+func (s *session) confirmBinding(ctx context.Context) error {
 	for _, m := range s.p.machines {
 		var refused error
 		if err := s.p.withStore(ctx, "reading the store", func(ctx context.Context) error {
@@ -96,17 +105,15 @@ func (s *session) Assign(ctx context.Context, start store.Checkpoints) (stream.A
 			}
 			return err
 		}); err != nil {
-			return nil, err
+			return err
 		}
 		if refused != nil {
 			s.refused.Store(&refused)
 			s.end()
-			return nil, context.Canceled
+			return context.Canceled
 		}
 	}
-	a := newAssignment(s, start)
-	s.assignment.Store(a)
-	return a, nil
+	return nil
 }
 
 // write runs set, unless the store has changed or lacks checkpoints it once had.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/delay"
 	"github.com/inorder/inorder/internal/repair"
 	"github.com/inorder/inorder/internal/store"
 )
@@ -40,7 +41,7 @@ func newTimers(p *pipeline) *timers { return &timers{p, map[*machine]*horizon{}}
 
 func (t *timers) run(ctx context.Context) {
 	// What was just found tends to make more due, such as an entity's next gap.
-	for wait := pollEvery; sleep(ctx, wait); {
+	for wait := pollEvery; delay.For(ctx, wait); {
 		switch found, more := t.poll(ctx); {
 		case more:
 			wait = 0

@@ -10,6 +10,7 @@ import (
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/delay"
 	"github.com/inorder/inorder/internal/feed"
 )
 
@@ -170,7 +171,7 @@ func consumeAll(ctx context.Context, a *app, s consumer.Store, m config.Machine,
 // awaitOutage returns the error of a store that keeps failing, which a consumer
 // would wait out for ever, or nil when ctx ends.
 func awaitOutage(ctx context.Context, c *consumer.Consumer) error {
-	for worked := time.Now(); sleep(ctx, time.Second); {
+	for worked := time.Now(); delay.For(ctx, time.Second); {
 		if err := c.Stats().StoreErr; err == nil {
 			worked = time.Now()
 		} else if time.Since(worked) > storePatience {

@@ -11,6 +11,7 @@ import (
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/kafkaio"
+	"github.com/inorder/inorder/internal/delay"
 	"github.com/inorder/inorder/metrics"
 )
 
@@ -113,22 +114,12 @@ func (c *runCmd) consume(ctx context.Context, a *app, running *consumer.Consumer
 // awaitIdle returns when the consumer has been caught up, with nothing to do,
 // for as long as idle, or when ctx ends.
 func awaitIdle(ctx context.Context, c *consumer.Consumer, idle time.Duration) {
-	for behind := time.Now(); sleep(ctx, idleCheckEvery); {
+	for behind := time.Now(); delay.For(ctx, idleCheckEvery); {
 		if flow := c.Stats().Flow; !flow.CaughtUp || flow.StoreErr != nil {
 			behind = time.Now()
 		} else if min(time.Since(behind), time.Since(flow.Progress)) >= idle {
 			return
 		}
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/delay"
 )
 
 const (
@@ -42,7 +43,7 @@ func (c *committer) markStart(ctx context.Context) error {
 // run commits the safe offsets until ctx ends or the broker refuses for good.
 func (c *committer) run(ctx context.Context, a stream.Assignment) error {
 	var trouble backoff
-	for sleep(ctx, commitInterval) {
+	for delay.For(ctx, commitInterval) {
 		// A request that was abandoned could land after the final one.
 		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
 		err := c.commit(attempt, a.Safe())

@@ -10,6 +10,7 @@ import (
 
 	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/delay"
 )
 
 const (
@@ -44,7 +45,7 @@ func (f *fetcher) run(ctx context.Context) error {
 			return nil
 		}
 		if len(cursors) == 0 {
-			sleep(ctx, minPause)
+			delay.For(ctx, minPause)
 			continue
 		}
 		pause, err := f.turn(ctx, cursors, share)
@@ -60,7 +61,7 @@ func (f *fetcher) run(ctx context.Context) error {
 			f.buffer = nil // it grew for one large batch
 		}
 		if pause > 0 {
-			sleep(ctx, pause)
+			delay.For(ctx, pause)
 		}
 	}
 	return nil

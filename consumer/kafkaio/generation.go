@@ -10,6 +10,7 @@ import (
 
 	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/delay"
 )
 
 const (
@@ -84,7 +85,7 @@ func (g *generation) drain(ctx context.Context, assignment stream.Assignment) {
 func (g *generation) watch(ctx context.Context, r *reader) error {
 	topics := distinct(slices.AppendSeq(slices.Clone(g.member.topics), maps.Keys(g.seat.shared)))
 	var missing backoff
-	for sleep(ctx, minWatchPause) {
+	for delay.For(ctx, minWatchPause) {
 		var meta *wire.Metadata
 		err := retry(ctx, "read metadata", forever, func() (err error) {
 			meta, err = g.member.client.Metadata(ctx, topics)

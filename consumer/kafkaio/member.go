@@ -17,6 +17,7 @@ import (
 
 	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/delay"
 )
 
 const (
@@ -135,7 +136,7 @@ func (m *member) tryJoin(ctx context.Context) (seat, error) {
 // given up, and carries on, so that the group waits for the work under way.
 func (m *member) keepAlive(ctx context.Context, s seat, end func(error)) {
 	req := &heartbeat.Request{GroupID: m.group, GenerationID: s.generation, MemberID: m.id}
-	for sleep(ctx, heartbeatInterval) {
+	for delay.For(ctx, heartbeatInterval) {
 		err := retry(ctx, "reach the coordinator of group "+m.group, sessionTimeout, func() error {
 			_, err := ask(ctx, m, req, 0, func(res *heartbeat.Response) error { return wire.Code(res.ErrorCode) })
 			return err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
+	"github.com/inorder/inorder/internal/delay"
 )
 
 const (
@@ -65,18 +66,8 @@ func retry(ctx context.Context, doing string, patience time.Duration, f func() e
 		if !wire.Retriable(err) || time.Since(start) >= patience {
 			return fmt.Errorf("%s: %w", doing, err)
 		}
-		if ctx.Err() != nil || !sleep(ctx, b.failed(doing, err)) {
+		if ctx.Err() != nil || !delay.For(ctx, b.failed(doing, err)) {
 			return fmt.Errorf("%s: %w (last attempt: %w)", doing, context.Cause(ctx), err)
 		}
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -197,15 +197,12 @@ func sharesRows(err error) bool {
 	return ok && (lockTimeout(err) && e.Where != "" || e.Code == "40P01")
 }
 
-func lockTimeout(err error) bool {
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && e.Code == "55P03"
-}
+func lockTimeout(err error) bool { return sqlState(err) == "55P03" }
 
 // transient reports whether an error says more about the database's condition
 // than about the statement that met it.
 func transient(err error) bool {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == "25006" { // read-only
+	if sqlState(err) == "25006" { // read-only
 		return true
 	}
 	class := errorClass(err)
@@ -214,8 +211,16 @@ func transient(err error) bool {
 }
 
 func errorClass(err error) string {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && len(e.Code) == 5 {
-		return e.Code[:2]
+	if code := sqlState(err); len(code) == 5 {
+		return code[:2]
+	}
+	return ""
+}
+
+// sqlState is empty unless err came from the server.
+func sqlState(err error) string {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return e.Code
 	}
 	return ""
 }
