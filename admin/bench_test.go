@@ -18,8 +18,8 @@ import (
 	"github.com/inorder/inorder/console"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/pgstore"
-	"github.com/inorder/inorder/internal/admintest"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/admintest"
+	"github.com/inorder/inorder/internal/test/testenv"
 	"github.com/inorder/inorder/sequence"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/admintest"
+	"github.com/inorder/inorder/internal/test/admintest"
 	"github.com/inorder/inorder/sequence"
 )
 

@@ -21,9 +21,9 @@ import (
 	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/fakekafka"
 	"github.com/inorder/inorder/internal/feed"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/fakekafka"
+	"github.com/inorder/inorder/internal/test/testenv"
 	"github.com/inorder/inorder/metrics"
 	"github.com/inorder/inorder/statemachine"
 )

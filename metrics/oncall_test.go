@@ -22,7 +22,7 @@ import (
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 	"github.com/inorder/inorder/lock/rowlock"
 )
 

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/consumer"
-	"github.com/inorder/inorder/internal/admintest"
 	"github.com/inorder/inorder/internal/outgoing"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/test/admintest"
 )
 
 func TestOutboxAgeIsThatOfItsOldestMessage(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 func main() {

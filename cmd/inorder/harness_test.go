@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inorder/inorder/internal/fakekafka"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/fakekafka"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -10,7 +10,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/mattn/go-shellwords"
 
-	"github.com/inorder/inorder/internal/manual"
+	"github.com/inorder/inorder/internal/test/manual"
 )
 
 func grammar(t *testing.T) *kong.Kong {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/internal/store"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 func TestNewerStoreIsRefused(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 func BenchmarkPublish(b *testing.B) {

@@ -8,7 +8,7 @@ import (
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/fakekafka"
+	"github.com/inorder/inorder/internal/test/fakekafka"
 )
 
 func Example() {

@@ -13,7 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 func TestMembersShareAndHandOver(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/fakekafka"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/fakekafka"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // stuck is how long a test waits for something that is going to happen.

@@ -9,8 +9,8 @@ import (
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/outbox"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/callertest"
 	"github.com/inorder/inorder/internal/decode"
+	"github.com/inorder/inorder/internal/test/callertest"
 	"github.com/inorder/inorder/sequence"
 )
 

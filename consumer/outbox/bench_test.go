@@ -11,10 +11,10 @@ import (
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/outbox"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/callertest"
 	"github.com/inorder/inorder/internal/outgoing"
 	"github.com/inorder/inorder/internal/store"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/callertest"
+	"github.com/inorder/inorder/internal/test/testenv"
 	"github.com/inorder/inorder/sequence"
 )
 

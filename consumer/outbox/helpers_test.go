@@ -15,8 +15,8 @@ import (
 	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/outbox"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/callertest"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/callertest"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -15,8 +15,8 @@ import (
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/outbox"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/callertest"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/callertest"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // Writers race on a few keys and roll a quarter back. Three relays, whose leases

@@ -9,9 +9,9 @@ import (
 
 	"github.com/inorder/inorder/consumer/outbox"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/callertest"
 	"github.com/inorder/inorder/internal/store"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/callertest"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 const stuckKey = "stuck\xff"

@@ -11,8 +11,8 @@ import (
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/admintest"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/admintest"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 const (

@@ -20,7 +20,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 func main() {

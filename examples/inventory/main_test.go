@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // The test binary also serves as the shops.

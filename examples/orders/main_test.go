@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/inorder/inorder/examples/internal/demo"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/inorder/inorder/config"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // asProgram, in the environment, makes the test binary run main.

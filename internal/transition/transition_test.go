@@ -13,8 +13,8 @@ import (
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/consumertest"
-	"github.com/inorder/inorder/internal/callertest"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/callertest"
+	"github.com/inorder/inorder/internal/test/testenv"
 	"github.com/inorder/inorder/sequence"
 	"github.com/inorder/inorder/statemachine"
 )

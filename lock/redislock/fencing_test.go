@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	_ "modernc.org/sqlite"
 
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 	"github.com/inorder/inorder/lock"
 	"github.com/inorder/inorder/lock/sqlguard"
 )

@@ -13,7 +13,7 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
-	"github.com/inorder/inorder/internal/fakekafka"
+	"github.com/inorder/inorder/internal/test/fakekafka"
 )
 
 const partitions = 4

@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite"
 
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 	"github.com/inorder/inorder/lock"
 	"github.com/inorder/inorder/lock/pgxguard"
 	"github.com/inorder/inorder/lock/redislock"

@@ -1,8 +1,8 @@
 package manual
 
 import (
+	"../../.."
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,7 +13,7 @@ import (
 	"github.com/inorder/inorder/config"
 )
 
-const root = "../.."
+const root = "../../.."
 
 // rule returns a piece's fault, or nil. The first result is false for a piece
 // that it is not about.

@@ -3,7 +3,7 @@
 // It then judges the rows that the handlers wrote, and exits with status 1 if an
 // event was lost, repeated, reordered, illegal or stuck.
 //
-//	go run ./internal/chaos -events 5000000 -faults 200
+//	go run ./internal/test/chaos -events 5000000 -faults 200
 //
 // The seed fixes the events, the handlers' failures and the faults, but not
 // their timing. The package's benchmarks measure memory and takeover time.

@@ -14,7 +14,7 @@ import (
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/pgstore"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 func TestPartitionRevokedAndGivenBackKeepsOrder(t *testing.T) {

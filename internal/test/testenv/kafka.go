@@ -87,7 +87,7 @@ func kafkaScript() (string, error) {
 		return "", fmt.Errorf("java, which Apache Kafka needs, is %w", ErrMissing)
 	}
 	_, file, _, _ := runtime.Caller(0)
-	script := filepath.Join(filepath.Dir(file), "..", "..", "scripts", "kafka.sh")
+	script := filepath.Join(filepath.Dir(file), "..", "..", "..", "scripts", "kafka.sh")
 	if err := exec.Command(script, "fetched").Run(); err != nil {
 		return "", fmt.Errorf("the Apache Kafka distribution is %w (run scripts/kafka.sh fetch)", ErrMissing)
 	}

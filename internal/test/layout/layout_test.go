@@ -20,8 +20,7 @@ var drivers = []string{
 // helpers may be imported only by tests, examples and each other.
 var helpers = []string{
 	"testing", "net/http/httptest", "github.com/twmb", "go.uber.org/goleak", "github.com/anishathalye/porcupine",
-	module + "internal/testenv", module + "internal/fakekafka", module + "consumer/consumertest", module + "lock/locktest",
-	module + "internal/callertest", module + "internal/admintest",
+	module + "internal/test", module + "consumer/consumertest", module + "lock/locktest",
 }
 
 func within(pkg string, roots []string) bool {
@@ -34,7 +33,7 @@ func dependencies(t *testing.T, patterns ...string) map[string][]string {
 	const format = `{{if not .DepOnly}}{{.ImportPath}} {{join .Deps " "}}{{end}}`
 	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list", "-deps", "-f", format}, patterns...)...)
 	var stderr strings.Builder
-	cmd.Dir, cmd.Stderr = "../..", &stderr
+	cmd.Dir, cmd.Stderr = "../../..", &stderr
 	out, err := cmd.Output()
 	if err != nil || len(out) == 0 {
 		t.Fatalf("go list %v: %v\n%s", patterns, err, &stderr)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/pgstore"
-	"github.com/inorder/inorder/internal/testenv"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 func withoutPreparedStatements(s *setup) { s.url += "&default_query_exec_mode=cache_describe" }
