@@ -8,6 +8,7 @@ import (
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/delay"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/sequence"
 )
 
 const (
@@ -40,7 +41,9 @@ func (a *assignment) Deliver(ctx context.Context, b stream.Batch) error {
 		for i := range events {
 			ev := &event{chunk: c, index: i, cost: p.cost(&records[i])}
 			events[i], c.marks[i].offset = ev, records[i].Offset
-			if err := p.decode(ctx, m, part.topicID, &records[i], ev); err != nil {
+			if cause := b.Unreadable[records[i].Offset]; cause != nil {
+				ev.Record, ev.Payload, ev.Seq, ev.malformed = records[i], records[i].Value, sequence.None, cause
+			} else if err := p.decode(ctx, m, part.topicID, &records[i], ev); err != nil {
 				p.budget.Release(cost)
 				return err
 			}

@@ -24,6 +24,27 @@ type Checkpoint struct {
 	// TopicID tells a recreated topic from the one that Offset belongs to. It
 	// is empty if the broker has no such notion.
 	TopicID string
+	// Term is the [Batch.Term] of the last record before Offset, or 0 if that is
+	// unknown. It tells whether the log still holds the records that were read.
+	Term Term
+}
+
+// Term numbers a partition's leaders from 1. It is Kafka's leader epoch plus one.
+type Term int32
+
+// Truncation is a log that lost records after they had been read, as in an
+// unclean leader election.
+type Truncation struct {
+	Partition Partition
+	// From is how far it had been read, and To where the old and the new log part.
+	From, To Offset
+}
+
+// TruncationSink is a [Sink] that wants to know about truncations.
+type TruncationSink interface {
+	// Truncated is called before the Assign that goes back to t.To. It waits out a
+	// store outage, and fails only when ctx ends.
+	Truncated(ctx context.Context, t Truncation) error
 }
 
 // Sink is the consumer as a Source sees it. Its methods wait out a store
@@ -46,6 +67,12 @@ type Batch struct {
 	Next Offset
 	// End is the offset after the last record that could be read now.
 	End Offset
+	// Term is that of the leader which wrote the last of the offsets before Next,
+	// and all of Records. It is 0 if the source does not know.
+	Term Term
+	// Unreadable says why some of Records, which are then cut short, could not be
+	// read whole. They are kept as malformed.
+	Unreadable map[Offset]error
 }
 
 // Assignment is a set of partitions being read.

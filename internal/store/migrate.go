@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 )
 
 //go:embed migrations/*.sql
@@ -20,11 +21,16 @@ const createVersions = "CREATE TABLE IF NOT EXISTS inorder_migrations (version i
 // so that another tool can run it.
 func Migrations(d Dialect) []string {
 	names, _ := fs.Glob(migrationFiles, "migrations/*.sql") // the pattern is valid
-	scripts := make([]string, len(names))
-	for i, name := range names {
+	var scripts []string
+	for _, name := range names {
+		if !strings.HasPrefix(name, fmt.Sprintf("migrations/%03d", len(scripts))) {
+			scripts = append(scripts, "")
+		}
 		sql, _ := migrationFiles.ReadFile(name) // embedded
-		scripts[i] = fmt.Sprintf("%s\n%s\nINSERT INTO inorder_migrations VALUES (%d);\n",
-			createVersions, d.Render(string(sql)), i+1)
+		scripts[len(scripts)-1] += d.Render(string(sql))
+	}
+	for i, sql := range scripts {
+		scripts[i] = fmt.Sprintf("%s\n%s\nINSERT INTO inorder_migrations VALUES (%d);\n", createVersions, sql, i+1)
 	}
 	return scripts
 }
