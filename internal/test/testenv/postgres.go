@@ -21,13 +21,19 @@ type Postgres struct {
 	// Addr is its host and port.
 	Addr string
 	// URL leads to the database "postgres", as a superuser.
-	URL string
-	bin string
+	URL      string
+	bin      string
+	settings []string
 }
 
 // StartPostgres starts a server with durability on. Settings are name=value.
 // The programs come from INORDER_TEST_POSTGRES_BIN, PATH or Debian's place.
 func StartPostgres(settings ...string) (*Postgres, error) {
+	return startPostgres(settings, "initdb", "-U", "postgres", "--auth=trust", "--encoding=UTF8", "--locale=C")
+}
+
+// startPostgres has a program make the data directory, and starts a server on it.
+func startPostgres(settings []string, program string, programArgs ...string) (*Postgres, error) {
 	bin, err := postgresBin()
 	if err != nil {
 		return nil, err
@@ -36,8 +42,7 @@ func StartPostgres(settings ...string) (*Postgres, error) {
 	if err != nil {
 		return nil, err
 	}
-	pg := &Postgres{Addr: Addr(port), bin: bin}
-	pg.URL = "postgres://postgres@" + pg.Addr + "/postgres?sslmode=disable"
+	pg := &Postgres{Addr: Addr(port), URL: superuserURL(Addr(port)), bin: bin, settings: settings}
 	args := []string{"-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", "",
 		"-c", "max_connections=300", "-c", "dynamic_shared_memory_type=mmap"}
 	for _, setting := range settings {
@@ -48,8 +53,7 @@ func StartPostgres(settings ...string) (*Postgres, error) {
 		Unprivileged: true,
 		StopSignal:   syscall.SIGINT, // SIGTERM would wait for the clients
 		Setup: func(p *Process) error {
-			return p.Run(filepath.Join(bin, "initdb"), "-D", "data", "-U", "postgres",
-				"--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
+			return p.Run(filepath.Join(bin, program), append(programArgs, "-D", "data", "--no-sync")...)
 		},
 		Ready: func(ctx context.Context) error { return execSQL(ctx, pg.URL, "SELECT 1") },
 	})
@@ -57,6 +61,10 @@ func StartPostgres(settings ...string) (*Postgres, error) {
 		return nil, err
 	}
 	return pg, nil
+}
+
+func superuserURL(addr string) string {
+	return "postgres://postgres@" + addr + "/postgres?sslmode=disable"
 }
 
 // NewPostgres is [StartPostgres] for a test.

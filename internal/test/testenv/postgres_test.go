@@ -97,3 +97,21 @@ func TestProxyFaults(t *testing.T) {
 	proxy.Resume()
 	wantRows(t, url, 1)
 }
+
+func TestFailoverLosesWhatTheStandbyLacks(t *testing.T) {
+	t.Parallel()
+	pair := NewPostgresPair(t, "fsync=off")
+	Check(t, execSQL(t.Context(), pair.URL, "CREATE TABLE t AS SELECT 1"))
+	Check(t, pair.AwaitStandby())
+	pair.Replication.Stall()
+	Check(t, execSQL(t.Context(), pair.URL, "INSERT INTO t VALUES (2)"))
+	wantRows(t, pair.URL, 2)
+	Check(t, pair.Failover())
+	wantRows(t, pair.URL, 1)
+
+	Check(t, pair.AddStandby())
+	Check(t, execSQL(t.Context(), pair.URL, "INSERT INTO t VALUES (3), (4)"))
+	Check(t, pair.AwaitStandby())
+	Check(t, pair.Failover())
+	wantRows(t, pair.URL, 3)
+}

@@ -12,11 +12,11 @@ import (
 type Proxy struct {
 	// Addr is where clients connect.
 	Addr     string
-	target   string
 	listener net.Listener
 	wg       sync.WaitGroup
 
 	mu      sync.Mutex
+	target  string
 	changed *sync.Cond // stalled, or links
 	links   map[*link]struct{}
 	stalled bool
@@ -74,6 +74,10 @@ func (p *Proxy) update(f func()) {
 	p.changed.Broadcast()
 }
 
+// PointAt sends new connections to another host and port, as a change of DNS
+// does. Open ones stay where they are.
+func (p *Proxy) PointAt(target string) { p.update(func() { p.target = target }) }
+
 // Cut closes every open connection. New ones work.
 func (p *Proxy) Cut() { p.update(p.cutAll) }
 
@@ -121,7 +125,10 @@ func (p *Proxy) accept() {
 		if err != nil {
 			return
 		}
-		server, err := net.DialTimeout("tcp", p.target, 5*time.Second)
+		p.mu.Lock()
+		target := p.target
+		p.mu.Unlock()
+		server, err := net.DialTimeout("tcp", target, 5*time.Second)
 		if err != nil {
 			_ = client.Close()
 			continue
