@@ -2,7 +2,7 @@
 # Runs Apache Kafka and its tools with nothing but Java 17+ and Maven.
 set -euo pipefail
 
-version=4.4.0
+version=${INORDER_KAFKA_VERSION:-4.4.0}
 home=${INORDER_KAFKA_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/inorder/kafka-$version}
 
 usage() {
@@ -14,13 +14,16 @@ usage: scripts/kafka.sh COMMAND [ARGUMENT...]
   run [OPTION...]       run one KRaft node on 127.0.0.1, in the foreground
     --port N              for clients (9092)
     --controller-port N   for the controller (the client port plus one)
+    --only controller     be the controller of a cluster, and no broker
+    --only N              be broker N (0 to 99) of the cluster at --controller-port
     --dir DIR             for the data, kept between runs ($home/data-PORT)
     --topic NAME          create it once the broker is up; may be repeated
     --set KEY=VALUE       a broker setting; may be repeated; listeners are added
   topics | consumer-groups | configs | console-producer | console-consumer | delete-records
                         Kafka's tool of that name, with its usual arguments
 
-INORDER_KAFKA_HOME moves the download; KAFKA_HEAP_OPTS sizes the broker's heap.
+INORDER_KAFKA_VERSION picks another release, from 3.3 on; INORDER_KAFKA_HOME moves
+the download; KAFKA_HEAP_OPTS sizes the broker's heap.
 USAGE
 }
 
@@ -89,12 +92,13 @@ create_topics() {
 }
 
 run() {
-	local port=9092 controller='' dir='' settings='' listeners='' topics=()
+	local port=9092 controller='' dir='' settings='' listeners='' only='' topics=()
 	while (($#)); do
 		(($# > 1)) || die "$1 needs a value"
 		case $1 in
 		--port) port=$2 ;;
 		--controller-port) controller=$2 ;;
+		--only) only=$2 ;;
 		--dir) dir=$2 ;;
 		--topic) topics+=("$2") ;;
 		--set) if [[ $2 == listeners=* ]]; then listeners+=,${2#*=}; else settings+=$2$'\n'; fi ;;
@@ -105,16 +109,24 @@ run() {
 	[[ $port =~ ^[1-9][0-9]*$ ]] || die "--port must be a number, not '$port'"
 	controller=${controller:-$((port + 1))}
 	dir=${dir:-$home/data-$port}
+	local roles node voter=100 cluster=aW5vcmRlci1sb2NhbC0wMQ
+	local clients=PLAINTEXT://127.0.0.1:$port quorum=CONTROLLER://127.0.0.1:$controller
+	case $only in
+	'') roles=broker,controller node=1 voter=1 listeners=$clients,$quorum$listeners ;;
+	controller) roles=controller node=$voter listeners=$quorum port=$controller ;;
+	[0-9] | [1-9][0-9]) roles=broker node=$only listeners=$clients$listeners ;;
+	*) die "--only must be 'controller' or a broker's number, not '$only'" ;;
+	esac
 	! listening "$port" || die "port $port is in use; choose another with --port"
 	prepare
 	mkdir -p "$dir"
 	cd "$dir"
 	cat >server.properties <<PROPERTIES
-process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@127.0.0.1:$controller
+process.roles=$roles
+node.id=$node
+controller.quorum.voters=$voter@127.0.0.1:$controller
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller$listeners
+listeners=$listeners
 listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL
 log.dirs=log
 auto.create.topics.enable=false
@@ -129,9 +141,13 @@ share.coordinator.state.topic.min.isr=1
 log.cleaner.dedupe.buffer.size=8388608
 $settings
 PROPERTIES
-	if [[ ! -f log/meta.properties ]]; then
+	if [[ ! -f log/meta.properties && $roles == broker ]]; then
+		# A broker learns the rest from the controller, which saves starting Java twice.
+		mkdir -p log
+		printf 'version=1\ncluster.id=%s\nnode.id=%s\n' "$cluster" "$node" >log/meta.properties
+	elif [[ ! -f log/meta.properties ]]; then
 		"${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \
-			--config server.properties --cluster-id aW5vcmRlci1sb2NhbC0wMQ >&2
+			--config server.properties --cluster-id "$cluster" >&2
 	fi
 	read -ra heap <<<"${KAFKA_HEAP_OPTS:--Xms128m -Xmx512m}"
 	echo "kafka.sh: starting on 127.0.0.1:$port with data in $dir" >&2

@@ -29,7 +29,11 @@ func (b Broker) Topic(tb testing.TB, partitions int, settings ...string) string 
 
 // CreateTopic creates a topic. Settings are name=value.
 func (b Broker) CreateTopic(name string, partitions int, settings ...string) error {
-	topic := kafka.TopicConfig{Topic: name, NumPartitions: partitions, ReplicationFactor: -1}
+	return b.create(kafka.TopicConfig{Topic: name, NumPartitions: partitions, ReplicationFactor: -1}, settings)
+}
+
+func (b Broker) create(topic kafka.TopicConfig, settings []string) error {
+	name, partitions := topic.Topic, max(topic.NumPartitions, len(topic.ReplicaAssignments))
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "=")
 		topic.ConfigEntries = append(topic.ConfigEntries, kafka.ConfigEntry{ConfigName: key, ConfigValue: value})
@@ -102,12 +106,18 @@ func (b Broker) serves(ctx context.Context, topic string, partitions int) error 
 		return nil
 	}
 	// A leader is announced a moment before it answers.
-	offsets, err := client.ListOffsets(ctx, &kafka.ListOffsetsRequest{
-		Topics: map[string][]kafka.OffsetRequest{topic: {kafka.LastOffsetOf(partitions - 1)}}})
+	ends := make([]kafka.OffsetRequest, partitions)
+	for i := range ends {
+		ends[i] = kafka.LastOffsetOf(i)
+	}
+	offsets, err := client.ListOffsets(ctx, &kafka.ListOffsetsRequest{Topics: map[string][]kafka.OffsetRequest{topic: ends}})
 	if err != nil {
 		return err
 	}
-	return offsets.Topics[topic][0].Error
+	for _, answer := range offsets.Topics[topic] {
+		err = errors.Join(err, answer.Error)
+	}
+	return err
 }
 
 func (b Broker) ready(ctx context.Context) error {

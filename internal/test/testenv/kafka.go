@@ -21,6 +21,15 @@ type Kafka struct {
 // StartKafka starts a node through scripts/kafka.sh, which must have fetched
 // Kafka already. Settings are name=value.
 func StartKafka(settings ...string) (*Kafka, error) {
+	controller, err := FreePort()
+	if err != nil {
+		return nil, err
+	}
+	return startKafkaNode(Spec{}, controller, settings)
+}
+
+// startKafkaNode completes a spec whose Args, if any, are options of the script.
+func startKafkaNode(spec Spec, controller int, settings []string) (*Kafka, error) {
 	script, err := kafkaScript()
 	if err != nil {
 		return nil, err
@@ -29,17 +38,16 @@ func StartKafka(settings ...string) (*Kafka, error) {
 	if err != nil {
 		return nil, err
 	}
-	controller, err := FreePort()
-	if err != nil {
-		return nil, err
-	}
-	args := []string{"run", "--dir", ".", "--port", strconv.Itoa(port), "--controller-port", strconv.Itoa(controller)}
-	for _, setting := range settings {
-		args = append(args, "--set", setting)
-	}
 	k := &Kafka{Broker: Broker{Addr: Addr(port)}}
-	k.Process, err = StartProcess(Spec{Name: "kafka", Path: script, Args: args, Ready: k.ready})
-	if err != nil {
+	spec.Name, spec.Path = "kafka", script
+	spec.Args = append([]string{"run", "--dir", ".", "--port", strconv.Itoa(port), "--controller-port", strconv.Itoa(controller)}, spec.Args...)
+	for _, setting := range settings {
+		spec.Args = append(spec.Args, "--set", setting)
+	}
+	if spec.Ready == nil {
+		spec.Ready = k.ready
+	}
+	if k.Process, err = StartProcess(spec); err != nil {
 		return nil, err
 	}
 	return k, nil
