@@ -42,6 +42,8 @@ func (b *binder) bind(n *yaml.Node, v reflect.Value, path string) *Error {
 		return b.bindSwitch(n, v, path)
 	case isNull(n):
 		return nil
+	case v.Kind() == reflect.String && isAll(n, path):
+		return b.bindAll(n, v, path)
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
@@ -121,7 +123,7 @@ func (b *binder) merge(sources []*yaml.Node, v reflect.Value, path string, taken
 // bindSlice takes a lone value as a list of one, where the items are text.
 func (b *binder) bindSlice(n *yaml.Node, v reflect.Value, path string) *Error {
 	items := n.Content
-	if n.Kind == yaml.ScalarNode && v.Type().Elem().Kind() == reflect.String {
+	if (n.Kind == yaml.ScalarNode || isAll(n, path)) && v.Type().Elem().Kind() == reflect.String {
 		items = []*yaml.Node{n}
 	} else if n.Kind != yaml.SequenceNode {
 		return faultf(path, "want a list, not %s", shape(n))

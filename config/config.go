@@ -9,6 +9,7 @@ package config
 import (
 	"time"
 
+	"github.com/inorder/inorder/internal/decode/place"
 	"github.com/inorder/inorder/sequence"
 	"github.com/inorder/inorder/statemachine"
 )
@@ -80,8 +81,9 @@ const (
 // Fields says where in a record each part of an event is. Each is a list of
 // places, of which the first present wins. A place is "record.key",
 // "header.NAME", "body" or "body.PATH". After it, "| json" or "| json.PATH"
-// reads JSON held in a key, header or string, and "| int64be" reads eight
-// big-endian bytes.
+// reads JSON held in a key, header or string. Last may come "| lower",
+// "| seconds", or "| int32be" or "| int64be" for big-endian bytes. In Key and
+// ID, [All] may stand for a place.
 type Fields struct {
 	// Key defaults to record.key.
 	Key []string `yaml:"key"`
@@ -97,6 +99,11 @@ type Fields struct {
 	// ID. It defaults to body, the record's value as it is.
 	Payload []string `yaml:"payload"`
 }
+
+// All returns the place that is several places together, as {all: [...]} is in
+// YAML. Its value is theirs with slashes between them, as in "north/17"; a slash
+// or percent sign in one is written %2F or %25. It is absent if any of them is.
+func All(places ...string) string { return place.All(places...) }
 
 // Sequence says what the producer's numbers mean.
 type Sequence struct {

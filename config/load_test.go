@@ -62,6 +62,12 @@ func TestEveryKey(t *testing.T) {
 	})
 }
 
+func TestAllIsTheSameInYAMLAndGo(t *testing.T) {
+	f := mustParse(t, minimal+"    fields:\n      key:\n        all:\n          - body.shop\n          - body.number\n")
+	equal(t, f.Machines[0].Fields.Key, []string{All("body.shop", "body.number")})
+	equal(t, f.Machines[0].Fields.Key[0], "{all: [body.shop, body.number]}") // stores remember this text
+}
+
 func TestErrorsNameFileLineAndCause(t *testing.T) {
 	for _, c := range badFiles {
 		for _, text := range []string{c.text, "\ufeff" + strings.ReplaceAll(c.text, "\n", "\r\n")} {

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/inorder/inorder/internal/decode/place"
 	"github.com/inorder/inorder/internal/topicname"
 	"github.com/inorder/inorder/sequence"
 	"github.com/inorder/inorder/statemachine"
@@ -120,11 +119,8 @@ func (m Machine) check() *Error {
 		oneOf("on_illegal", m.OnIllegal, Reject, Hold),
 		m.Sequence.check(),
 		m.checkMode(),
-		checkPlaces("fields.key", m.Fields.Key),
-		checkPlaces("fields.seq", m.Fields.Seq),
-		checkPlaces("fields.type", m.Fields.Type),
-		checkPlaces("fields.id", m.Fields.ID),
-		checkPlaces("fields.payload", m.Fields.Payload),
+		m.checkFields(),
+		m.checkIgnore(),
 	)
 }
 
@@ -161,11 +157,10 @@ func (m Machine) checkMode() *Error {
 	return nil
 }
 
-func checkPlaces(path string, places []string) *Error {
-	for i, expr := range places {
-		if _, err := place.New(expr); err != nil {
-			return &Error{Path: index(path, i), Err: err}
-		}
+// checkIgnore refuses what looks like a wildcard, and would match nothing.
+func (m Machine) checkIgnore() *Error {
+	if i := slices.Index(m.Ignore, "*"); i >= 0 {
+		return faultf(index("ignore", i), `"*" is not supported: list the event types`)
 	}
 	return nil
 }

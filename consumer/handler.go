@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -99,7 +100,7 @@ func orUnstated(err error) error {
 func JSON[T any](h func(ctx context.Context, e Event, payload T, w *Write) error) Handler {
 	return func(ctx context.Context, e Event, w *Write) error {
 		var payload T
-		if err := json.Unmarshal(e.Payload, &payload); err != nil {
+		if err := json.Unmarshal(bytes.TrimPrefix(e.Payload, []byte("\ufeff")), &payload); err != nil {
 			return Hold(fmt.Errorf("read the payload as %T: %w", payload, err))
 		}
 		return h(ctx, e, payload, w)

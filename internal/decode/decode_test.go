@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -96,7 +97,7 @@ func TestDefaultFields(t *testing.T) {
 		{record("k", body+"}"), "not valid JSON: invalid character '}' after top-level value, at byte 21"},
 		{record("k", body[:19], "type", "a"), "not valid JSON"},
 		{record("k", "\x00\x00\x00\x00\x01"), "schema registry"},
-		{record("k", "\ufeff"+body), "byte-order mark"},
+		{record("k", "\ufeff"+body), "ok: k 1 a ."},
 		{record("k", strings.Repeat("[", MaxRecord-1)), "exceeded max depth"},
 		{record("k", `{"seq":1,"type":"a","d":[`+strings.Repeat("{},", maxDepth)+`{}]}`), "ok: k 1 a ."},
 		{record("k", `{"seq":1,"type":true}`), "want a string or a number"},
@@ -126,7 +127,15 @@ func TestNumbers(t *testing.T) {
 		`"9223372036854775807"`:            {math.MaxInt64, math.MaxInt64},
 		`9223372036854775808`:              {bad, bad},
 		`-1`:                               {bad, bad},
-		`1.0`:                              {bad, bad},
+		`2.0`:                              {2, 2},
+		`"20.000"`:                         {20, 20},
+		`2.5`:                              {bad, bad},
+		`"2."`:                             {bad, bad},
+		`"1970-01-01 00:00:01Z"`:           {bad, 1e9},
+		`"1970-01-01T00:00:01.5+0000"`:     {bad, 15e8},
+		`"1970-01-01 01:00:01.5+01"`:       {bad, 15e8},
+		`"1970-01-01 01:30:01 +0130"`:      {bad, 1e9},
+		`"1970-01-01 00:00:01"`:            {bad, bad},
 		`1e3`:                              {bad, bad},
 		`"+1"`:                             {bad, bad},
 		`" 1"`:                             {bad, bad},
@@ -266,6 +275,7 @@ func TestMarshalledEventsComeBackConcurrently(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add("body.type", []byte(`{"seq":1,"type":"a\n"}`), []byte("k"))
 	f.Add("body.a.0 | json.b", []byte(`{"seq":"2020-01-01T00:00:00Z","a":["{\"b\":1}"]}`), []byte("k"))
+	f.Add("{all: [body.a | json | lower, record.key | seconds]}", []byte("\ufeff{\"seq\":1.0,\"a\":\"B\"}"), []byte("1.5"))
 	f.Add("record.key | int64be", []byte(`{"seq":1}`), []byte("12345678"))
 	f.Fuzz(func(t *testing.T, place string, value, key []byte) {
 		m := inMode(sequence.Increasing)
@@ -286,7 +296,7 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		var members map[string]json.RawMessage
-		if err := errors.Join(d.Check(r, e), json.Unmarshal(value, &members)); err != nil {
+		if err := errors.Join(d.Check(r, e), json.Unmarshal(bytes.TrimPrefix(value, []byte(byteOrderMark)), &members)); err != nil {
 			t.Fatal(err)
 		}
 		var typ string

@@ -25,6 +25,7 @@ const (
 	paidRow = `{"id":7,"status":"paid","total":"12.50"}`
 	schema  = `{"type":"struct","fields":[{"type":"struct","fields":[{"type":"int32","optional":false,"field":"id"},{"type":"string","optional":true,"field":"status"}],"optional":true,"field":"after"}],"optional":false,"name":"shop.public.orders.Envelope"}`
 
+	shopOrder    = `{"shop":"North","number":17,"seq":1,"type":"open"}`
 	structured   = `{"specversion":"1.0","id":"e2","source":"/shop","type":"com.example.order.paid","subject":"o-1","sequence":"010","data":{"total":42}}`
 	orderCreated = `{"notificationType":"Message","projectKey":"shop","id":"m1","version":1,"sequenceNumber":1,"resource":{"typeId":"order","id":"o-1"},"resourceVersion":1,"type":"OrderCreated","order":{"id":"o-1","type":"Order"}}`
 	tooLarge     = `{"notificationType":"Message","id":"m2","sequenceNumber":2,"resource":{"typeId":"order","id":"o-1"},"payloadNotIncluded":{"reason":"too large","payloadType":"OrderStateChanged"}}`
@@ -44,6 +45,9 @@ func stripe(id, typ string) *stream.Record {
 
 // samples holds, for each machine in docs/envelopes.md, one entity's life.
 var samples = map[string][]sample{
+	"shop-order": {
+		{record("", shopOrder), event("north/17", 1, "open", "", shopOrder)},
+	},
 	"debezium-row": {
 		{record(`{"id":7}`, change("c", "null", openRow, "24023128")), event("7", 24023128, "c", "", openRow)},
 		{record(`{"id":7}`, wrapped(change("u", "null", paidRow, "9007199254740993"))), event("7", 9007199254740993, "u", "", paidRow)},

@@ -2,38 +2,68 @@ package decode
 
 import (
 	"fmt"
+	"strings"
 	"unsafe"
 
+	"github.com/inorder/inorder/internal/decode/place"
 	"github.com/inorder/inorder/sequence"
 )
 
-// find returns the value at f's first place that is present, and that place's
+// find returns the value of f's first choice that is present, and that choice's
 // index. A place that cannot be read ends the search.
-func (w *walk) find(f *field) (value string, which int, err error) {
-	for i, at := range f.nodes {
-		s, err := w.step(at)
+func (w *walk) find(f *field) (s slot, which int, err error) {
+	for i := range f.choices {
+		if c := &f.choices[i]; c.all {
+			s, err = w.join(c.nodes)
+		} else {
+			s, err = w.step(c.nodes[0])
+		}
 		if err != nil {
-			return "", i, f.fault(i, err)
+			return slot{}, i, f.fault(i, err)
 		}
 		if s.present {
-			return s.value, i, nil
+			return s, i, nil
 		}
 	}
-	return "", -1, f.absent
+	return slot{}, -1, f.absent
+}
+
+// partEscaper keeps a slash in a part from being taken for the end of it.
+var partEscaper = strings.NewReplacer("%", "%25", "/", "%2F")
+
+// join puts slashes between several places' texts, and is absent if any is.
+// Stored keys and ids depend on this form.
+func (w *walk) join(nodes []int) (slot, error) {
+	var joined strings.Builder
+	for i, at := range nodes {
+		s, err := w.step(at)
+		if err != nil || !s.present {
+			return slot{}, err
+		}
+		text, err := s.text()
+		if err != nil {
+			return slot{}, err
+		}
+		if i > 0 {
+			joined.WriteByte('/')
+		}
+		joined.WriteString(partEscaper.Replace(text))
+	}
+	return textSlot(joined.String()), nil
 }
 
 func (f *field) fault(which int, err error) error {
-	return fmt.Errorf("%s at %q: %w", f.name, f.exprs[which], err)
+	return fmt.Errorf("%s at %q: %w", f.name, f.choices[which].expr, err)
 }
 
 // findText is find for a field that must be bytes, a JSON string or a JSON
 // number. The result may be a view of the record.
 func (w *walk) findText(f *field) (text string, which int, err error) {
-	text, which, err = w.find(f)
-	if err != nil || !w.tree[f.nodes[which]].Op.GivesJSON() {
-		return text, which, err
+	s, which, err := w.find(f)
+	if err != nil {
+		return "", which, err
 	}
-	if text, err = Text(text); err != nil {
+	if text, err = s.text(); err != nil {
 		return "", which, f.fault(which, err)
 	}
 	return text, which, nil
@@ -55,7 +85,7 @@ func (w *walk) number(f *field, mode sequence.Mode) (sequence.Number, error) {
 	if err != nil {
 		return sequence.None, err
 	}
-	number, err := Number(text, mode)
+	number, err := Number(withoutZeroFraction(text), mode)
 	if err != nil {
 		return sequence.None, f.fault(which, err)
 	}
@@ -64,14 +94,17 @@ func (w *walk) number(f *field, mode sequence.Mode) (sequence.Number, error) {
 
 // bytes returns a field that may be absent, without copying the record.
 func (w *walk) bytes(f *field) ([]byte, error) {
-	value, which, err := w.find(f)
+	s, which, err := w.find(f)
 	if which < 0 {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return within(w.record.Value, value), nil
+	if w.tree[f.choices[which].nodes[0]].Op == place.Body {
+		s.value = w.unmarked(s.value)
+	}
+	return within(w.record.Value, s.value), nil
 }
 
 // within returns s as a slice of body if it is a view of it, and else a copy.

@@ -13,6 +13,8 @@ import (
 // maxDepth is the deepest nesting that encoding/json accepts.
 const maxDepth = 10000
 
+const byteOrderMark = "\ufeff"
+
 // View returns b as a string without copying. b must not change while the
 // string, or any part of it, is in use.
 func View(b []byte) string {
@@ -29,14 +31,16 @@ func ValidJSON(s string) bool {
 	return gjson.Valid(s)
 }
 
+func notJSON(s string) error {
+	return errors.New("not valid JSON: " + whyNotJSON(strings.TrimPrefix(s, byteOrderMark)))
+}
+
 func whyNotJSON(s string) string {
 	switch {
 	case s == "":
 		return "it is empty"
 	case s[0] == 0:
 		return "it starts with a zero byte, as Avro and Protobuf do under a schema registry"
-	case strings.HasPrefix(s, "\ufeff"):
-		return "it starts with a byte-order mark"
 	}
 	err := json.Unmarshal([]byte(s), new(struct{}))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

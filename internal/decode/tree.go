@@ -1,8 +1,6 @@
 package decode
 
 import (
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -25,26 +23,36 @@ type node struct {
 	members []int // the children that are place.Member steps
 }
 
-// field is a list of places, as the nodes where they end.
+// field is a list of choices, of which the first present wins.
 type field struct {
-	name   string
-	exprs  []string
-	nodes  []int
-	absent error
+	name    string
+	choices []choice
+	absent  error
+}
+
+// choice is one place, or several that are taken together.
+type choice struct {
+	expr  string
+	nodes []int // where its places end
+	all   bool
 }
 
 func (t *tree) add(f *field, name string, exprs []string) error {
-	*f = field{name: name, exprs: slices.Clone(exprs), absent: fmt.Errorf("no %s at %q", name, exprs)}
+	*f = field{name: name, absent: fmt.Errorf("no %s at %q", name, exprs)}
 	for _, expr := range exprs {
-		steps, err := place.New(expr)
+		parts, err := place.Parts(expr)
 		if err != nil {
 			return fmt.Errorf("fields.%s: %w", name, err)
 		}
-		at := -1
-		for _, step := range steps {
-			at = t.child(at, step)
+		c := choice{expr: expr, all: place.IsAll(expr)}
+		for _, steps := range parts {
+			at := -1
+			for _, step := range steps {
+				at = t.child(at, step)
+			}
+			c.nodes = append(c.nodes, at)
 		}
-		f.nodes = append(f.nodes, at)
+		f.choices = append(f.choices, c)
 	}
 	return nil
 }
@@ -75,6 +83,21 @@ type slot struct {
 	value   string // may be a view of the record
 	present bool
 	known   bool
+	json    bool // value is valid JSON, not bare bytes
+}
+
+func textSlot(text string) slot { return slot{value: text, present: true, known: true} }
+
+func jsonSlot(raw string) slot {
+	return slot{value: raw, present: raw != "null", known: true, json: true}
+}
+
+// text returns bare bytes, a JSON string's content or a JSON number.
+func (s slot) text() (string, error) {
+	if s.json {
+		return Text(s.value)
+	}
+	return s.value, nil
 }
 
 func (w *walk) step(at int) (slot, error) {
@@ -91,10 +114,13 @@ func (w *walk) step(at int) (slot, error) {
 		return slot{}, err
 	}
 	if n.Op == place.Member {
+		if !from.json {
+			return slot{}, notJSON(from.value)
+		}
 		w.scan(from.value, w.tree[n.parent].members)
 		return w.slots[at], nil
 	}
-	result, err := convert(n.Op, from.value)
+	result, err := convert(n.Op, from)
 	if err == nil {
 		w.slots[at] = result
 	}
@@ -139,22 +165,15 @@ func (w *walk) scan(value string, members []int) {
 	})
 }
 
-func jsonSlot(raw string) slot { return slot{value: raw, present: raw != "null", known: true} }
-
-func convert(op place.Op, value string) (slot, error) {
-	switch {
-	case op == place.Int64BE && len(value) != 8:
-		return slot{}, fmt.Errorf("int64be needs 8 bytes, and there are %d", len(value))
-	case op == place.Int64BE:
-		number := int64(binary.BigEndian.Uint64([]byte(value)))
-		return slot{value: strconv.FormatInt(number, 10), present: true, known: true}, nil
-	case op == place.Unwrap && value[0] != '"':
-		return jsonSlot(value), nil
-	case op == place.Unwrap:
-		value = gjson.Parse(value).Str
+// unmarked returns the body without its byte-order mark, if a place has read it
+// as JSON. The mark of any other body is part of its stored fingerprint.
+func (w *walk) unmarked(body string) string {
+	if rest, marked := strings.CutPrefix(body, byteOrderMark); marked {
+		for at, n := range w.tree {
+			if n.Op == place.Parse && w.tree[n.parent].Op == place.Body && w.slots[at].json {
+				return rest
+			}
+		}
 	}
-	if !ValidJSON(value) {
-		return slot{}, errors.New("not valid JSON: " + whyNotJSON(value))
-	}
-	return jsonSlot(strings.TrimSpace(value)), nil
+	return body
 }

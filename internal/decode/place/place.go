@@ -4,7 +4,8 @@
 //	header.NAME
 //	body, body.PATH
 //	PLACE | json, PLACE | json.PATH
-//	PLACE | int64be
+//	PLACE | int32be, PLACE | int64be, PLACE | lower, PLACE | seconds
+//	{all: [PLACE, PLACE]}
 //
 // A PATH is member names or array indexes joined by dots. A backslash takes
 // the meaning from the character after it.
@@ -26,7 +27,7 @@ const (
 	Header
 	// Body starts from the record's value.
 	Body
-	// Parse reads bytes as JSON.
+	// Parse reads bytes as JSON, and passes other text.
 	Parse
 	// Unwrap reads the text of a JSON string as JSON, and passes other values.
 	Unwrap
@@ -34,10 +35,21 @@ const (
 	Member
 	// Int64BE reads eight bytes as a big-endian integer.
 	Int64BE
+	// Int32BE reads four.
+	Int32BE
+	// Lower puts text in lower case.
+	Lower
+	// Seconds reads decimal seconds as nanoseconds.
+	Seconds
 )
 
-// GivesJSON reports whether the step's result is a JSON value, not bare bytes.
-func (o Op) GivesJSON() bool { return o == Parse || o == Unwrap || o == Member }
+// endings are the filters that nothing can follow.
+var endings = map[string]Op{"int64be": Int64BE, "int32be": Int32BE, "lower": Lower, "seconds": Seconds}
+
+func (o Op) givesJSON() bool { return o == Parse || o == Unwrap || o == Member }
+
+// Binary reports whether the step reads bytes that are not text.
+func (o Op) Binary() bool { return o == Int64BE || o == Int32BE }
 
 // Step is an Op and, for Header and Member, its name.
 type Step struct {
@@ -55,9 +67,12 @@ func (p Place) Last() Op { return p[len(p)-1].Op }
 func New(expr string) (Place, error) {
 	stages := split(expr, '|')
 	p, err := start(strings.TrimSpace(stages[0]))
-	for _, stage := range stages[1:] {
-		if err == nil {
-			p, err = p.filter(strings.TrimSpace(stage))
+	for i := 1; i < len(stages) && err == nil; i++ {
+		before := strings.TrimSpace(stages[i-1])
+		if _, ended := endings[before]; ended {
+			err = fmt.Errorf("nothing can follow %s", before)
+		} else {
+			p, err = p.filter(strings.TrimSpace(stages[i]))
 		}
 	}
 	if err != nil {
@@ -86,15 +101,15 @@ func start(stage string) (Place, error) {
 
 func (p Place) filter(stage string) (Place, error) {
 	name, path, dotted := strings.Cut(stage, ".")
-	switch {
-	case p.Last() == Int64BE:
-		return nil, errors.New("nothing can follow int64be")
-	case stage == "int64be" && p.Last().GivesJSON():
-		return nil, errors.New("int64be reads the bytes of a key or header, not JSON")
-	case stage == "int64be":
-		return append(p, Step{Op: Int64BE}), nil
+	switch op, ends := endings[stage]; {
+	case ends && op.Binary() && p.Last().givesJSON():
+		return nil, fmt.Errorf("%s reads the bytes of a key or header, not JSON", stage)
+	case ends:
+		return append(p, Step{Op: op}), nil
+	case stage == "text":
+		return nil, errors.New("| text is not supported: a position must be a number or a time")
 	case name != "json":
-		return nil, errors.New("after | comes json, json.PATH or int64be; write several places as a list")
+		return nil, errors.New("after | comes json, json.PATH, lower, seconds, int32be or int64be; write several places as a list")
 	}
 	switch p.Last() {
 	case Key, Header:

@@ -36,6 +36,9 @@ func TestBadPlaces(t *testing.T) {
 		"body.a | body.b":           "as a list",
 		"body.a, body.b":            "as a list",
 		"body.a | int64be":          "not JSON",
+		"body.a | lower | json":     "nothing can follow lower",
+		"body.a | int32be":          "not JSON",
+		"body.a | text":             "not supported",
 		"header.a | int64be | json": "nothing can follow",
 	} {
 		if _, err := New(expr); err == nil || !strings.Contains(err.Error(), cause) {
