@@ -30,9 +30,7 @@ func (c *Consumer) Handle(machineName, eventType string, h Handler) {
 // Use wraps every handler, for tracing and the like. The first wrapper is the
 // outermost.
 func (c *Consumer) Use(wrap func(Handler) Handler) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.wrappers = append(c.wrappers, wrap)
+	c.configure("Use", wrap == nil, func() error { c.wrappers = append(c.wrappers, wrap); return nil })
 }
 
 // Rejection says why an event is rejected.
@@ -117,21 +115,27 @@ func (c *Consumer) DecodeWith(machineName string, d Decoder) {
 }
 
 func (c *Consumer) register(machineName string, isNil bool, set func(*machine) error) {
+	c.configure(fmt.Sprintf("machine %q", machineName), isNil, func() error {
+		i := slices.IndexFunc(c.machines, func(m *machine) bool { return m.Name == machineName })
+		if i < 0 {
+			return errors.New("it is not declared")
+		}
+		return set(c.machines[i])
+	})
+}
+
+// configure carries out a registration, and keeps its mistake for Run to report.
+func (c *Consumer) configure(subject string, isNil bool, set func() error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.running {
 		panic("consumer: handlers and hooks must be registered before Run")
 	}
-	var err error
-	switch i := slices.IndexFunc(c.machines, func(m *machine) bool { return m.Name == machineName }); {
-	case i < 0:
-		err = errors.New("it is not declared")
-	case isNil:
-		err = errors.New("a nil function was registered")
-	default:
-		err = set(c.machines[i])
+	err := errors.New("a nil function was registered")
+	if !isNil {
+		err = set()
 	}
 	if err != nil {
-		c.mistakes = append(c.mistakes, fmt.Errorf("machine %q: %w", machineName, err))
+		c.mistakes = append(c.mistakes, fmt.Errorf("%s: %w", subject, err))
 	}
 }
