@@ -61,14 +61,15 @@ func (h *Harness) Send(events ...Event) {
 }
 
 // SendRecords is [Harness.Send] for records of any shape; those that are
-// malformed are only counted. Each gets the next offset of the machine's first
-// topic and, if it has no time, the clock's.
+// malformed are only counted. A record keeps its topic and partition, and goes to
+// the machine that reads that topic, or else to this one. It gets the next
+// offset and, where it lacks them, the machine's first topic and the clock's time.
 func (h *Harness) SendRecords(records ...stream.Record) {
 	h.tb.Helper()
 	records = slices.Clone(records)
 	for i := range records {
 		r := &records[i]
-		r.Partition, r.Offset = stream.Partition{Topic: h.machine.Topics[0]}, h.offset
+		r.Partition.Topic, r.Offset = cmp.Or(r.Partition.Topic, h.machine.Topics[0]), h.offset
 		if h.offset++; r.Time.IsZero() {
 			r.Time = h.Now()
 		}

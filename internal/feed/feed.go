@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/inorder/inorder/consumer/stream"
 )
@@ -15,9 +16,10 @@ const (
 	batchBytes   = 1 << 20
 )
 
-// Source delivers records as one partition of Topic, whatever positions they
-// bear. It has no checkpoints to resume from.
+// Source delivers records in the order given, as if each topic had one partition,
+// whatever positions they bear. It has no checkpoints to resume from.
 type Source struct {
+	// Topic delivers the records whose own topic the consumer does not read.
 	Topic string
 	// Next returns the next record, or io.EOF.
 	Next func() (stream.Record, error)
@@ -33,9 +35,12 @@ func (s *Source) Ends(context.Context, []string) (map[stream.Partition]stream.Of
 
 // Run implements stream.Source. It returns once every record that it read has a
 // durable outcome, even if reading then failed.
-func (s *Source) Run(ctx context.Context, _ []string, sink stream.Sink) error {
-	partition := stream.Partition{Topic: s.Topic}
-	assignment, err := sink.Assign(ctx, map[stream.Partition]stream.Checkpoint{partition: {}})
+func (s *Source) Run(ctx context.Context, topics []string, sink stream.Sink) error {
+	start := map[stream.Partition]stream.Checkpoint{{Topic: s.Topic}: {}}
+	for _, topic := range topics {
+		start[stream.Partition{Topic: topic}] = stream.Checkpoint{}
+	}
+	assignment, err := sink.Assign(ctx, start)
 	if err != nil {
 		return err
 	}
@@ -46,8 +51,10 @@ func (s *Source) Run(ctx context.Context, _ []string, sink stream.Sink) error {
 	defer assignment.Close(closing)
 	for {
 		records, readErr := s.read()
-		if err := assignment.Deliver(ctx, stream.Batch{Partition: partition, Records: records}); err != nil {
-			return err
+		for _, batch := range s.batches(records, topics) {
+			if err := assignment.Deliver(ctx, batch); err != nil {
+				return err
+			}
 		}
 		if errors.Is(readErr, io.EOF) {
 			return nil
@@ -55,6 +62,23 @@ func (s *Source) Run(ctx context.Context, _ []string, sink stream.Sink) error {
 			return readErr
 		}
 	}
+}
+
+// batches cuts records wherever the topic that delivers them changes.
+func (s *Source) batches(records []stream.Record, topics []string) []stream.Batch {
+	batches := []stream.Batch{{Partition: stream.Partition{Topic: s.Topic}}}
+	first := 0
+	for i := range records {
+		topic := records[i].Partition.Topic
+		if !slices.Contains(topics, topic) {
+			topic = s.Topic
+		}
+		if topic != batches[len(batches)-1].Partition.Topic {
+			batches, first = append(batches, stream.Batch{Partition: stream.Partition{Topic: topic}}), i
+		}
+		batches[len(batches)-1].Records = records[first : i+1 : i+1]
+	}
+	return batches
 }
 
 func (s *Source) read() ([]stream.Record, error) {
