@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/words"
 )
 
 // signs is what Status reads only to tell what needs attention.
@@ -39,23 +40,23 @@ func (a *Admin) attention(s *Status, signs signs) []string {
 	}
 	for _, advice := range waitAdvice {
 		if n := s.Waits[string(advice.kind)]; n > 0 {
-			add(advice.text, count(n, "entity", "entities"))
+			add(advice.text, words.Count(n, "entity"))
 		}
 	}
 	stranded := a.stranded(s.States)
 	for _, state := range slices.Sorted(maps.Keys(stranded)) {
-		add("The machine no longer declares state %q, which has %s.", state, count(stranded[state], "entity", "entities"))
+		add("The machine no longer declares state %q, which has %s.", state, words.Count(stranded[state], "entity"))
 	}
 	if n := signs.rejected[store.Conflict]; n > 0 {
 		add("%s bore a number that another event had: `inorder export rejected` lists them. "+
-			"If a producer restarted its numbering, `inorder reset`.", count(n, "event", "events"))
+			"If a producer restarted its numbering, `inorder reset`.", words.Count(n, "event"))
 	}
 	if s.Malformed > 0 {
-		add("%s could not be read: `inorder export rejected` gives the causes.", count(s.Malformed, "record", "records"))
+		add("%s could not be read: `inorder export rejected` gives the causes.", words.Count(s.Malformed, "record"))
 	}
 	if age := time.Since(moment(signs.oldestRequest)); s.PendingRepairs > 0 && age > requestPatience {
 		add("No consumer has carried out %s, the oldest from %v ago: is one running?",
-			count(s.PendingRepairs, "repair", "repairs"), age.Round(time.Second))
+			words.Count(s.PendingRepairs, "repair"), age.Round(time.Second))
 	}
 	return lines
 }
@@ -70,11 +71,4 @@ func (a *Admin) unstarted(s *Status, signs signs) int64 {
 		return n
 	}
 	return 0
-}
-
-func count(n int64, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
 }

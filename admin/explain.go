@@ -6,13 +6,13 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math"
-	"regexp"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/inorder/inorder/internal/repair"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/words"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -131,17 +131,17 @@ func summary(e *repair.Entity, w *Wait) string {
 	case w == nil:
 		text = "It waits for nothing."
 	case e.AtGap():
-		text = fmt.Sprintf("It waits for %s, with %s parked.", repair.Numbers(e.Missing()), repair.Events(w.Parked))
+		text = fmt.Sprintf("It waits for %s, with %s parked.", repair.Numbers(e.Missing()), words.Count(w.Parked, "event"))
 	case e.Wait.Kind == store.WaitReady:
-		text = fmt.Sprintf("It waits for a consumer to drain %s.", repair.Events(w.Parked))
+		text = fmt.Sprintf("It waits for a consumer to drain %s.", words.Count(w.Parked, "event"))
 	case e.Wait.Kind == store.WaitRetry:
 		text = fmt.Sprintf("Its event %q has failed %s and is being retried, with %s parked.",
-			w.Type, count(w.Attempts, "time", "times"), repair.Events(w.Parked))
+			w.Type, words.Count(w.Attempts, "time"), words.Count(w.Parked, "event"))
 	default:
-		text = fmt.Sprintf("It is held at its event %q, with %s parked.", w.Type, repair.Events(w.Parked))
+		text = fmt.Sprintf("It is held at its event %q, with %s parked.", w.Type, words.Count(w.Parked, "event"))
 	}
 	if n := e.Refused.Events; n > 0 {
-		text += fmt.Sprintf(" It has rejected %s for bearing a number that it had passed.", repair.Events(n))
+		text += fmt.Sprintf(" It has rejected %s for bearing a number that it had passed.", words.Count(n, "event"))
 	}
 	return text
 }
@@ -178,21 +178,12 @@ func (a *Admin) remedies(e *repair.Entity) []Remedy {
 }
 
 func (a *Admin) command(action, key string) string {
-	command := "inorder " + action + " --machine=" + shellQuote(a.machine.Name)
+	command := "inorder " + action + " --machine=" + words.Shell(a.machine.Name)
 	switch {
 	case Text(key).IsZero() || strings.ContainsFunc(key, func(r rune) bool { return !unicode.IsPrint(r) }):
 		return command + " --key-base64 " + base64.StdEncoding.EncodeToString([]byte(key))
 	case strings.HasPrefix(key, "-"):
 		command += " --"
 	}
-	return command + " " + shellQuote(key)
-}
-
-var shellWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)
-
-func shellQuote(s string) string {
-	if shellWord.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	return command + " " + words.Shell(key)
 }

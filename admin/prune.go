@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/words"
 )
 
 // PruneOptions says what [Admin.Prune] trims.
@@ -67,8 +68,8 @@ type pruner struct {
 
 // record notes what was removed, even if the prune then failed.
 func (p *pruner) record(ctx context.Context, reason string, failure error) error {
-	result := fmt.Sprintf("removed %s and %s from before %s", count(p.Pruned.History, "history row", "history rows"),
-		count(p.Violations, "violation", "violations"), p.Before.Format(time.RFC3339))
+	result := fmt.Sprintf("removed %s and %s from before %s", words.Count(p.Pruned.History, "history row"),
+		words.Count(p.Violations, "violation"), p.Before.Format(time.RFC3339))
 	if failure != nil {
 		result += ", and was cut short"
 	}

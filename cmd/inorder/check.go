@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/internal/words"
 )
 
 type checkCmd struct {
@@ -32,8 +33,8 @@ func (c *checkCmd) Run(ctx context.Context, a *app) error {
 		if err != nil {
 			return err
 		}
-		a.printf("machine %s: %s, %s, mode %s", printable(m.Name()), count(int64(len(m.States())), "state", "states"),
-			count(int64(len(m.Events())), "event type", "event types"), declared.WithDefaults().Sequence.Mode)
+		a.printf("machine %s: %s, %s, mode %s", printable(m.Name()), words.Count(len(m.States()), "state"),
+			words.Count(len(m.Events()), "event type"), declared.WithDefaults().Sequence.Mode)
 	}
 	if !c.Live && a.Store == "" {
 		return nil
@@ -53,12 +54,12 @@ func checkStore(ctx context.Context, a *app, file *config.File) error {
 			return err
 		}
 		for _, state := range slices.Sorted(maps.Keys(stranded)) {
-			a.printf("machine %s: state %q is gone, and has %s", printable(m.Name), state, entities(stranded[state]))
+			a.printf("machine %s: state %q is gone, and has %s", printable(m.Name), state, words.Count(stranded[state], "entity"))
 			total += stranded[state]
 		}
 	}
 	if total > 0 {
-		return fmt.Errorf("%s would be held at the next event; declare the states that are gone", entities(total))
+		return fmt.Errorf("%s would be held at the next event; declare the states that are gone", words.Count(total, "entity"))
 	}
 	a.printf("Every entity in the store is in a declared state.")
 	return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/words"
 )
 
 // The most entities that a comparison lists.
@@ -153,7 +154,7 @@ func (c *comparison) print(a *app, before, after string) {
 	printChanges(t, "state ", c.Before.States, c.After.States)
 	printChanges(t, "violation ", c.Before.Violations, c.After.Violations)
 	t.end()
-	a.printf("\n%s differently.", count(c.Different, "entity ends", "entities end"))
+	a.printf("\n%s differently.", words.CountAs(c.Different, "entity ends", "entities end"))
 	for _, d := range c.Entities {
 		t.row("  "+d.Machine, showKey(d.Keyed), d.Before, "->", d.After)
 	}

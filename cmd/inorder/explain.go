@@ -3,11 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/words"
 )
 
 type explainCmd struct {
@@ -100,24 +100,15 @@ func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 func (a *app) storeFlags() string {
 	var flags string
 	if a.Config != defaultConfig {
-		flags += "-c " + shellWord(a.Config) + " "
+		flags += "-c " + words.Shell(a.Config) + " "
 	}
 	if secretBearing.MatchString(a.Store) {
 		flags += "--store URL "
 	} else if a.Store != "" {
-		flags += "--store " + shellWord(a.Store) + " "
+		flags += "--store " + words.Shell(a.Store) + " "
 	}
 	if a.Schema != "" {
-		flags += "--schema " + shellWord(a.Schema) + " "
+		flags += "--schema " + words.Shell(a.Schema) + " "
 	}
 	return flags
-}
-
-var needsQuotes = regexp.MustCompile(`[^\w@:./-]`)
-
-func shellWord(s string) string {
-	if needsQuotes.MatchString(s) {
-		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-	}
-	return s
 }

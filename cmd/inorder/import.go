@@ -11,6 +11,7 @@ import (
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/internal/eventfile"
 	"github.com/inorder/inorder/internal/statefile"
+	"github.com/inorder/inorder/internal/words"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -38,9 +39,9 @@ func (c *importCmd) Run(ctx context.Context, a *app) error {
 	var writing atomic.Bool
 	stop := a.stderr.progress(func() string {
 		if writing.Load() {
-			return "importing: writing " + count(rows.Load(), "row", "rows")
+			return "importing: writing " + words.Count(rows.Load(), "row")
 		}
-		return "importing: checked " + count(rows.Load(), "row", "rows") + percent(text.Progress())
+		return "importing: checked " + words.Count(rows.Load(), "row") + percent(text.Progress())
 	})
 	n, err := m.Import(ctx, func(yield func(admin.ImportRow, error) bool) {
 		for row, err := range statefile.Rows(text, m.Sequence.Mode) {
@@ -60,12 +61,12 @@ func (c *importCmd) Run(ctx context.Context, a *app) error {
 		return fmt.Errorf("%s: %w", text.Name(), err)
 	}
 	if unnumbered.Load() > 0 && m.Sequence.Mode != sequence.Arrival {
-		a.notef("%s no seq: such an entity goes on from the next number seen.", count(unnumbered.Load(), "row has", "rows have"))
+		a.notef("%s no seq: such an entity goes on from the next number seen.", words.CountAs(unnumbered.Load(), "row has", "rows have"))
 	}
 	if c.JSON {
 		return a.printJSON(n)
 	}
 	a.printf("Created %s, updated %s, and left %s that had come as far.",
-		entities(n.Created), humanize.Comma(n.Updated), humanize.Comma(n.Unchanged))
+		words.Count(n.Created, "entity"), humanize.Comma(n.Updated), humanize.Comma(n.Unchanged))
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/eventfile"
+	"github.com/inorder/inorder/internal/words"
 )
 
 // input is the file of events that publish and replay read.
@@ -111,7 +112,7 @@ func (in *input) read(ctx context.Context, a *app, verb string, use func(*pass) 
 	defer context.AfterFunc(ctx, func() { _ = reader.Close() })() // unblocks a named pipe
 	p := &pass{Reader: reader, ctx: ctx, name: fileName(in.Events), topic: filepath.Base(fileName(path))}
 	defer a.stderr.progress(func() string {
-		return verb + ": " + events(p.records.Load()) + percent(reader.Progress())
+		return verb + ": " + words.Count(p.records.Load(), "event") + percent(reader.Progress())
 	})()
 	return use(p)
 }

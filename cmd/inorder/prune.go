@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/words"
 )
 
 type pruneCmd struct {
@@ -36,7 +37,7 @@ func (c *pruneCmd) Run(ctx context.Context, a *app) error {
 	if c.DryRun {
 		verb = "Would remove"
 	}
-	a.printf("%s %s and %s from before %s.", verb, count(n.History, "history row", "history rows"),
-		count(n.Violations, "violation", "violations"), moment(n.Before))
+	a.printf("%s %s and %s from before %s.", verb, words.Count(n.History, "history row"),
+		words.Count(n.Violations, "violation"), moment(n.Before))
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/decode"
+	"github.com/inorder/inorder/internal/words"
 )
 
 // The most that is read ahead of the broker's acknowledgements.
@@ -54,13 +55,13 @@ func (c *publishCmd) Run(ctx context.Context, a *app) error {
 	}
 	if err := c.publish(ctx, a, to, publisher); err != nil {
 		if c.published > 0 {
-			a.notef("The broker has acknowledged the first %s.", events(c.published))
+			a.notef("The broker has acknowledged the first %s.", words.Count(c.published, "event"))
 		}
 		return err
 	}
-	a.printf("Published %s.", events(c.published))
+	a.printf("Published %s.", words.Count(c.published, "event"))
 	if c.skipped > 0 {
-		a.printf("Left out %s with no key.", count(c.skipped, "line", "lines"))
+		a.printf("Left out %s with no key.", words.Count(c.skipped, "line"))
 	}
 	return nil
 }

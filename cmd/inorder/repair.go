@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/words"
 )
 
 // repairFlags are what skip, retry and reset take.
@@ -99,18 +100,18 @@ func (r *repaired) print(a *app) {
 	case r.Requested == 0:
 		a.printf("No entity matches for which %s would do anything.", r.Action)
 	case r.DryRun:
-		a.printf("Would request %s for %s.", r.Action, entities(r.Requested))
+		a.printf("Would request %s for %s.", r.Action, words.Count(r.Requested, "entity"))
 		printEffects(a, r.Sample, r.Requested)
 	case r.Results == nil:
-		a.printf("Requested %s for %s. A running consumer will carry it out; --wait waits for that.", r.Action, entities(r.Requested))
+		a.printf("Requested %s for %s. A running consumer will carry it out; --wait waits for that.", r.Action, words.Count(r.Requested, "entity"))
 		printEffects(a, r.Sample, r.Requested)
 	default:
-		a.printf("Requested %s for %s: %s done, %s lapsed, %s pending.", r.Action, entities(r.Requested),
+		a.printf("Requested %s for %s: %s done, %s lapsed, %s pending.", r.Action, words.Count(r.Requested, "entity"),
 			humanize.Comma(r.Results.Done), humanize.Comma(r.Results.Lapsed), humanize.Comma(r.Results.Pending))
 		printEffects(a, r.Results.Sample, r.Results.Done+r.Results.Lapsed)
 	}
 	if r.AlreadyPending > 0 {
-		a.printf("%s had this request already.", entities(r.AlreadyPending))
+		a.printf("%s had this request already.", words.Count(r.AlreadyPending, "entity"))
 	}
 }
 

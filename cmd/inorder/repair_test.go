@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/words"
 )
 
 // follow runs the command that explain offers first.
@@ -18,7 +19,7 @@ func (s shell) follow(action string, key ...string) {
 	}
 	command := x.Remedies[0].Command
 	s.has(s.ok(append([]string{"explain"}, key...)...), command)
-	args, sameConfig := strings.CutPrefix(command, "inorder -c "+shellWord(s.config))
+	args, sameConfig := strings.CutPrefix(command, "inorder -c "+words.Shell(s.config))
 	s.equal(sameConfig, true)
 	s.has(s.ok(append(strings.Fields(args), "--wait", "--note", "ticket 7")...), "1 done")
 }

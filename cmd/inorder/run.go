@@ -12,6 +12,7 @@ import (
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/internal/delay"
+	"github.com/inorder/inorder/internal/words"
 	"github.com/inorder/inorder/metrics"
 )
 
@@ -132,11 +133,11 @@ func describeFlow(s consumer.Stats) string {
 	for _, n := range s.Lag {
 		lag += n
 	}
-	state := count(lag, "record", "records") + " behind"
+	state := words.Count(lag, "record") + " behind"
 	if s.CaughtUp {
 		state = "caught up"
 	} else if s.Lag == nil {
 		state = "joining the group"
 	}
-	return fmt.Sprintf("consuming: %s, %s", events(done.total()), state)
+	return fmt.Sprintf("consuming: %s, %s", words.Count(done.total(), "event"), state)
 }

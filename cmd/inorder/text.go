@@ -84,15 +84,3 @@ func (t table) counts(heading string, counts map[string]int64) {
 
 // end prints the rows. A failure is reported as the command ends.
 func (t table) end() { _ = t.w.Flush() }
-
-// count spells a number of things: "1 entity", "1,024 entities".
-func count(n int64, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return humanize.Comma(n) + " " + many
-}
-
-func entities(n int64) string { return count(n, "entity", "entities") }
-
-func events(n int64) string { return count(n, "event", "events") }
