@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
@@ -22,21 +23,20 @@ const (
 	publishPatience = 30 * time.Second
 	// metadataAge is how long added partitions may go unused.
 	metadataAge = 5 * time.Second
-	// maxRequests bounds the requests in flight, and so the connections to each
-	// broker. Further calls wait.
-	maxRequests = 16
 )
 
-var errClosed = errors.New("the publisher is closed")
+var errClosed = wire.Permanent(errors.New("the publisher is closed"))
 
 // Publisher writes keyed records, acknowledged by all in-sync replicas. It is
 // safe for concurrent use.
 type Publisher struct {
-	client   *wire.Client
-	balancer kafka.Balancer
-	requests chan struct{}
+	// Metadata has connections of its own, which no produce quota throttles.
+	describing, producing *wire.Client
+	lookups               *semaphore.Weighted
+	balancer              kafka.Balancer
 
 	mu      sync.Mutex
+	leaders map[string]*leader
 	layouts map[string]layout
 	closed  bool
 }
@@ -48,7 +48,10 @@ type layout struct {
 	expires time.Time
 }
 
-var _ stream.Publisher = (*Publisher)(nil)
+var _ interface {
+	stream.Publisher
+	stream.Partitioner
+} = (*Publisher)(nil)
 
 // NewPublisher checks the settings. It does not connect.
 func NewPublisher(cfg config.Kafka) (*Publisher, error) {
@@ -56,7 +59,8 @@ func NewPublisher(cfg config.Kafka) (*Publisher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
-	p := &Publisher{client: dialer.NewClient(), requests: make(chan struct{}, maxRequests), layouts: map[string]layout{}}
+	p := &Publisher{describing: dialer.NewClient(), producing: dialer.NewClient(), lookups: semaphore.NewWeighted(maxRequests),
+		leaders: map[string]*leader{}, layouts: map[string]layout{}}
 	switch cfg.Partitioner {
 	case "", "java":
 		p.balancer = kafka.Murmur2Balancer{Consistent: true}
@@ -75,7 +79,8 @@ func (p *Publisher) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
-	p.client.Close()
+	p.describing.Close()
+	p.producing.Close()
 	return nil
 }
 
@@ -90,9 +95,10 @@ func (p *Publisher) Close() error {
 // of their keys. Concurrent calls have no order.
 //
 // Publish rides out an outage for 30 seconds, or for two if the topic has never
-// been found. A record with no key or over 16 MiB, or a missing topic, fails
-// the call before anything is written. One over its topic's max.message.bytes is
-// [stream.ErrTooLarge] too, but is found only by sending it.
+// been found, and then returns [stream.ErrUnavailable]. It waits for as long as
+// a broker's quota asks. A record with no key or over 16 MiB, or a missing topic,
+// fails the call before anything is written. One over its topic's or broker's
+// limit is [stream.ErrTooLarge] too, but is found only by sending it.
 func (p *Publisher) Publish(ctx context.Context, records ...stream.Record) error {
 	queues, err := p.route(ctx, records)
 	for err == nil && len(queues) > 0 {
@@ -101,10 +107,28 @@ func (p *Publisher) Publish(ctx context.Context, records ...stream.Record) error
 			return err
 		})
 	}
-	if err != nil {
-		return fmt.Errorf("kafka: %w", err)
+	return publishError(ctx, err)
+}
+
+// Partitions returns the number of a topic's partitions, and the function by
+// which Publish chooses among them.
+func (p *Publisher) Partitions(ctx context.Context, topic string) (n int, of func(key []byte) int, err error) {
+	l, err := p.awaitLayout(ctx, topic)
+	return len(l.indexes), func(key []byte) int { return p.choose(key, l.indexes) }, publishError(ctx, err)
+}
+
+func (p *Publisher) choose(key []byte, indexes []int) int {
+	return p.balancer.Balance(kafka.Message{Key: key}, indexes...)
+}
+
+func publishError(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() == nil && wire.Retriable(err) && !errors.Is(err, stream.ErrNoTopic):
+		return fmt.Errorf("kafka: %w: %w", stream.ErrUnavailable, err)
 	}
-	return nil
+	return fmt.Errorf("kafka: %w", err)
 }
 
 // route sorts records into a queue for each partition.
@@ -115,10 +139,11 @@ func (p *Publisher) route(ctx context.Context, records []stream.Record) ([]*queu
 		r := &records[i]
 		topic := r.Partition.Topic
 		if len(r.Key) == 0 {
-			return nil, fmt.Errorf("publish to %s: %w (number %d of %d)", topic, ErrNoKey, i+1, len(records))
+			return nil, wire.Permanent(fmt.Errorf("publish to %s: %w (number %d of %d)", topic, ErrNoKey, i+1, len(records)))
 		}
 		if r.Size() > maxRecordBytes {
-			return nil, fmt.Errorf("publish to %s: %w: key %.64q has %d bytes, and the limit is 16 MiB", topic, stream.ErrTooLarge, r.Key, r.Size())
+			return nil, wire.Permanent(fmt.Errorf("publish to %s: %w: key %.64q has %d bytes, and the limit is 16 MiB",
+				topic, stream.ErrTooLarge, r.Key, r.Size()))
 		}
 		if indexes[topic] == nil {
 			l, err := p.awaitLayout(ctx, topic)
@@ -127,9 +152,9 @@ func (p *Publisher) route(ctx context.Context, records []stream.Record) ([]*queu
 			}
 			indexes[topic] = l.indexes
 		}
-		to := stream.Partition{Topic: topic, Index: int32(p.balancer.Balance(kafka.Message{Key: r.Key}, indexes[topic]...))}
+		to := stream.Partition{Topic: topic, Index: int32(p.choose(r.Key, indexes[topic]))}
 		if queues[to] == nil {
-			queues[to] = &queue{partition: to, limit: batchBytes}
+			queues[to] = &queue{partition: to, limit: requestBytes}
 		}
 		queues[to].records = append(queues[to].records, r)
 	}
@@ -167,11 +192,11 @@ func (p *Publisher) layout(ctx context.Context, topic string) (layout, error) {
 
 // learn asks for a topic's layout.
 func (p *Publisher) learn(ctx context.Context, topic string, ask func(context.Context, *wire.Client, []string) (*wire.Metadata, error)) (layout, error) {
-	var meta *wire.Metadata
-	err := p.limited(ctx, func() (err error) {
-		meta, err = ask(ctx, p.client, []string{topic})
-		return err
-	})
+	if err := p.lookups.Acquire(ctx, 1); err != nil {
+		return layout{}, err
+	}
+	defer p.lookups.Release(1)
+	meta, err := ask(ctx, p.describing, []string{topic})
 	if err != nil {
 		return layout{}, err
 	}
@@ -191,15 +216,4 @@ func (p *Publisher) expire(topic string) {
 	l := p.layouts[topic]
 	l.expires = time.Time{}
 	p.layouts[topic] = l
-}
-
-// limited runs f as one of the requests that may be in flight.
-func (p *Publisher) limited(ctx context.Context, f func() error) error {
-	select {
-	case p.requests <- struct{}{}:
-		defer func() { <-p.requests }()
-		return f()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -11,6 +11,9 @@ var (
 	ErrNoTopic = errors.New("no such topic")
 	// ErrTooLarge means that one record is over a limit, and others may pass.
 	ErrTooLarge = errors.New("record is too large")
+	// ErrUnavailable means that a broker or a partition is out of reach, through
+	// no fault of any record.
+	ErrUnavailable = errors.New("unavailable")
 )
 
 // Publisher writes records to a broker.
@@ -20,4 +23,13 @@ type Publisher interface {
 	// nil once the broker has acknowledged all of them. After an error any of
 	// them may have been written.
 	Publish(ctx context.Context, records ...Record) error
+}
+
+// Partitioner is a [Publisher] that says where it sends each key. A relay then
+// publishes to each partition by itself, so that none holds up another. A
+// wrapper of such a publisher should pass the method on.
+type Partitioner interface {
+	// Partitions returns the number of a topic's partitions, and a function that
+	// gives a key's, from 0 to n-1. That must not change while n stays the same.
+	Partitions(ctx context.Context, topic string) (n int, of func(key []byte) int, err error)
 }
