@@ -20,6 +20,17 @@
 // or a checkpoint from an earlier topic of the same name, ends Run with an
 // [OffsetError] that gives the command to carry on with.
 //
+// A partition whose leader does not answer waits by itself, while the others
+// are read.
+//
+// # When a log is cut back
+//
+// After an unclean election a log may lack records that were read, and hold new
+// ones at their offsets. Checkpoints and commits therefore name the leader that
+// wrote their last record, and each new leader is asked where that one's records
+// end. If that is earlier, the source logs it, tells a [stream.TruncationSink],
+// and reads on from where the logs diverge. This needs Kafka 2.4.
+//
 // # Limits
 //
 // A group cannot be shared with other kinds of client, whose partitions' events

@@ -1,6 +1,7 @@
 package kafkaio
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ const (
 	fetchWait = 500 * time.Millisecond
 )
 
+var errLeftOut = errors.New("the leader's answer leaves the partition out")
+
 // fetcher reads from one broker. It delivers a response before it asks for the
 // next, so a full sink stops it.
 type fetcher struct {
@@ -40,7 +43,7 @@ type fetcher struct {
 func (f *fetcher) run(ctx context.Context) error {
 	f.troubles = map[stream.Partition]*backoff{}
 	for ctx.Err() == nil {
-		cursors, share := f.reader.borrow(f.broker)
+		cursors, meta, share := f.reader.borrow(f.broker)
 		if share == 0 {
 			return nil
 		}
@@ -48,7 +51,11 @@ func (f *fetcher) run(ctx context.Context) error {
 			delay.For(ctx, minPause)
 			continue
 		}
-		pause, err := f.turn(ctx, cursors, share)
+		var pause time.Duration
+		ready, err := f.verified(ctx, cursors, meta)
+		if len(ready) > 0 {
+			pause, err = f.turn(ctx, ready, share)
+		}
 		if err != nil {
 			return err // the cursors stay borrowed: how much the sink took is unknown
 		}
@@ -65,6 +72,37 @@ func (f *fetcher) run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// verified returns the cursors whose trails the leader's log is known to hold.
+// Fetches name that leader's term, so a broker refuses them once it is over.
+func (f *fetcher) verified(ctx context.Context, cursors []*cursor, meta *wire.Metadata) (ready []*cursor, err error) {
+	doubted := map[stream.Partition]trail{}
+	for _, c := range cursors {
+		if c.Term != meta.Term(c.Partition) {
+			doubted[c.Partition] = c.trail
+		}
+	}
+	if len(doubted) == 0 {
+		return cursors, nil
+	}
+	held, unanswered := verify(ctx, f.reader.client, meta, doubted)
+	for _, c := range cursors {
+		switch t := held[c.Partition]; {
+		case doubted[c.Partition] == nil:
+			ready = append(ready, c)
+		case t == nil:
+			if err := f.refused(ctx, c, cmp.Or(unanswered, errLeftOut)); err != nil {
+				return nil, err
+			}
+		case t.end() < c.Offset:
+			return nil, errReassign
+		default:
+			f.reader.change(func() { c.Term = meta.Term(c.Partition) })
+			ready = append(ready, c)
+		}
+	}
+	return ready, nil
 }
 
 // turn makes one request and delivers the response. If the broker is in trouble
@@ -112,6 +150,7 @@ func (f *fetcher) deliver(ctx context.Context, c *cursor, chunk wire.Chunk) erro
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		f.reader.change(func() { c.trail = c.trail.extend(b.Next, b.Term) })
 		return f.assignment.Deliver(ctx, b)
 	}
 	next, err := f.unpacker.Unpack(chunk, c.Offset, deliver)
@@ -120,7 +159,7 @@ func (f *fetcher) deliver(ctx context.Context, c *cursor, chunk wire.Chunk) erro
 		return err
 	}
 	if next == c.Offset {
-		err = deliver(stream.Batch{Partition: c.Partition, Next: next, End: end})
+		err = deliver(stream.Batch{Partition: c.Partition, Next: next, End: end, Term: c.trail.term()})
 	}
 	f.reader.change(func() {
 		if next > c.Offset {

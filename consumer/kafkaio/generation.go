@@ -1,7 +1,9 @@
 package kafkaio
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -20,59 +22,81 @@ const (
 	minWatchPause = 100 * time.Millisecond
 )
 
+// errReassign ends an assignment, but not the generation.
+var errReassign = errors.New("a partition has a new place to start from")
+
 // generation is the time from one rebalance to the next.
 type generation struct {
 	source *Source
 	member *member
 	seat   seat
 	sink   stream.Sink
-	end    context.CancelCauseFunc
+	// read is how far the latest assignment of each partition got.
+	read map[stream.Partition]trail
 }
 
 // run reads the seat's partitions, gives them up, and returns the reason.
 func (g *generation) run(parent context.Context) error {
 	ctx, end := context.WithCancelCause(parent)
-	g.end = end
+	g.read = map[stream.Partition]trail{}
 	var background sync.WaitGroup
 	defer background.Wait()
 	alive, release := context.WithCancel(context.WithoutCancel(ctx))
 	defer release()
 
-	r := newReader(g.source, g.member.client, end)
+	r := newReader(g.source, g.member.client)
 	background.Go(func() { g.member.keepAlive(alive, g.seat, end) })
 	background.Go(func() { end(g.watch(ctx, r)) })
 	end(g.consume(ctx, r))
 	return context.Cause(ctx)
 }
 
+// consume runs one assignment after another.
 func (g *generation) consume(ctx context.Context, r *reader) error {
-	positions, meta, err := g.resume(ctx)
-	if err != nil {
-		return err
+	var known starts
+	for {
+		p, err := g.resume(ctx, known)
+		if err != nil {
+			return err
+		}
+		if known, err = g.follow(ctx, r, p); !errors.Is(err, errReassign) {
+			return err
+		}
 	}
-	start := make(map[stream.Partition]stream.Checkpoint, len(positions))
-	for _, p := range positions {
-		start[p.Partition] = stream.Checkpoint{Offset: p.Offset, TopicID: p.TopicID.String()}
-	}
-	assignment, err := g.sink.Assign(ctx, start)
+}
+
+// follow reads by a plan until it is outdated or ctx ends, and returns the
+// reason, and the starts that it has found for partitions that were waiting.
+func (g *generation) follow(ctx context.Context, r *reader, p *plan) (found starts, err error) {
+	assignment, err := g.assign(ctx, p)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	slog.Debug("kafka: assigned", "group", g.member.group, "generation", g.seat.generation, "partitions", g.seat.partitions)
+	r.reset(p)
 
 	// The store has the starting offsets, so now the group's can be marked.
-	c := newCommitter(g.member, g.seat, positions)
+	c := newCommitter(g.member, g.seat, p.starts, r.trails)
 	if err := c.markStart(ctx); err != nil {
 		g.drain(ctx, assignment)
-		return err
+		return nil, err
 	}
-	var committing sync.WaitGroup
-	committing.Go(func() { g.end(c.run(ctx, assignment)) })
-	r.run(ctx, assignment, positions, meta)
+	ctx, end := context.WithCancelCause(ctx)
+	var background sync.WaitGroup
+	background.Go(func() { end(c.run(ctx, assignment)) })
+	if len(p.waiting) > 0 {
+		background.Go(func() {
+			var err error
+			found, err = g.awaitLeaders(ctx, p)
+			end(cmp.Or(err, errReassign))
+		})
+	}
+	r.run(ctx, assignment, end)
 	g.drain(ctx, assignment)
-	committing.Wait()
+	background.Wait()
 	c.finish(ctx, assignment)
-	return nil
+	maps.Copy(g.read, r.trails())
+	return found, context.Cause(ctx)
 }
 
 func (g *generation) drain(ctx context.Context, assignment stream.Assignment) {
@@ -86,6 +110,8 @@ func (g *generation) watch(ctx context.Context, r *reader) error {
 	topics := distinct(slices.AppendSeq(slices.Clone(g.member.topics), maps.Keys(g.seat.shared)))
 	var missing backoff
 	for delay.For(ctx, minWatchPause) {
+		// A broker that is cut off from its cluster goes on giving its old view.
+		g.member.client.Rotate(ctx)
 		var meta *wire.Metadata
 		err := retry(ctx, "read metadata", forever, func() (err error) {
 			meta, err = g.member.client.Metadata(ctx, topics)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -209,4 +210,40 @@ func TestBrokerRestartIsRiddenOut(t *testing.T) {
 	check(t, p.Publish(t.Context(), r.record("A", "A2")))
 	later.want("A2")
 	running.want("A1", "A2")
+}
+
+// A broker that is cut off from its cluster still takes itself for the leader,
+// and answers fetches with no records and no error.
+func TestBrokerWithAnOldViewIsNotTheOnlyOneAsked(t *testing.T) {
+	t.Parallel()
+	r := fakeRig(t, kfake.NumBrokers(3)).withTopic(1)
+	check(t, r.fake.MoveTopicPartition(r.topic, 0, 0))
+	view, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &r.topic}}}).RequestWith(t.Context(), r.client())
+	check(t, err)
+	r.fake.Control(func(req kmsg.Request) (kmsg.Response, error, bool) {
+		r.fake.KeepControl()
+		if r.fake.CurrentNode() != 0 {
+			return nil, nil, false
+		}
+		switch req.(type) {
+		case *kmsg.MetadataRequest:
+			old := *view
+			old.SetVersion(req.GetVersion())
+			return &old, nil, true
+		case *kmsg.FetchRequest:
+			r.fake.SleepControl(func() { time.Sleep(50 * time.Millisecond) })
+			return req.ResponseKind(), nil, true
+		}
+		return nil, nil, false
+	})
+	check(t, r.fake.MoveTopicPartition(r.topic, 0, 1))
+	addrs := r.fake.ListenAddrs()
+	r.cfg.Brokers, r.Addr = addrs[:1], addrs[1]
+	s := r.start(nil)
+	s.awaitOwning(1)
+	client := r.client()
+	poll(t, "a write to the new leader", func() bool {
+		return client.ProduceSync(t.Context(), kgo.StringRecord("A1")).FirstErr() == nil
+	})
+	s.want("A1")
 }

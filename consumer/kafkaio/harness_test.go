@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/stream"
@@ -134,6 +135,14 @@ func (r *rig) groupOffset(index int32) groupOffset {
 	return offsets[p]
 }
 
+func (r *rig) committedEpoch(index int32) int32 {
+	r.t.Helper()
+	req := kmsg.OffsetFetchRequest{Group: r.cfg.Group, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: r.topic, Partitions: []int32{index}}}}
+	res, err := req.RequestWith(r.t.Context(), r.client())
+	check(r.t, err)
+	return res.Topics[0].Partitions[0].LeaderEpoch
+}
+
 func (r *rig) awaitGroupOffset(index int32, want stream.Offset) {
 	r.t.Helper()
 	poll(r.t, fmt.Sprint("group offset ", want), func() bool { return r.groupOffset(index).offset == want })
@@ -157,8 +166,11 @@ type run struct {
 	cancel func()
 	done   chan struct{}
 	err    error
+	topics []string
 	// before, if set, is called at the start of each Deliver.
 	before func(context.Context, stream.Batch) error
+	// after, if set, is called at the end of each.
+	after func(context.Context, stream.Batch)
 	// closing, if set, is called by each Close.
 	closing func(context.Context)
 
@@ -167,6 +179,8 @@ type run struct {
 	owned       checkpoints // nil between assignments
 	assignments int
 	records     []stream.Record
+	unreadable  map[stream.Offset]error
+	truncations []stream.Truncation
 	last        map[stream.Partition]stream.Batch
 }
 
@@ -176,15 +190,15 @@ func (r *rig) start(stored checkpoints, setup ...func(*run)) *run {
 
 func (r *rig) startSource(source *Source, stored checkpoints, setup ...func(*run)) *run {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &run{t: r.t, cancel: cancel, done: make(chan struct{}), stored: checkpoints{}, last: map[stream.Partition]stream.Batch{}}
+	s := &run{t: r.t, cancel: cancel, done: make(chan struct{}), stored: checkpoints{}, last: map[stream.Partition]stream.Batch{},
+		unreadable: map[stream.Offset]error{}, topics: []string{r.topic}}
 	maps.Copy(s.stored, stored)
 	for _, f := range setup {
 		f(s)
 	}
-	topics := []string{r.topic}
 	go func() {
 		defer close(s.done)
-		s.err = source.Run(ctx, topics, s)
+		s.err = source.Run(ctx, s.topics, s)
 	}()
 	r.t.Cleanup(func() { cancel(); <-s.done })
 	return s
@@ -293,15 +307,26 @@ func (s *run) Deliver(ctx context.Context, b stream.Batch) error {
 			return err
 		}
 	}
+	if s.after != nil {
+		defer s.after(ctx, b)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	at := s.stored[b.Partition]
 	if _, ok := s.owned[b.Partition]; !ok || b.Next < at.Offset || len(b.Records) > 0 && b.Records[0].Offset < at.Offset {
 		s.t.Errorf("%v at offset %d got a batch up to %d while owning %v", b.Partition, at.Offset, b.Next, s.owned)
 	}
-	at.Offset = b.Next
+	at.Offset, at.Term = b.Next, b.Term
+	maps.Copy(s.unreadable, b.Unreadable)
 	s.stored[b.Partition], s.last[b.Partition] = at, b
 	s.records = append(s.records, b.Records...)
+	return nil
+}
+
+func (s *run) Truncated(_ context.Context, t stream.Truncation) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.truncations = append(s.truncations, t)
 	return nil
 }
 

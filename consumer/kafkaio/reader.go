@@ -20,7 +20,6 @@ import (
 type reader struct {
 	source *Source
 	client *wire.Client
-	end    func(error)
 	// lost asks for fresh metadata, and moved says that it has come.
 	lost, moved chan struct{}
 
@@ -33,16 +32,17 @@ type reader struct {
 // cursor is the state of one partition. The reader's lock guards it, except
 // that the fetcher that has borrowed it may read it without.
 type cursor struct {
+	// Position's Term is that of the leader whose log is known to hold the trail.
 	wire.Position
+	trail    trail
 	end      stream.Offset // as last reported to the sink
 	borrowed bool
 	served   time.Time // when it last got records
 	notUntil time.Time
 }
 
-func newReader(s *Source, client *wire.Client, end func(error)) *reader {
-	return &reader{source: s, client: client, end: end, leaders: map[string]bool{},
-		lost: make(chan struct{}, 1), moved: make(chan struct{}, 1)}
+func newReader(s *Source, client *wire.Client) *reader {
+	return &reader{source: s, client: client, lost: make(chan struct{}, 1), moved: make(chan struct{}, 1)}
 }
 
 func signal(c chan<- struct{}) {
@@ -52,15 +52,36 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-// run delivers records until ctx ends. Once it returns no Deliver is under way.
-func (r *reader) run(ctx context.Context, a stream.Assignment, start []wire.Position, meta *wire.Metadata) {
+// reset puts the cursors at a plan's starts.
+func (r *reader) reset(p *plan) {
 	r.mu.Lock()
-	r.meta = meta
-	for _, p := range start {
-		r.cursors = append(r.cursors, &cursor{Position: p, end: none})
+	defer r.mu.Unlock()
+	r.meta, r.cursors, r.leaders = p.meta, nil, map[string]bool{}
+	for _, partition := range slices.SortedFunc(maps.Keys(p.starts), comparePartitions) {
+		s := p.starts[partition]
+		r.cursors = append(r.cursors, &cursor{trail: s.trail, end: none,
+			Position: wire.Position{Partition: partition, TopicID: s.topicID, Offset: s.trail.end(), Term: s.verified}})
 	}
-	r.mu.Unlock()
+}
 
+func comparePartitions(a, b stream.Partition) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
+}
+
+// trails returns what has been read, or is being delivered.
+func (r *reader) trails() map[stream.Partition]trail {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	trails := make(map[stream.Partition]trail, len(r.cursors))
+	for _, c := range r.cursors {
+		trails[c.Partition] = c.trail
+	}
+	return trails
+}
+
+// run delivers records until ctx ends, which it may ask for with end. Once it
+// returns no Deliver is under way.
+func (r *reader) run(ctx context.Context, a stream.Assignment, end func(error)) {
 	var fetchers sync.WaitGroup
 	defer fetchers.Wait()
 	var leaderless backoff
@@ -75,7 +96,7 @@ func (r *reader) run(ctx context.Context, a stream.Assignment, start []wire.Posi
 			f := &fetcher{reader: r, broker: leader, assignment: a}
 			fetchers.Go(func() {
 				if err := f.run(ctx); err != nil {
-					r.end(err)
+					end(err)
 				}
 			})
 		}
@@ -119,9 +140,10 @@ func (r *reader) update(meta *wire.Metadata) error {
 }
 
 // borrow returns the cursors that a broker can serve now, those that have gone
-// longest without records first, and its share of the fetch budget. If the
-// broker leads nothing, its fetcher is struck off and the share is zero.
-func (r *reader) borrow(broker string) (cursors []*cursor, share int) {
+// longest without records first, the metadata that says so, and its share of the
+// fetch budget. If the broker leads nothing, its fetcher is struck off and the
+// share is zero.
+func (r *reader) borrow(broker string) (cursors []*cursor, meta *wire.Metadata, share int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now, leads := time.Now(), false
@@ -137,10 +159,10 @@ func (r *reader) borrow(broker string) (cursors []*cursor, share int) {
 	}
 	if !leads {
 		delete(r.leaders, broker)
-		return nil, 0
+		return nil, nil, 0
 	}
 	slices.SortStableFunc(cursors, func(a, b *cursor) int { return a.served.Compare(b.served) })
-	return cursors, min(fetchBudget/len(r.leaders), maxFetchBytes)
+	return cursors, r.meta, min(fetchBudget/len(r.leaders), maxFetchBytes)
 }
 
 // change runs f, which writes to borrowed cursors.
@@ -157,19 +179,20 @@ func (r *reader) checkRange(ctx context.Context, topic string) error {
 	if err != nil {
 		return nil // the fetch is tried again
 	}
-	offsets := map[stream.Partition]stream.Offset{}
+	offsets, verified := map[stream.Partition]stream.Offset{}, map[stream.Partition]bool{}
 	var id wire.TopicID
 	r.change(func() {
 		for _, c := range r.cursors {
 			if c.Partition.Topic == topic {
 				offsets[c.Partition], id = c.Offset, c.TopicID
+				verified[c.Partition] = c.Term == meta.Term(c.Partition)
 			}
 		}
 	})
 	if err := r.source.checkIdentity(topic, id.String(), meta.Topics[topic].ID.String()); err != nil {
 		return err
 	}
-	partitions := slices.SortedFunc(maps.Keys(offsets), func(a, b stream.Partition) int { return cmp.Compare(a.Index, b.Index) })
+	partitions := slices.SortedFunc(maps.Keys(offsets), comparePartitions)
 	// A partition that does not answer is left out.
 	earliest, _ := r.client.Offsets(ctx, meta, partitions, wire.Earliest)
 	latest, _ := r.client.Offsets(ctx, meta, partitions, wire.Latest)
@@ -178,7 +201,8 @@ func (r *reader) checkRange(ctx context.Context, topic string) error {
 	for _, p := range partitions {
 		first, hasFirst := earliest[p]
 		last, hasLast := latest[p]
-		if hasFirst && hasLast && (offsets[p] < first || offsets[p] > last) {
+		// A new leader's shorter log is a truncation, which its fetcher will find.
+		if hasFirst && hasLast && (offsets[p] < first || offsets[p] > last && verified[p]) {
 			indexes = append(indexes, p.Index)
 			details = append(details, fmt.Sprintf("partition %d is needed from %d and runs from %d to %d", p.Index, offsets[p], first, last))
 		}

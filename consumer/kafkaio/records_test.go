@@ -228,7 +228,7 @@ func TestFetchesShareOneBudget(t *testing.T) {
 
 func TestOlderBrokers(t *testing.T) {
 	t.Parallel()
-	for name, versions := range map[string]*kversion.Versions{"2.1": kversion.V2_1_0(), "2.8": kversion.V2_8_0()} {
+	for name, versions := range map[string]*kversion.Versions{"2.1": kversion.V2_1_0(), "2.4": kversion.V2_4_0(), "2.8": kversion.V2_8_0()} {
 		t.Run(name, func(t *testing.T) {
 			r := fakeRig(t, kfake.MaxVersions(versions)).withTopic(1)
 			check(t, r.publisher().Publish(t.Context(), r.record("A", "A1")))

@@ -9,7 +9,6 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
 	"github.com/inorder/inorder/consumer/stream"
 )
 
@@ -36,7 +35,12 @@ func TestStartOffset(t *testing.T) {
 		"the old topic's last commit": {groupOffset{2, mark + "old"}, at(4, "new"), 4, nil},
 		"an upgrade brought ids":      {groupOffset{4, mark}, at(4, ""), 4, nil},
 	} {
-		if got, err := new(Source).startOffset("t", "new", c.group, c.checkpoint); got != c.want || !errors.Is(err, c.err) {
+		claims, err := new(Source).claims("t", "new", c.group, c.checkpoint)
+		got := none
+		if claims != nil {
+			got = slices.MinFunc(claims, func(a, b trail) int { return int(a.end() - b.end()) }).end()
+		}
+		if got != c.want || !errors.Is(err, c.err) {
 			t.Errorf("%s: got %d, %v; want %d, %v", name, got, err, c.want, c.err)
 		}
 	}
@@ -174,7 +178,9 @@ func TestFormerOwnerCannotMoveTheOffset(t *testing.T) {
 		// It sends no heartbeat, as if killed, and its session runs out.
 		r.start(nil).want("A1", "A2")
 		r.awaitGroupOffset(0, 2)
-		err = newCommitter(former, seat, []wire.Position{{Partition: r.partition(0), Offset: 1}}).markStart(t.Context())
+		p, read := r.partition(0), trailTo(1, 0)
+		trails := func() map[stream.Partition]trail { return map[stream.Partition]trail{p: read} }
+		err = newCommitter(former, seat, starts{p: {trail: read}}, trails).markStart(t.Context())
 		if got := r.groupOffset(0).offset; !errors.Is(err, kafka.UnknownMemberId) || got != 2 {
 			t.Fatalf("the late commit gave %v and left offset %d", err, got)
 		}

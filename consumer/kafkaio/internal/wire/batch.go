@@ -26,6 +26,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 type batch struct {
 	// last stays as it was written when compaction removes records.
 	first, last        stream.Offset
+	term               stream.Term
 	attributes         protocol.Attributes
 	firstTime, maxTime int64
 	producer           int64
@@ -44,7 +45,7 @@ func cutBatch(data *[]byte) (b batch, ok bool, err error) {
 	d := decoder{buf: outer.bytes()}
 	*data = outer.buf
 
-	d.int32() // leader epoch
+	b.term = termOf(d.int32())
 	if format := d.int8(); format != 2 && d.err == nil {
 		return b, false, fmt.Errorf("message format %d, from before Kafka 0.11, is not supported", format)
 	}

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"net"
 	"slices"
 	"sync"
@@ -27,6 +28,8 @@ const (
 	maxIdleTime = time.Minute
 	// spareBrokers is how many discovered brokers are tried beside the seeds.
 	spareBrokers = 3
+	// rotateTimeout is how long Rotate waits for a broker that may be down.
+	rotateTimeout = 2 * time.Second
 )
 
 // Dialer holds checked connection settings.
@@ -55,16 +58,18 @@ func NewDialer(cfg config.Kafka) (*Dialer, error) {
 // Client is a pool of connections to a cluster, safe for concurrent use.
 type Client struct {
 	dialer *Dialer
+	order  maphash.Seed // of brokers
 
 	mu        sync.Mutex
 	idle      map[string][]*conn // nil once closed
 	preferred string             // the broker that last answered for the cluster
 	known     []string           // a few of the brokers in the latest metadata
+	turn      int                // which of them Rotate tried last
 }
 
 // NewClient returns a client that connects on demand.
 func (d *Dialer) NewClient() *Client {
-	return &Client{dialer: d, idle: map[string][]*conn{}}
+	return &Client{dialer: d, order: maphash.MakeSeed(), idle: map[string][]*conn{}}
 }
 
 // Close closes idle connections. Later calls work, but keep no connection.
@@ -155,6 +160,24 @@ func (c *Client) useAny(ctx context.Context, f func(*conn) error) error {
 	defer c.mu.Unlock()
 	c.preferred = addr
 	return err
+}
+
+// Rotate makes the next broker in turn answer for the cluster, if it is up.
+func (c *Client) Rotate(ctx context.Context) {
+	c.mu.Lock()
+	c.turn++
+	known, turn := c.known, c.turn
+	c.mu.Unlock()
+	if len(known) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, rotateTimeout)
+	defer cancel()
+	if addr := known[turn%len(known)]; c.use(ctx, addr, (*conn).learnVersions) == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.preferred = addr
+	}
 }
 
 // Reach connects to the brokers at once, and returns the first that answers.

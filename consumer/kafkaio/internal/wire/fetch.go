@@ -23,6 +23,8 @@ type Position struct {
 	Partition stream.Partition
 	TopicID   TopicID
 	Offset    stream.Offset
+	// Term, unless it is 0, is the only leader's term in which to answer.
+	Term stream.Term
 }
 
 // Fetch asks one broker for committed records.
@@ -108,7 +110,7 @@ func (f Fetch) encode(e *encoder, version int16) {
 func (f Fetch) encodePosition(e *encoder, version int16, p Position) {
 	e.int32(p.Partition.Index)
 	if version >= 9 {
-		e.int32(-1) // leader epoch
+		e.int32(Epoch(p.Term))
 	}
 	e.int64(int64(p.Offset))
 	if version >= 12 {

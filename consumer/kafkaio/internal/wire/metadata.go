@@ -1,9 +1,11 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"net"
 	"slices"
@@ -13,6 +15,13 @@ import (
 	"github.com/segmentio/kafka-go/protocol"
 
 	"github.com/inorder/inorder/consumer/stream"
+)
+
+// The versions of the request that are the first to
+const (
+	metadataNoCreate  = 4  // decline to create topics,
+	metadataWithTerms = 9  // give leader epochs that can be trusted,
+	metadataWithIDs   = 10 // and give topic ids.
 )
 
 // TopicID tells topics of one name apart. It is zero before Kafka 2.8.
@@ -32,6 +41,8 @@ type Topic struct {
 	Err error
 	// Leaders has each partition's leader's address, or "" while it has none.
 	Leaders []string
+	// Terms has each partition's leader's term, or 0 before Kafka 2.4.
+	Terms []stream.Term
 }
 
 // Metadata is the layout of a cluster at one moment.
@@ -49,22 +60,28 @@ func (m *Metadata) Leader(p stream.Partition) (string, error) {
 	return leaders[p.Index], nil
 }
 
+// Term returns that of a partition's leader, or 0 if it is unknown.
+func (m *Metadata) Term(p stream.Partition) stream.Term {
+	if terms := m.Topics[p.Topic].Terms; p.Index >= 0 && int(p.Index) < len(terms) {
+		return terms[p.Index]
+	}
+	return 0
+}
+
 // Metadata asks any broker about the topics. It never creates one.
 func (c *Client) Metadata(ctx context.Context, topics []string) (m *Metadata, err error) {
 	err = c.useAny(ctx, func(cn *conn) error {
-		// Version 4 is the first that can decline to create topics, and 10 the
-		// first with topic ids.
-		version, withIDs := int16(4), cn.versions[protocol.Metadata] >= 10
-		if withIDs {
-			version = 10
+		version := min(cn.versions[protocol.Metadata], metadataWithIDs)
+		if version < metadataWithTerms {
+			version = metadataNoCreate
 		}
-		e := cn.begin(protocol.Metadata, version, withIDs)
-		encodeMetadata(e, topics)
+		e := cn.begin(protocol.Metadata, version, version >= metadataWithTerms)
+		encodeMetadata(e, version, topics)
 		d, err := cn.finish(e, new([]byte), 0)
 		if err != nil {
 			return err
 		}
-		m = decodeMetadata(d)
+		m = decodeMetadata(d, version)
 		return d.err
 	})
 	if err != nil {
@@ -72,14 +89,16 @@ func (c *Client) Metadata(ctx context.Context, topics []string) (m *Metadata, er
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// Each client keeps to the same few, and not to those of every other.
+	slices.SortFunc(m.Brokers, func(a, b string) int { return cmp.Compare(maphash.String(c.order, a), maphash.String(c.order, b)) })
 	c.known = m.Brokers[:min(len(m.Brokers), spareBrokers)]
 	return m, nil
 }
 
-func encodeMetadata(e *encoder, topics []string) {
+func encodeMetadata(e *encoder, version int16, topics []string) {
 	e.count(len(topics))
 	for _, topic := range topics {
-		if e.flexible {
+		if version >= metadataWithIDs {
 			e.id(TopicID{})
 		}
 		e.string(topic)
@@ -92,7 +111,7 @@ func encodeMetadata(e *encoder, topics []string) {
 	e.tags()
 }
 
-func decodeMetadata(d *decoder) *Metadata {
+func decodeMetadata(d *decoder, version int16) *Metadata {
 	d.int32() // throttle time
 	brokers := map[int32]string{}
 	d.each(func() {
@@ -107,11 +126,11 @@ func decodeMetadata(d *decoder) *Metadata {
 	d.each(func() {
 		t := Topic{Err: Code(d.int16())}
 		name := d.string()
-		if d.flexible {
+		if version >= metadataWithIDs {
 			t.ID = d.id()
 		}
 		d.int8() // internal
-		t.Leaders = decodeLeaders(d, brokers)
+		t.Leaders, t.Terms = decodeLeaders(d, brokers)
 		if d.flexible {
 			d.int32() // permissions
 		}
@@ -121,25 +140,26 @@ func decodeMetadata(d *decoder) *Metadata {
 	return m
 }
 
-func decodeLeaders(d *decoder, brokers map[int32]string) []string {
+func decodeLeaders(d *decoder, brokers map[int32]string) ([]string, []stream.Term) {
 	leaders := make([]string, d.bound(d.length()))
+	terms := make([]stream.Term, len(leaders))
 	for range leaders {
 		d.int16() // an error shows as a missing leader
 		index, leader := d.int32(), d.int32()
 		if index < 0 || int(index) >= len(leaders) {
 			d.fail()
-			return nil
+			return nil, nil
 		}
 		leaders[index] = brokers[leader]
 		if d.flexible {
-			d.int32()      // leader epoch
+			terms[index] = termOf(d.int32())
 			d.skipInt32s() // a third list of replicas
 		}
 		d.skipInt32s()
 		d.skipInt32s()
 		d.tags()
 	}
-	return leaders
+	return leaders, terms
 }
 
 func joinHostPort(host string, port int32) string {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"sync"
 
 	"github.com/segmentio/kafka-go/protocol/listoffsets"
 
@@ -23,6 +25,14 @@ const (
 // Offsets finds an edge of each partition. With an error it still returns
 // those that it found.
 func (c *Client) Offsets(ctx context.Context, m *Metadata, partitions []stream.Partition, edge Edge) (map[stream.Partition]stream.Offset, error) {
+	return askLeaders(m, partitions, func(leader string, led []stream.Partition, found map[stream.Partition]stream.Offset) error {
+		return c.offsetsFrom(ctx, leader, led, edge, found)
+	})
+}
+
+// askLeaders calls ask for all leaders at once, so that a silent one holds up no
+// other's answers, and gathers what the calls put in their maps.
+func askLeaders[T any](m *Metadata, partitions []stream.Partition, ask func(string, []stream.Partition, map[stream.Partition]T) error) (map[stream.Partition]T, error) {
 	var errs []error
 	byLeader := map[string][]stream.Partition{}
 	for _, p := range partitions {
@@ -32,11 +42,21 @@ func (c *Client) Offsets(ctx context.Context, m *Metadata, partitions []stream.P
 			byLeader[leader] = append(byLeader[leader], p)
 		}
 	}
-	found := make(map[stream.Partition]stream.Offset, len(partitions))
+	all := make(map[stream.Partition]T, len(partitions))
+	var mu sync.Mutex
+	var asking sync.WaitGroup
 	for leader, led := range byLeader {
-		errs = append(errs, c.offsetsFrom(ctx, leader, led, edge, found))
+		asking.Go(func() {
+			found := make(map[stream.Partition]T, len(led))
+			err := ask(leader, led, found)
+			mu.Lock()
+			defer mu.Unlock()
+			maps.Copy(all, found)
+			errs = append(errs, err)
+		})
 	}
-	return found, errors.Join(errs...)
+	asking.Wait()
+	return all, errors.Join(errs...)
 }
 
 func (c *Client) offsetsFrom(ctx context.Context, leader string, partitions []stream.Partition, edge Edge, found map[stream.Partition]stream.Offset) error {

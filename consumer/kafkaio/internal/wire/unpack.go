@@ -36,12 +36,13 @@ type Unpacker struct {
 	names    map[string]string
 
 	// The delivery being built:
-	out     stream.Batch
-	size    int
-	bytes   slab[byte]
-	headers slab[stream.Header]
-	deliver func(stream.Batch) error
-	stopped error // what deliver returned
+	out       stream.Batch
+	size      int
+	bytes     slab[byte]
+	headers   slab[stream.Header]
+	deliver   func(stream.Batch) error
+	delivered stream.Offset // where the last delivery ended
+	stopped   error         // what deliver returned
 }
 
 // Unpack hands deliver the chunk's committed records from an offset on, and
@@ -49,20 +50,16 @@ type Unpacker struct {
 // Every error but deliver's own is permanent.
 func (u *Unpacker) Unpack(c Chunk, from stream.Offset, deliver func(stream.Batch) error) (stream.Offset, error) {
 	u.out = stream.Batch{Partition: c.Partition, Next: from, End: c.End}
-	u.stopped = nil
-	u.deliver = func(b stream.Batch) error {
-		from = b.Next
-		return deliver(b)
-	}
+	u.deliver, u.delivered, u.stopped = deliver, from, nil
 	err := u.unpackChunk(c)
-	if u.stopped == nil && u.out.Next > from {
+	if u.stopped == nil {
 		u.flush()
 	}
 	u.raw.Reset(nil)
 	if u.stopped == nil && err != nil {
-		return from, Permanent(fmt.Errorf("%v is unreadable at offset %d: %w", c.Partition, from, err))
+		return u.delivered, Permanent(fmt.Errorf("%v is unreadable at offset %d: %w", c.Partition, u.delivered, err))
 	}
-	return from, u.stopped
+	return u.delivered, u.stopped
 }
 
 func (u *Unpacker) unpackChunk(c Chunk) error {
@@ -72,12 +69,22 @@ func (u *Unpacker) unpackChunk(c Chunk) error {
 		if !ok {
 			return err
 		}
-		if v.visible(&b) && b.count > 0 && b.last >= u.out.Next {
+		visible := v.visible(&b)
+		if b.last < u.out.Next {
+			continue
+		}
+		if b.term != u.out.Term {
+			if u.flush(); u.stopped != nil {
+				return u.stopped
+			}
+			u.out.Term = b.term
+		}
+		if visible && b.count > 0 {
 			if err := u.unpackBatch(&b); err != nil {
 				return err
 			}
 		}
-		u.out.Next = max(u.out.Next, b.last+1)
+		u.out.Next = b.last + 1
 	}
 }
 
@@ -170,6 +177,10 @@ func (u *Unpacker) intern(b []byte) string {
 }
 
 func (u *Unpacker) flush() {
+	if u.out.Next == u.delivered {
+		return
+	}
+	u.delivered = u.out.Next
 	u.out.End = max(u.out.End, u.out.Next)
 	u.stopped = u.deliver(u.out)
 	u.out.Records, u.size = nil, 0

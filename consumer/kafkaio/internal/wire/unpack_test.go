@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"slices"
 	"strings"
@@ -103,6 +104,22 @@ func TestUnpack(t *testing.T) {
 	}
 }
 
+func TestDeliveriesAreSplitWhereTheTermChanges(t *testing.T) {
+	inEpoch := func(epoch uint32, b []byte) []byte {
+		binary.BigEndian.PutUint32(b[batchPrefix:], epoch)
+		return b
+	}
+	deliveries, _, err := unpack(Chunk{batches: slices.Concat(inEpoch(0, plainBatch(0, 0, 0)), inEpoch(2, plainBatch(1, 1, 1)),
+		inEpoch(2, plainBatch(2, 3, 2)), inEpoch(3, plainBatch(4, 4)), inEpoch(5, plainBatch(5, 5, 5)))}, 1)
+	var got []string
+	for _, b := range deliveries {
+		got = append(got, fmt.Sprintf("%d up to %d in %d", len(b.Records), b.Next, b.Term))
+	}
+	if want := []string{"2 up to 4 in 3", "0 up to 5 in 4", "1 up to 6 in 6"}; err != nil || !slices.Equal(got, want) {
+		t.Fatalf("got %q, %v; want %q", got, err, want)
+	}
+}
+
 func TestBrokersTimeReplacesTheProducers(t *testing.T) {
 	deliveries, _, err := unpack(Chunk{batches: encodeBatch(logAppendTime, -1, 0, 0, nil, 0)}, 0)
 	if err != nil || deliveries[0].Records[0].Time.UnixMilli() != 2000 {
@@ -186,11 +203,13 @@ func FuzzResponses(f *testing.F) {
 		if flexible {
 			version = fetchByID
 		}
-		meta := decodeMetadata(&decoder{buf: data, flexible: flexible})
+		meta := decodeMetadata(&decoder{buf: data, flexible: flexible}, metadataWithIDs)
+		ends := map[stream.Partition]TermEnd{}
+		_ = decodeTermEnds(&decoder{buf: data}, nil, ends)
 		chunks, _ := Fetch{Positions: make([]Position, 1)}.decode(&decoder{buf: data, flexible: flexible}, version)
 		topics, _ := DecodeSubscription(data)
 		partitions, _ := DecodeAssignment(data)
-		if n := max(len(meta.Topics), len(chunks), len(topics), len(partitions)); n > len(data) {
+		if n := max(len(meta.Topics), len(ends), len(chunks), len(topics), len(partitions)); n > len(data) {
 			t.Fatalf("%d items from %d bytes", n, len(data))
 		}
 	})
