@@ -194,7 +194,7 @@ func unknownKey(key string, keys []string, path string) *Error {
 	switch guess := nearest(key, keys); {
 	case guess != "":
 		return faultf(path, "unknown key %q; did you mean %q?", key, guess)
-	case path == "kafka.sasl" || !plainKey.MatchString(key):
+	case path == "kafka.sasl" || path == "registry" || !plainKey.MatchString(key):
 		return faultf(path, "unknown key; the keys here are %s, each followed by a colon and a space", known)
 	}
 	return faultf(path, "unknown key %q; the keys here are %s", key, known)

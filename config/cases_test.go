@@ -17,8 +17,10 @@ kafka:
   partitioner: sarama
   tls: {ca_file: ca.pem, cert_file: certs/me.pem, key_file: ../me.key, server_name: kafka}
   sasl: {mechanism: SCRAM-SHA-256, username: app, password: hunter2}
+registry: {url: https://schemas/, username: reader, password: hunter2}
 machines:
   - name: order
+    format: registry
     topics: orders
     initial: no
     transitions:
@@ -99,6 +101,14 @@ var badFiles = []struct {
 	{minimal + "store: mysql://a:hunter2@b\n", 6, "want a postgres:// URL", false},
 	{minimal + "store: ${INORDER_TEST_UNSET}\n", 6, "INORDER_TEST_UNSET is not set", true},
 	{minimal + "store: postgres://a:${hunter2@b\n", 6, "want ${NAME}", true},
+	{minimal + "    format: avro\n", 6, `"avro" is not one of ["plain" "registry"]`, false},
+	{minimal + "registry: https://a:hunter2@b\n", 6, "want a mapping with the keys url", false},
+	{minimal + "registry:\n  url: https://a:hunter2@b\n", 7, "as registry.username and", false},
+	{minimal + "registry:\n  url: b:8081\n", 7, "want one http://", false},
+	{minimal + "registry:\n  url: http://a,http://b\n", 7, "want one http://", false},
+	{minimal + "registry: {username: a}\n", 6, "registry.url: missing", false},
+	{minimal + "registry: {url: http://b, password: hunter2}\n", 6, "username: missing", false},
+	{minimal + "registry: {url: http://b, password: a,hunter2}\n", 6, "unknown key", false},
 	{minimal + "http: 9464\n", 6, "want HOST:PORT", false},
 	{minimal + "kafka: hunter2\n", 6, "want a mapping", false},
 	{minimal + "kafka: {brokers: ['a:hunter2@b:1']}\n", 6, "want one HOST:PORT", false},

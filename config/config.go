@@ -23,6 +23,8 @@ type File struct {
 	// Empty means nowhere.
 	HTTP     string    `yaml:"http"`
 	Machines []Machine `yaml:"machines"`
+	// Registry is zero if the file has none.
+	Registry Registry `yaml:"registry"`
 }
 
 // Kafka says how to reach the brokers.
@@ -66,6 +68,8 @@ type Machine struct {
 	OnIllegal OnIllegal `yaml:"on_illegal"`
 	Fields    Fields    `yaml:"fields"`
 	Sequence  Sequence  `yaml:"sequence"`
+	// Format is FormatPlain (default) or FormatRegistry.
+	Format Format `yaml:"format"`
 }
 
 // OnIllegal is what happens to an event that its entity's state does not allow.

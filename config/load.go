@@ -19,9 +19,11 @@ const (
 	KafkaSection Section = "kafka"
 	// HTTPSection is File.HTTP.
 	HTTPSection Section = "http"
+	// RegistrySection is File.Registry.
+	RegistrySection Section = "registry"
 )
 
-var allSections = []Section{StoreSection, KafkaSection, HTTPSection}
+var allSections = []Section{StoreSection, KafkaSection, HTTPSection, RegistrySection}
 
 // Load reads and validates the file at path. See [Parse].
 func Load(path string) (*File, error) { return LoadMachines(path, allSections...) }
@@ -100,6 +102,8 @@ func (f *File) drop(path string) {
 		f.HTTP = ""
 	case strings.HasPrefix(path, "kafka"):
 		f.Kafka = Kafka{}
+	case strings.HasPrefix(path, "registry"):
+		f.Registry = Registry{}
 	}
 	for i := range f.Machines {
 		if strings.HasPrefix(path, index("machines", i)) {

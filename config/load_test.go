@@ -46,8 +46,9 @@ func TestEveryKey(t *testing.T) {
 			TLS:  &TLS{filepath.Join("conf", "ca.pem"), filepath.Join("conf", "certs", "me.pem"), "me.key", "kafka"},
 			SASL: &SASL{"scram-sha-256", "app", "hunter2"},
 		},
+		Registry: Registry{"https://schemas/", "reader", "hunter2"},
 		Machines: []Machine{{
-			Name: "order", Topics: []string{"orders"}, Initial: "no",
+			Format: FormatRegistry, Name: "order", Topics: []string{"orders"}, Initial: "no",
 			Transitions: []statemachine.Transition{
 				{Event: "on", From: []string{"no"}, To: "010"},
 				{Event: "1.50", From: []string{"no", "010"}, To: "true"},
@@ -144,10 +145,11 @@ func TestLoadMachinesNeedsOnlyItsOwnVariables(t *testing.T) {
 		return LoadMachines(path, also...)
 	}
 	for extra, section := range map[string]Section{
-		"store: sqlite:a${INORDER_TEST_UNSET}":                          StoreSection,
-		"http: a${INORDER_TEST_UNSET}":                                  HTTPSection,
-		"kafka: {tls: true, sasl: {password: '${INORDER_TEST_UNSET}'}}": KafkaSection,
-		"    topics: [a, '${INORDER_TEST_UNSET}']":                      KafkaSection,
+		"store: sqlite:a${INORDER_TEST_UNSET}":                                        StoreSection,
+		"http: a${INORDER_TEST_UNSET}":                                                HTTPSection,
+		"kafka: {tls: true, sasl: {password: '${INORDER_TEST_UNSET}'}}":               KafkaSection,
+		"registry: {url: 'http://a', username: a, password: '${INORDER_TEST_UNSET}'}": RegistrySection,
+		"    topics: [a, '${INORDER_TEST_UNSET}']":                                    KafkaSection,
 	} {
 		f, err := load(extra)
 		if err != nil {
@@ -188,12 +190,16 @@ func TestPasswordsAreNotPrinted(t *testing.T) {
 			t.Fatal(text)
 		}
 	}
+	if text := fmt.Sprintf("%+v", &f.Registry); strings.Contains(text, "hunter2") || !strings.Contains(text, "reader") {
+		t.Error(text)
+	}
 }
 
 func TestDefaults(t *testing.T) {
 	m := Machine{}.WithDefaults()
 	equal(t, m, Machine{
 		OnIllegal: Reject,
+		Format:    FormatPlain,
 		Fields: Fields{
 			Key: []string{"record.key"}, Seq: []string{"header.seq", "body.seq"},
 			Type: []string{"header.type", "body.type"}, Payload: []string{"body"},

@@ -14,6 +14,7 @@ import (
 // that Sequence.First is not nil. The result is valid if m is.
 func (m Machine) WithDefaults() Machine {
 	m.OnIllegal = cmp.Or(m.OnIllegal, Reject)
+	m.Format = cmp.Or(m.Format, FormatPlain)
 
 	s := &m.Sequence
 	s.Mode = cmp.Or(s.Mode, sequence.Dense)

@@ -23,7 +23,7 @@ func schema(t *testing.T) *jsonschema.Schema {
 
 func documented(t *testing.T) (files []string) {
 	t.Helper()
-	for _, page := range []string{"../docs/configuration.md", "../docs/envelopes.md"} {
+	for _, page := range []string{"../docs/configuration.md", "../docs/envelopes.md", "../docs/registry.md"} {
 		text, err := os.ReadFile(page)
 		blocks := regexp.MustCompile("(?s)```yaml(.*?)```").FindAllSubmatch(text, -1)
 		if len(blocks) == 0 {

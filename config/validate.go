@@ -23,7 +23,7 @@ func Validate(machines []Machine) error {
 }
 
 func (f *File) check() *Error {
-	return cmp.Or(checkStore(f.Store), f.Kafka.check(), checkHTTP(f.HTTP), checkMachines(f.Machines))
+	return cmp.Or(checkStore(f.Store), f.Kafka.check(), checkHTTP(f.HTTP), f.Registry.checkIfSet(), checkMachines(f.Machines))
 }
 
 func checkStore(store string) *Error {
@@ -117,6 +117,7 @@ func (m Machine) check() *Error {
 	}
 	return cmp.Or(
 		oneOf("on_illegal", m.OnIllegal, Reject, Hold),
+		oneOf("format", m.Format, FormatPlain, FormatRegistry),
 		m.Sequence.check(),
 		m.checkMode(),
 		m.checkFields(),

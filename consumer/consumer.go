@@ -11,11 +11,16 @@ import (
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/decode"
 	"github.com/inorder/inorder/internal/store"
 )
 
 // Store is where entities live: a *pgstore.Store or a *sqlitestore.Store.
 type Store = store.Store
+
+// Registry turns framed keys and values into JSON: a *registry.Client. An error
+// keeps the record as malformed, unless it wraps [ErrTryLater].
+type Registry = decode.Registry
 
 // ErrBound is returned by Run when the store remembers a machine with another
 // group, sequence mode or key mapping, or with handlers where this process has
@@ -27,6 +32,9 @@ type Config struct {
 	Machines []config.Machine
 	Source   stream.Source
 	Store    Store
+	// Registry serves the machines with format registry. Without one they can read
+	// framed JSON, and Avro and Protobuf are malformed.
+	Registry Registry
 
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger

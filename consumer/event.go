@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/decode"
 	"github.com/inorder/inorder/internal/store"
@@ -68,10 +69,15 @@ func (ev *event) before(micros int64) bool { return micros > 0 && ev.Record.Time
 func (p *pipeline) decode(ctx context.Context, m *machine, topicID string, r *stream.Record, ev *event) error {
 	var found decode.Event
 	var err error
-	if m.decoder == nil {
+	if m.decoder == nil && m.Format == config.FormatPlain {
 		found, err = m.fields.Decode(r)
 	} else if p.persist(ctx, "decoding", func() error {
-		if found, err = m.decodeWithHook(ctx, r); errors.Is(err, ErrTryLater) || err != nil && ctx.Err() != nil {
+		if m.decoder == nil {
+			found, err = m.fields.Read(ctx, p.cfg.Registry, r)
+		} else {
+			found, err = m.decodeWithHook(ctx, r)
+		}
+		if errors.Is(err, ErrTryLater) || err != nil && ctx.Err() != nil {
 			return err
 		}
 		return nil
@@ -107,10 +113,11 @@ func (m *machine) decodeWithHook(ctx context.Context, r *stream.Record) (e decod
 	if m.unnumbered() {
 		d.Seq = sequence.None
 	}
-	if err := m.fields.Check(r, decode.Event(d)); err != nil {
+	found := decode.Event{Key: d.Key, Seq: d.Seq, Type: d.Type, ID: d.ID, Payload: d.Payload}
+	if err := m.fields.Check(r, found); err != nil {
 		return e, err
 	}
-	return decode.Event(d), nil
+	return found, nil
 }
 
 // identify says what makes two events the same: their number and id; with no id,
@@ -129,7 +136,7 @@ func identify(machine, topicID string, r *stream.Record, e *decode.Event) store.
 			b = appendPartition(appendField(append(b, 'p'), topicID), r.Partition)
 			b = binary.BigEndian.AppendUint64(b, uint64(r.Offset))
 		}
-		b = append(appendField(append(b, 'c'), e.Type), e.Payload...)
+		b = append(appendField(append(b, 'c'), e.Type), e.Content()...)
 	}
 	sum := sha256.Sum256(b)
 	id := store.Identity{Type: e.Type, Seq: e.Seq, Probe: int64(e.Seq), Fingerprint: int64(binary.BigEndian.Uint64(sum[:]))}

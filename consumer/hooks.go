@@ -104,9 +104,9 @@ type Decoder func(ctx context.Context, r stream.Record) (Decoded, error)
 var (
 	// ErrTombstone from a Decoder passes over a record that holds no event.
 	ErrTombstone = decode.ErrTombstone
-	// ErrTryLater from a Decoder says that the fault is not the record's, as
+	// ErrTryLater from a Decoder or a Registry says that the fault is not the record's, as
 	// when a schema registry is down. Its partition waits and tries again.
-	ErrTryLater = errors.New("try later")
+	ErrTryLater = decode.ErrTryLater
 )
 
 // DecodeWith replaces a machine's field mapping.

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/internal/decode"
@@ -55,7 +54,7 @@ func (m *machine) unnumbered() bool { return m.sequence.Mode == sequence.Arrival
 
 func (m *machine) binding(group string) store.Binding {
 	b := store.Binding{
-		Group: group, Mode: string(m.sequence.Mode), KeyFields: strings.Join(m.Fields.Key, ", "),
+		Group: group, Mode: string(m.sequence.Mode), KeyFields: m.fields.KeyMapping(),
 		Handled: len(m.registered) > 0 || m.onReject != nil,
 	}
 	if m.decoder != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -20,6 +21,7 @@ type addresser struct {
 	// topic is empty if each record keeps its own.
 	topic    string
 	decoders map[string]*decode.Decoder // by topic
+	registry decode.Registry
 }
 
 func (c *publishCmd) addresser(a *app, file *config.File) (*addresser, error) {
@@ -36,7 +38,11 @@ func (c *publishCmd) addresser(a *app, file *config.File) (*addresser, error) {
 		}
 		machines[0].Topics = []string{c.Topic}
 	}
-	to := &addresser{decoders: map[string]*decode.Decoder{}}
+	registry, err := openRegistry(file)
+	if err != nil {
+		return nil, err
+	}
+	to := &addresser{decoders: map[string]*decode.Decoder{}, registry: registry}
 	var topics []string
 	for _, m := range machines {
 		decoder, err := decode.New(m)
@@ -58,16 +64,19 @@ func (c *publishCmd) addresser(a *app, file *config.File) (*addresser, error) {
 	return to, nil
 }
 
-func (to *addresser) address(r *stream.Record) error {
+func (to *addresser) address(ctx context.Context, r *stream.Record) error {
 	r.Partition = stream.Partition{Topic: cmp.Or(to.topic, r.Partition.Topic)}
 	r.Time = time.Time{} // with an old time, retention could delete it at once
 	decoder := to.decoders[r.Partition.Topic]
 	if decoder == nil {
 		return fmt.Errorf("the record's topic %q is not among those to publish to; give --topic", r.Partition.Topic)
 	}
-	found, cause := decoder.Decode(r)
-	if found.Key != "" && found.Key != string(r.Key) {
-		rekey(decoder, r, found)
+	found, cause := decoder.Read(ctx, to.registry, r)
+	if errors.Is(cause, decode.ErrTryLater) {
+		return cause
+	}
+	if found.Key != "" && found.Key != string(r.Key) && !decoder.Unframes(r.Key) {
+		to.rekey(ctx, decoder, r, found)
 	}
 	switch {
 	case len(r.Key) == 0:
@@ -80,12 +89,12 @@ func (to *addresser) address(r *stream.Record) error {
 
 // rekey keys a record by its entity, unless the event is read from the key that
 // it has, as with Debezium's JSON keys.
-func rekey(decoder *decode.Decoder, r *stream.Record, e decode.Event) {
+func (to *addresser) rekey(ctx context.Context, decoder *decode.Decoder, r *stream.Record, e decode.Event) {
 	own := r.Key
 	if r.Key = []byte(e.Key); len(own) == 0 {
 		return
 	}
-	now, _ := decoder.Decode(r) // a malformed record is published as it is
+	now, _ := decoder.Read(ctx, to.registry, r) // a malformed record is published as it is
 	if now.Key != e.Key || now.Seq != e.Seq || now.Type != e.Type || now.ID != e.ID || !bytes.Equal(now.Payload, e.Payload) {
 		r.Key = own
 	}

@@ -34,7 +34,7 @@ func (*publishCmd) Help() string {
 }
 
 func (c *publishCmd) Run(ctx context.Context, a *app) error {
-	file, err := a.load(config.KafkaSection)
+	file, err := a.load(config.KafkaSection, config.RegistrySection)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (c *publishCmd) Run(ctx context.Context, a *app) error {
 func (c *publishCmd) each(p *pass, to *addresser, fn func(stream.Record) error) error {
 	c.skipped = 0
 	return p.each(func(r stream.Record) error {
-		switch err := to.address(&r); {
+		switch err := to.address(p.ctx, &r); {
 		case errors.Is(err, errNoKey) && c.SkipKeyless:
 			c.skipped++
 			return nil

@@ -14,8 +14,9 @@ import (
 	"github.com/inorder/inorder/internal/feed"
 )
 
-// storePatience is how long a replay waits for a store that has begun to fail.
-const storePatience = 10 * time.Second
+// outagePatience is how long a replay waits for a store or registry that has
+// begun to fail.
+const outagePatience = 10 * time.Second
 
 type replayCmd struct {
 	Input   input  `embed:""`
@@ -44,6 +45,7 @@ type replay struct {
 	file     *config.File
 	machines []config.Machine
 	store    consumer.Store
+	registry consumer.Registry
 	endings  map[string]ending
 }
 
@@ -69,11 +71,14 @@ func (c *replayCmd) Run(ctx context.Context, a *app) error {
 }
 
 func (c *replayCmd) plan(a *app, path string) (*replay, error) {
-	file, err := a.loadFrom(path)
+	file, err := a.loadFrom(path, config.RegistrySection)
 	if err != nil {
 		return nil, err
 	}
 	r := &replay{file: file, machines: a.machines(file), endings: map[string]ending{}}
+	if r.registry, err = openRegistry(file); err != nil {
+		return nil, err
+	}
 	if len(r.machines) > 1 && !c.Input.Envelope {
 		_, err = a.machine(file)
 	}
@@ -110,7 +115,7 @@ func (c *replayCmd) feed(ctx context.Context, a *app, r *replay, m config.Machin
 	}
 	var counts consumer.Counts
 	err = c.Input.read(ctx, a, "replaying", func(p *pass) (err error) {
-		counts, err = consumeAll(ctx, a, r.store, m, func() (stream.Record, error) {
+		counts, err = r.consumeAll(ctx, a, m, func() (stream.Record, error) {
 			record, err := c.nextFor(p, r, m)
 			place(p, &record)
 			return record, err
@@ -145,19 +150,22 @@ func (c *replayCmd) nextFor(p *pass, r *replay, m config.Machine) (stream.Record
 }
 
 // consumeAll runs the pipeline until next ends.
-func consumeAll(ctx context.Context, a *app, s consumer.Store, m config.Machine, next func() (stream.Record, error)) (consumer.Counts, error) {
+func (r *replay) consumeAll(ctx context.Context, a *app, m config.Machine, next func() (stream.Record, error)) (consumer.Counts, error) {
 	m.Topics = []string{replayTopic}
 	var readErr error
-	source := &feed.Source{Topic: replayTopic, Next: func() (r stream.Record, err error) {
-		r, readErr = next()
-		return r, readErr
+	source := &feed.Source{Topic: replayTopic, Next: func() (record stream.Record, err error) {
+		record, readErr = next()
+		return record, readErr
 	}}
-	c, err := consumer.New(consumer.Config{Machines: []config.Machine{m}, Source: source, Store: s, Logger: a.log, NoTimers: true})
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	c, err := consumer.New(consumer.Config{
+		Machines: []config.Machine{m}, Source: source, Store: r.store, Logger: a.log, NoTimers: true,
+		Registry: watchRegistry(r.registry, outagePatience, giveUp),
+	})
 	if err != nil {
 		return consumer.Counts{}, err
 	}
-	ctx, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
 	go func() { giveUp(awaitOutage(ctx, c)) }()
 	err = c.Run(ctx)
 	if ctx.Err() != nil {
@@ -174,7 +182,7 @@ func awaitOutage(ctx context.Context, c *consumer.Consumer) error {
 	for worked := time.Now(); delay.For(ctx, time.Second); {
 		if err := c.Stats().StoreErr; err == nil {
 			worked = time.Now()
-		} else if time.Since(worked) > storePatience {
+		} else if time.Since(worked) > outagePatience {
 			return fmt.Errorf("the store keeps failing: %w", err)
 		}
 	}

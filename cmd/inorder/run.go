@@ -33,7 +33,7 @@ func (*runCmd) Help() string {
 }
 
 func (c *runCmd) Run(ctx context.Context, a *app) error {
-	file, err := a.load(config.StoreSection, config.KafkaSection, config.HTTPSection)
+	file, err := a.load(config.StoreSection, config.KafkaSection, config.HTTPSection, config.RegistrySection)
 	if err != nil {
 		return err
 	}
@@ -41,6 +41,9 @@ func (c *runCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	cfg.Registry = watchRegistry(cfg.Registry, 0, giveUp)
 	var collected *metrics.Metrics
 	registry := prometheus.NewRegistry()
 	if file.HTTP != "" {
@@ -61,7 +64,9 @@ func (c *runCmd) Run(ctx context.Context, a *app) error {
 			return err
 		}
 	}
-	if err := c.consume(ctx, a, running); err != nil {
+	if err := c.consume(ctx, a, running); deniedByRegistry(ctx) {
+		return context.Cause(ctx)
+	} else if err != nil {
 		return err
 	}
 	stats := running.Stats()
@@ -90,6 +95,9 @@ func consumerConfig(ctx context.Context, a *app, file *config.File) (cfg consume
 		}
 	}
 	if cfg.Source, err = kafkaio.NewSource(file.Kafka); err != nil {
+		return cfg, err
+	}
+	if cfg.Registry, err = openRegistry(file); err != nil {
 		return cfg, err
 	}
 	cfg.Store, err = a.openStore(ctx, file, create)

@@ -148,7 +148,7 @@ func TestRecordKeys(t *testing.T) {
 		to, err := new(publishCmd).addresser(new(app), file)
 		testenv.Check(t, err)
 		r := stream.Record{Key: []byte(c.own), Value: []byte(`{"id":7,"seq":1,"type":"create"}`)}
-		if err := to.address(&r); err != nil || string(r.Key) != c.want {
+		if err := to.address(t.Context(), &r); err != nil || string(r.Key) != c.want {
 			t.Errorf("%+v: got %q, %v", c, r.Key, err)
 		}
 	}

@@ -42,7 +42,7 @@ func parse(value string) (slot, error) {
 	switch unmarked := strings.TrimPrefix(value, byteOrderMark); {
 	case ValidJSON(unmarked):
 		return jsonSlot(strings.TrimSpace(unmarked)), nil
-	case strings.HasPrefix(value, "\x00"):
+	case startsFramed(value):
 		return slot{}, notJSON(value)
 	}
 	return textSlot(value), nil

@@ -25,7 +25,7 @@ const (
 // elsewhere. It holds no event, and is not malformed.
 var ErrTombstone = errors.New("tombstone")
 
-// Event is what a record says. Only Payload shares the record's memory.
+// Event is what a record says. Only Payload and Raw share the record's memory.
 type Event struct {
 	Key string
 	// Seq is sequence.None in arrival mode.
@@ -35,6 +35,16 @@ type Event struct {
 	ID string
 	// Payload is nil if none of its places is present.
 	Payload []byte
+	// Raw is the record's value, if Payload is all of it turned into JSON.
+	Raw []byte
+}
+
+// Content returns the bytes by which a repeat of an event with no ID is known.
+func (e *Event) Content() []byte {
+	if e.Raw != nil {
+		return e.Raw
+	}
+	return e.Payload
 }
 
 // Decoder reads the records of one machine. It is safe for concurrent use.
@@ -44,6 +54,9 @@ type Decoder struct {
 	key, seq, typ, id, payload field
 	// types holds the declared event types, so that they need no copy.
 	types map[string]string
+	// unframesKey says that the format is registry, and that some place reads
+	// the record's key other than as a binary integer.
+	framed, unframesKey bool
 }
 
 // New returns a decoder for m's fields and mode, which may lack their defaults.
@@ -60,6 +73,8 @@ func New(m config.Machine) (*Decoder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("machine %q: %w", m.Name, err)
 	}
+	d.framed = m.Format == config.FormatRegistry
+	d.unframesKey = d.framed && slices.ContainsFunc([]field{d.key, d.seq, d.typ, d.id, d.payload}, d.tree.readsKey)
 	for _, t := range m.Transitions {
 		d.types[t.Event] = t.Event
 	}
@@ -69,17 +84,34 @@ func New(m config.Machine) (*Decoder, error) {
 	return d, nil
 }
 
+// KeyMapping says how keys are found. A store remembers it, and refuses a
+// consumer whose keys could differ.
+func (d *Decoder) KeyMapping() string {
+	exprs := make([]string, len(d.key.choices))
+	for i, c := range d.key.choices {
+		exprs[i] = c.expr
+	}
+	if d.framed && d.tree.readsKey(d.key) {
+		return strings.Join(exprs, ", ") + " in format registry"
+	}
+	return strings.Join(exprs, ", ")
+}
+
 // Decode returns r's event, which has passed [Decoder.Check]. Any error but
 // [ErrTombstone] is the reason why r is malformed: short, valid UTF-8 with no
 // control characters. With it come the fields that could be read, each within
 // its limit, so that the record can be filed under its entity.
 func (d *Decoder) Decode(r *stream.Record) (Event, error) {
-	e := Event{Seq: sequence.None}
 	if err := checkSize(r); err != nil {
-		return e, err
+		return Event{Seq: sequence.None}, err
 	}
+	return d.decode(r, false)
+}
+
+func (d *Decoder) decode(r *stream.Record, bodyIsJSON bool) (Event, error) {
+	e := Event{Seq: sequence.None}
 	var few [24]slot // on the stack, and enough for most machines
-	w := walk{tree: d.tree, record: r, slots: slices.Grow(few[:0], len(d.tree))[:len(d.tree)]}
+	w := walk{tree: d.tree, record: r, bodyIsJSON: bodyIsJSON, slots: slices.Grow(few[:0], len(d.tree))[:len(d.tree)]}
 
 	typ, typeErr := w.text(&d.typ, statemachine.CheckName)
 	if r.Value == nil && errors.Is(typeErr, d.typ.absent) {

@@ -10,8 +10,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// maxDepth is the deepest nesting that encoding/json accepts.
-const maxDepth = 10000
+// MaxDepth is the deepest nesting that encoding/json accepts.
+const MaxDepth = 10000
 
 const byteOrderMark = "\ufeff"
 
@@ -25,7 +25,7 @@ func View(b []byte) string {
 // UTF-8.
 func ValidJSON(s string) bool {
 	// gjson recurses with no limit, and enough brackets overflow the stack.
-	if len(s) > maxDepth && strings.Count(s, "[")+strings.Count(s, "{") > maxDepth {
+	if len(s) > MaxDepth && strings.Count(s, "[")+strings.Count(s, "{") > MaxDepth {
 		return json.Valid([]byte(s))
 	}
 	return gjson.Valid(s)
@@ -39,8 +39,8 @@ func whyNotJSON(s string) string {
 	switch {
 	case s == "":
 		return "it is empty"
-	case s[0] == 0:
-		return "it starts with a zero byte, as Avro and Protobuf do under a schema registry"
+	case startsFramed(s):
+		return "it starts with a zero byte and an id, as under a schema registry; set format: registry on the machine"
 	}
 	err := json.Unmarshal([]byte(s), new(struct{}))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

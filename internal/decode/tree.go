@@ -70,12 +70,30 @@ func (t *tree) child(parent int, step place.Step) int {
 	return at
 }
 
+// readsKey reports whether a place of f reads the record's key, other than as a
+// binary integer.
+func (t tree) readsKey(f field) bool {
+	for _, c := range f.choices {
+		for _, at := range c.nodes {
+			for t[at].parent >= 0 && !t[at].Op.Binary() {
+				at = t[at].parent
+			}
+			if t[at].Op == place.Key {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // walk is one record's way through a tree. It takes a step only when a place
 // needs it, so a body that no place reaches is never parsed.
 type walk struct {
 	tree   tree
 	record *stream.Record
 	slots  []slot // by node
+	// bodyIsJSON says that the body is known to be valid, with no space around it.
+	bodyIsJSON bool
 }
 
 // slot is the result of a step.
@@ -119,6 +137,9 @@ func (w *walk) step(at int) (slot, error) {
 		}
 		w.scan(from.value, w.tree[n.parent].members)
 		return w.slots[at], nil
+	}
+	if n.Op == place.Parse && w.bodyIsJSON && w.tree[n.parent].Op == place.Body {
+		return jsonSlot(from.value), nil
 	}
 	result, err := convert(n.Op, from)
 	if err == nil {

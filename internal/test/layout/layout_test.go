@@ -19,7 +19,7 @@ var drivers = []string{
 
 // helpers may be imported only by tests, examples and each other.
 var helpers = []string{
-	"testing", "net/http/httptest", "github.com/twmb", "go.uber.org/goleak", "github.com/anishathalye/porcupine",
+	"testing", "net/http/httptest", "github.com/twmb/franz-go", "go.uber.org/goleak", "github.com/anishathalye/porcupine",
 	module + "internal/test", module + "consumer/consumertest", module + "lock/locktest",
 }
 
