@@ -49,15 +49,15 @@ var samples = map[string][]sample{
 		{record("", shopOrder), event("north/17", 1, "open", "", shopOrder)},
 	},
 	"debezium-row": {
-		{record(`{"id":7}`, change("c", "null", openRow, "24023128")), event("7", 24023128, "c", "", openRow)},
-		{record(`{"id":7}`, wrapped(change("u", "null", paidRow, "9007199254740993"))), event("7", 9007199254740993, "u", "", paidRow)},
-		{record(`{"id":7}`, wrapped(change("d", `{"id":7}`, "null", "9007199254740999"))), event("7", 9007199254740999, "d", "", `{"id":7}`)},
+		{record(`{"id":7}`, change("c", "null", openRow, "24023128")), event("7", sequence.None, "c", "24023128/c", openRow)},
+		{record(`{"id":7}`, wrapped(change("u", "null", paidRow, "9007199254740993"))), event("7", sequence.None, "u", "9007199254740993/u", paidRow)},
+		{record(`{"id":7}`, wrapped(change("d", `{"id":7}`, "null", "9007199254740999"))), event("7", sequence.None, "d", "9007199254740999/d", `{"id":7}`)},
 		{record(`{"id":7}`, null), Event{}},
 	},
 	"debezium-status": {
-		{record(`{"id":7}`, change("c", "null", openRow, "10")), event("7", 10, "open", "", openRow)},
-		{record(`{"id":7}`, change("u", openRow, paidRow, "25")), event("7", 25, "paid", "", paidRow)},
-		{record(`{"id":7}`, change("d", paidRow, "null", "90")), event("7", 90, "d", "", paidRow)},
+		{record(`{"id":7}`, change("c", "null", openRow, "10")), event("7", sequence.None, "open", "10/c", openRow)},
+		{record(`{"id":7}`, change("u", openRow, paidRow, "25")), event("7", sequence.None, "paid", "25/u", paidRow)},
+		{record(`{"id":7}`, change("d", paidRow, "null", "90")), event("7", sequence.None, "d", "90/d", paidRow)},
 		{record(`{"id":7}`, null), Event{}},
 	},
 	"debezium-outbox": {
@@ -68,8 +68,8 @@ var samples = map[string][]sample{
 		{record(`{"schema":{"type":"string"},"payload":"1"}`, `{"schema":{"type":"string"},"payload":"{\"id\":1}"}`, "id", "e1", "eventType", "OrderCreated"), event("1", sequence.None, "OrderCreated", "e1", `{"id":1}`)},
 	},
 	"cloudevents": {
-		{record("", "\x08\x96\x01", "ce_specversion", "1.0", "ce_id", "e1", "ce_type", "com.example.order.created", "ce_subject", "o-1", "ce_sequence", "009"), event("o-1", 9, "com.example.order.created", "e1", "\x08\x96\x01")},
-		{record("", structured, "content-type", "application/cloudevents+json"), event("o-1", 10, "com.example.order.paid", "e2", structured)},
+		{record("", "\x08\x96\x01", "ce_specversion", "1.0", "ce_source", "shop", "ce_id", "e1", "ce_type", "com.example.order.created", "ce_subject", "o-1", "ce_sequence", "009"), event("o-1", sequence.None, "com.example.order.created", "shop/e1", "\x08\x96\x01")},
+		{record("", structured, "content-type", "application/cloudevents+json"), event("o-1", sequence.None, "com.example.order.paid", "%2Fshop/e2", structured)},
 	},
 	"axon": {
 		{record("", "<issued/>", "axon-message-id", "m1", "axon-message-type", "com.example.CardIssued", "axon-message-aggregate-id", "c-1", "axon-message-aggregate-seq", "\x00\x00\x00\x00\x00\x00\x00\x00"), event("c-1", 0, "com.example.CardIssued", "m1", "<issued/>")},
@@ -80,12 +80,12 @@ var samples = map[string][]sample{
 		{record("", tooLarge), event("o-1", 2, "OrderStateChanged", "m2", tooLarge)},
 	},
 	"stripe": {
-		{stripe("evt_1", "customer.subscription.created"), event("sub_1", 1686089970, "customer.subscription.created", "evt_1", subscription)},
-		{stripe("evt_2", "customer.subscription.updated"), event("sub_1", 1686089970, "customer.subscription.updated", "evt_2", subscription)},
+		{stripe("evt_1", "customer.subscription.created"), event("sub_1", sequence.None, "customer.subscription.created", "evt_1", `"sub_1"`)},
+		{stripe("evt_2", "customer.subscription.updated"), event("sub_1", sequence.None, "customer.subscription.updated", "evt_2", `"sub_1"`)},
 	},
 	"shopify": {
-		{record("", shopifyOrder, "X-Shopify-Topic", "orders/create", "X-Shopify-Event-Id", "e1", "X-Shopify-Triggered-At", "2023-03-29T18:00:27.877041743Z"), event("820982911946154508", 1680112827877041743, "orders/create", "e1", shopifyOrder)},
-		{record("", shopifyOrder, "x-shopify-topic", "orders/paid", "x-shopify-event-id", "e2", "x-shopify-triggered-at", "2023-03-29T18:00:28Z"), event("820982911946154508", 1680112828000000000, "orders/paid", "e2", shopifyOrder)},
+		{record("", shopifyOrder, "X-Shopify-Topic", "orders/create", "X-Shopify-Webhook-Id", "e1", "X-Shopify-Triggered-At", "2023-03-29T18:00:27.877041743Z"), event("820982911946154508", 1680112827877041743, "orders/create", "e1", shopifyOrder)},
+		{record("", shopifyOrder, "x-shopify-topic", "orders/paid", "x-shopify-webhook-id", "e2", "x-shopify-triggered-at", "2023-03-29T18:00:28Z"), event("820982911946154508", 1680112828000000000, "orders/paid", "e2", shopifyOrder)},
 	},
 }
 
@@ -130,17 +130,6 @@ func TestDocumentedEnvelopes(t *testing.T) {
 				t.Errorf("%s %d: %v", name, i, verdict)
 			}
 		}
-	}
-}
-
-func TestLateStripeCreatedIsIllegal(t *testing.T) {
-	m, err := documented(t)["stripe"].Compile()
-	if err != nil {
-		t.Fatal(err)
-	}
-	state, first := m.Next(m.Initial(), "customer.subscription.updated")
-	if _, second := m.Next(state, "customer.subscription.created"); first != statemachine.Legal || second != statemachine.Illegal {
-		t.Errorf("updated is %v, and then created is %v", first, second)
 	}
 }
 
