@@ -1,11 +1,15 @@
 package outbox_test
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"io"
 	"log/slog"
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,6 +19,7 @@ import (
 	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/outbox"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/test/callertest"
 	"github.com/inorder/inorder/internal/test/testenv"
 )
@@ -48,7 +53,7 @@ func appendAll(tb testing.TB, db callertest.DB, topic, key string, messages ...c
 // start runs a relay until the test ends or stop is called.
 func start(tb testing.TB, cfg outbox.Config) (relay *outbox.Relay, stop func()) {
 	tb.Helper()
-	cfg.Logger = slog.New(slog.NewTextHandler(tb.Output(), nil))
+	cfg.Logger = cmp.Or(cfg.Logger, new(logbook).logger(tb))
 	relay, err := outbox.NewRelay(cfg)
 	must(tb, err)
 	ctx, cancel := context.WithCancel(tb.Context())
@@ -62,18 +67,42 @@ func start(tb testing.TB, cfg outbox.Config) (relay *outbox.Relay, stop func()) 
 	return relay, stop
 }
 
-// awaitBacklog returns the first backlog of that many messages.
-func awaitBacklog(tb testing.TB, relay *outbox.Relay, messages int64) outbox.Backlog {
+// eventually polls until check passes.
+func eventually(tb testing.TB, check func() error) {
 	tb.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
-		b, err := relay.Backlog(tb.Context())
-		must(tb, err)
-		if b.Messages == messages {
-			return b
+		if err := check(); err == nil {
+			return
 		} else if time.Now().After(deadline) {
-			tb.Fatalf("the backlog is %+v, want %d messages", b, messages)
+			tb.Fatal(err)
 		}
 	}
+}
+
+// awaitBacklog returns the first backlog of that many messages.
+func awaitBacklog(tb testing.TB, relay *outbox.Relay, messages int64) (b outbox.Backlog) {
+	tb.Helper()
+	eventually(tb, func() (err error) {
+		if b, err = relay.Backlog(tb.Context()); err != nil {
+			return err
+		}
+		return wantEqual(b.Messages, messages)
+	})
+	return b
+}
+
+func execute(tb testing.TB, db callertest.DB, sql string, args ...any) {
+	tb.Helper()
+	_, err := store.DriverOf(db.Store).Exec(tb.Context(), sql, args...)
+	must(tb, err)
+}
+
+// pileUp gives a new key n messages in topic "a", faster than Append would.
+func pileUp(tb testing.TB, db callertest.DB, key string, n int64) {
+	execute(tb, db, "INSERT INTO inorder_numbers VALUES ($1, 'a', $2)", []byte(key), n)
+	execute(tb, db, `WITH RECURSIVE more(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM more WHERE n < CAST($2 AS bigint))
+		INSERT INTO inorder_outbox (key, topic, seq, at, type, event_id, headers, value)
+		SELECT $1, 'a', n, $3, 'tick', $1, $4, $4 FROM more ORDER BY n`, []byte(key), n, time.Now().UnixMicro(), []byte{})
 }
 
 func kafkaPublisher(tb testing.TB, addr string) *kafkaio.Publisher {
@@ -135,9 +164,41 @@ func (j *journal) reached(t *testing.T) map[string]int {
 	return high
 }
 
+func wantEqual[T any](got, want T) error {
+	if !reflect.DeepEqual(got, want) {
+		return fmt.Errorf("got %+v, want %+v", got, want)
+	}
+	return nil
+}
+
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got %+v, want %+v", got, want)
-	}
+	must(t, wantEqual(got, want))
+}
+
+// logbook keeps what a relay logs.
+type logbook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logbook) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logbook) logger(tb testing.TB) *slog.Logger {
+	return slog.New(slog.NewTextHandler(io.MultiWriter(l, tb.Output()), nil))
+}
+
+func (l *logbook) has(words string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Contains(l.text.String(), words)
+}
+
+func (l *logbook) await(tb testing.TB, words string) {
+	tb.Helper()
+	eventually(tb, func() error { return wantEqual(l.has(words), true) })
 }

@@ -3,17 +3,17 @@
 // Every committed message is published at least once, keyed, and never before
 // the earlier ones of its topic and key. A crash, a timeout or a takeover can
 // publish a message again, even after later ones; a consumer drops that copy by
-// its number.
+// its number. On PostgreSQL a message waits until the standbys have it, so that
+// a failover cannot give its number to another; see [Config.StandbyWait].
 //
 // Any number of relays may run on one store. Each topic is leased to one of them
 // at a time. They hold no transaction or session state, so they work behind
 // PgBouncer.
 //
-// A topic that is missing or unavailable holds up no other. A record that the
-// broker refuses, as when it is over the topic's max.message.bytes, holds up
-// only its own key: that key is stuck, and is tried again for ever. Both are
-// logged, and show in [Relay.Backlog]. Meanwhile the key's later rows in
-// inorder_outbox may have a topic that begins with "~"; leave them there.
+// A topic or partition that is missing or unavailable holds up no other. A record
+// that the broker refuses, as when it is over the topic's max.message.bytes, holds
+// up only its own key: that key is stuck, and is tried again for ever. Both are
+// logged, and show in [Relay.Backlog].
 package outbox
 
 import (
@@ -22,21 +22,21 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/delay"
+	"github.com/inorder/inorder/internal/outgoing"
 	"github.com/inorder/inorder/internal/store"
 )
 
 const (
-	// maxTopics is how many topics have a batch in flight at once. Those whose
-	// last batch failed get half of that.
-	maxTopics    = 8
+	memoryBytes  = 16 * batchBytes
 	storeTimeout = 15 * time.Second
 	// After a failure the pause doubles from minPause to maxPause.
 	minPause, maxPause = 100 * time.Millisecond, 5 * time.Second
@@ -45,20 +45,28 @@ const (
 // Config describes a relay. Store and Publisher are required.
 type Config struct {
 	Store consumer.Store
-	// Publisher is called concurrently for different topics.
+	// Publisher is called concurrently for different topics and, if it is a
+	// [stream.Partitioner], for different partitions.
 	Publisher stream.Publisher
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
-	// Poll is how often an idle relay looks for messages, with one read, and so
-	// the most that it adds to their delay. The default is 25 ms.
+	// Poll is how often a relay looks for new messages, with one read, and so the
+	// most that it adds to their delay; twice that with a standby. The default
+	// is 25 ms.
 	Poll time.Duration
-	// Lease is how long other relays leave a topic to one that has died, frozen
-	// or is waiting for the broker. The default is five seconds.
+	// Lease is how long other relays leave a topic to one that has died or frozen.
+	// They leave it twelve times as long to one that is waiting for the broker.
+	// The default is five seconds.
 	Lease time.Duration
+	// StandbyWait is how long a message may wait for a PostgreSQL standby that is
+	// behind or disconnected. The relay then logs an error and goes on without
+	// that standby until it has caught up; promoting it meanwhile can give numbers
+	// out twice. The default is 30 seconds. If it is negative, nothing waits.
+	StandbyWait time.Duration
 }
 
-// Relay moves messages from a store's outbox to a broker. It holds at most eight
-// batches, each of 4 MiB and one record.
+// Relay moves messages from a store's outbox to a broker. It holds at most
+// sixteen batches, each of 4 MiB and one record.
 type Relay struct {
 	cfg   Config
 	store store.Driver
@@ -72,7 +80,7 @@ func NewRelay(cfg Config) (*Relay, error) {
 	if cfg.Poll < 0 || cfg.Lease < 0 {
 		return nil, fmt.Errorf("outbox: Poll (%v) and Lease (%v) must not be negative", cfg.Poll, cfg.Lease)
 	}
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.Logger, cfg.StandbyWait = cmp.Or(cfg.Logger, slog.Default()), cmp.Or(cfg.StandbyWait, 30*time.Second)
 	cfg.Poll, cfg.Lease = cmp.Or(cfg.Poll, 25*time.Millisecond), cmp.Or(cfg.Lease, 5*time.Second)
 	return &Relay{cfg: cfg, store: bounded{store.DriverOf(cfg.Store)}}, nil
 }
@@ -81,92 +89,84 @@ func NewRelay(cfg Config) (*Relay, error) {
 // and rides out every failure of the store or the broker. No goroutine outlives
 // it.
 func (r *Relay) Run(ctx context.Context) error {
-	s := &shift{Relay: r, owner: rand.Int64(), topics: map[string]*topic{}, done: make(chan *topic, maxTopics)}
-	for ctx.Err() == nil {
-		s.wait(ctx, s.look(ctx))
+	s := &session{Relay: r, owner: rand.Int64(), memory: semaphore.NewWeighted(memoryBytes)}
+	p := &poller{session: s, topics: map[string]*topic{}, standbys: standbyQueue{limit: r.cfg.StandbyWait, log: r.cfg.Logger}}
+	for pause := time.Duration(0); ctx.Err() == nil; delay.For(ctx, cmp.Or(pause, r.cfg.Poll)) {
+		if err := p.poll(ctx); err != nil {
+			s.warn(ctx, "the relay cannot read the outbox; trying again", "error", err)
+			p.seen, pause = nil, longer(pause)
+		} else {
+			pause = 0
+		}
 	}
-	s.workers.Wait()
+	p.running.Wait()
 	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	s.release(parting, "")
 	return nil
 }
 
-// shift is one Run. Its goroutine owns every topic that is not busy.
-type shift struct {
+// session is what the goroutines of one Run share.
+type session struct {
 	*Relay
-	owner   int64
-	topics  map[string]*topic
-	busy    []*topic
-	done    chan *topic
-	workers sync.WaitGroup
-	pause   time.Duration // since the store last answered
+	owner int64
+	// memory counts the bytes of records that are being read or published.
+	memory *semaphore.Weighted
 }
 
-// look starts a batch for the topics that have messages, and returns how long to
-// wait before looking again.
-func (s *shift) look(ctx context.Context) time.Duration {
-	names, err := s.pendingTopics(ctx)
+// poller finds new commits, and passes them to their topics once the standbys
+// have them.
+type poller struct {
+	*session
+	seen     *outgoing.Snapshot // nil until everything has been found
+	standbys standbyQueue
+	topics   map[string]*topic
+	running  sync.WaitGroup
+}
+
+func (p *poller) poll(ctx context.Context) error {
+	reading, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	found, err := p.find(reading)
 	if err != nil {
-		s.warn(ctx, "the relay cannot read the outbox; trying again", "error", err)
-		s.pause = longer(s.pause)
-		return s.pause
+		return err
 	}
-	s.pause = 0
-	for _, t := range s.due(names, time.Now()) {
-		if s.hasRoom(t) {
-			t.failing = t.pause > 0
-			s.busy = append(s.busy, t)
-			s.workers.Go(func() {
-				t.serve(ctx)
-				s.done <- t
-			})
+	p.seen = &found.Snapshot
+	ready := []outgoing.Commits{found}
+	if p.store.Dialect() == store.Postgres && p.cfg.StandbyWait > 0 {
+		if ready, err = p.standbys.exchange(reading, p.store, found); err != nil {
+			return err
 		}
 	}
-	return s.cfg.Poll
+	for _, commits := range ready {
+		for name, ids := range commits.Topics {
+			if p.topics[name] == nil {
+				t := newTopic(p.session, name)
+				p.topics[name] = t
+				p.running.Go(func() { t.run(ctx) })
+			}
+			p.topics[name].tell(news{commits.Snapshot, ids})
+		}
+	}
+	return nil
 }
 
-// due returns those of the named topics whose turn it is, longest waiting first.
-func (s *shift) due(names []string, now time.Time) (due []*topic) {
-	maps.DeleteFunc(s.topics, func(_ string, t *topic) bool {
-		return !slices.Contains(s.busy, t) && now.Sub(t.next) > time.Minute
-	})
-	for _, name := range names {
-		t := s.topics[name]
-		if t == nil {
-			t = &topic{shift: s, name: name, next: now}
-			s.topics[name] = t
-		}
-		if !slices.Contains(s.busy, t) && !t.next.After(now) {
-			due = append(due, t)
-		}
+func (p *poller) find(ctx context.Context) (outgoing.Commits, error) {
+	if p.seen != nil {
+		return outgoing.CommitsSince(ctx, p.store, *p.seen)
 	}
-	slices.SortFunc(due, func(a, b *topic) int { return a.next.Compare(b.next) })
-	return due
-}
-
-func (s *shift) hasRoom(t *topic) bool {
-	failing := 0
-	for _, other := range s.busy {
-		if other.failing {
-			failing++
-		}
+	found, err := outgoing.AllCommits(ctx, p.store)
+	if err != nil {
+		return found, err
 	}
-	return len(s.busy) < maxTopics && (t.pause == 0 || failing < maxTopics/2)
-}
-
-// wait returns after d, or as soon as a batch is done.
-func (s *shift) wait(ctx context.Context, d time.Duration) {
-	select {
-	case t := <-s.done:
-		s.busy = slices.DeleteFunc(s.busy, func(other *topic) bool { return other == t })
-	case <-time.After(d):
-	case <-ctx.Done():
+	for name := range p.topics { // even an empty one needs this server's snapshot
+		found.Topics[name] = outgoing.Span{Last: found.Topics[name].Last}
 	}
+	return found, nil
 }
 
 // warn logs a failure, unless stopping caused it.
-func (s *shift) warn(ctx context.Context, message string, args ...any) {
+func (s *session) warn(ctx context.Context, message string, args ...any) {
 	if ctx.Err() == nil {
 		s.cfg.Logger.Warn(message, args...)
 	}

@@ -2,12 +2,16 @@ package outbox_test
 
 import (
 	"context"
+	"database/sql"
+	"errors"
+	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/inorder/inorder/consumer/outbox"
+	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/test/callertest"
@@ -26,49 +30,24 @@ func refusing(lenient *atomic.Bool, next stream.Publisher) publisherFunc {
 	}
 }
 
-func execute(tb testing.TB, db callertest.DB, sql string, args ...any) {
-	tb.Helper()
-	_, err := store.DriverOf(db.Store).Exec(tb.Context(), sql, args...)
-	must(tb, err)
+// awaitPassed waits until a relay has published a message behind the stuck key's.
+func awaitPassed(t *testing.T, db callertest.DB, relay *outbox.Relay, stuck int64) {
+	t.Helper()
+	appendAll(t, db, "a", "good", tick)
+	equal(t, len(awaitBacklog(t, relay, stuck).Stuck), 1)
 }
 
-// pileUp gives the stuck key n messages in topic "a", faster than Append would.
-func pileUp(tb testing.TB, db callertest.DB, n int64) {
-	appendAll(tb, db, "a", stuckKey, tick)
-	execute(tb, db, `WITH RECURSIVE more(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM more WHERE n < CAST($1 AS bigint))
-		INSERT INTO inorder_outbox (key, topic, seq, at, type, event_id, headers, value)
-		SELECT key, topic, n, at, type, event_id, headers, value FROM more, inorder_outbox ORDER BY n`, n)
-	execute(tb, db, "UPDATE inorder_numbers SET seq = $1", n)
-}
-
-// awaitClearFront waits until a batch has only the stuck record to read past.
-func awaitClearFront(tb testing.TB, db callertest.DB) {
-	tb.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		var n int64
-		_, err := store.QueryRow(tb.Context(), store.DriverOf(db.Store), "SELECT count(*) FROM inorder_outbox WHERE topic = 'a'", nil, &n)
-		must(tb, err)
-		if n == 1 {
-			return
-		} else if time.Now().After(deadline) {
-			tb.Fatalf("every batch reads past %d records", n)
-		}
-	}
-}
-
-func TestStuckBacklogIsShelvedAndComesBackInOrder(t *testing.T) {
+func TestStuckBacklogIsPassedAndComesBackInOrder(t *testing.T) {
 	callertest.Each(t, func(t *testing.T, db callertest.DB) {
-		const n = 4500 // more than one statement moves
-		pileUp(t, db, n)
-		appendAll(t, db, "a", "good", tick)
+		const n = 4500 // more than two batches
+		pileUp(t, db, stuckKey, n)
 		var j journal
 		var lenient atomic.Bool
 		var relay *outbox.Relay
 		for range 2 { // their leases are too short to keep them apart
 			relay, _ = start(t, outbox.Config{Store: db.Store, Publisher: refusing(&lenient, &j), Lease: time.Millisecond})
 		}
-		awaitClearFront(t, db)
-		equal(t, len(awaitBacklog(t, relay, n).Stuck), 1)
+		awaitPassed(t, db, relay, n)
 		lenient.Store(true)
 		appendAll(t, db, "a", stuckKey, tick)
 		awaitBacklog(t, relay, 0)
@@ -76,16 +55,16 @@ func TestStuckBacklogIsShelvedAndComesBackInOrder(t *testing.T) {
 	})
 }
 
-func TestDeletingTheStuckRecordBringsItsShelfBack(t *testing.T) {
+func TestDeletingTheStuckRecordFreesItsKey(t *testing.T) {
 	callertest.Each(t, func(t *testing.T, db callertest.DB) {
-		pileUp(t, db, 3)
+		pileUp(t, db, stuckKey, 3)
 		var j journal
 		var lenient atomic.Bool
-		_, stop := start(t, outbox.Config{Store: db.Store, Publisher: refusing(&lenient, &j)})
-		awaitClearFront(t, db)
+		relay, stop := start(t, outbox.Config{Store: db.Store, Publisher: refusing(&lenient, new(journal))})
+		awaitPassed(t, db, relay, 3)
 		stop()
 		execute(t, db, "DELETE FROM inorder_outbox WHERE seq = 1")
-		relay, _ := start(t, outbox.Config{Store: db.Store, Publisher: &j})
+		relay, _ = start(t, outbox.Config{Store: db.Store, Publisher: &j})
 		awaitBacklog(t, relay, 0)
 		var numbers []string
 		for _, r := range j.all() {
@@ -95,10 +74,28 @@ func TestDeletingTheStuckRecordBringsItsShelfBack(t *testing.T) {
 	})
 }
 
+func TestUpgradeKeepsWhatVersion1HeldBehindAStuckKey(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "old.db")
+	old, err := sql.Open("sqlite", path)
+	must(t, err)
+	_, err = old.Exec(store.Migrations(store.SQLite)[0] + `
+		INSERT INTO inorder_outbox VALUES (1, 1, 1, 'a', x'6b', 't', x'31', x'', x''), (2, 2, 1, '~a 6b', x'6b', 't', x'32', x'', x'');
+		INSERT INTO inorder_outbox_stuck VALUES ('a', x'6b', 1, 0, 0, 'too large')`)
+	must(t, errors.Join(err, old.Close()))
+	upgraded, err := sqlitestore.Open(t.Context(), path)
+	must(t, err)
+	t.Cleanup(func() { must(t, upgraded.Close()) })
+	var j journal
+	relay, _ := start(t, outbox.Config{Store: upgraded, Publisher: &j})
+	awaitBacklog(t, relay, 0)
+	equal(t, j.reached(t), map[string]int{"k": 2})
+	equal(t, j.all()[1].Partition.Topic, "a")
+}
+
 // BenchmarkBehindStuckKey times a lone message that has 200,000 stuck ones ahead.
 func BenchmarkBehindStuckKey(b *testing.B) {
 	db := callertest.Postgres(b, testenv.PostgresURL(b))
-	pileUp(b, db, 200_000)
+	pileUp(b, db, stuckKey, 200_000)
 	published := make(chan struct{}, 1)
 	start(b, outbox.Config{Store: db.Store, Publisher: refusing(new(atomic.Bool), publisherFunc(func(context.Context, ...stream.Record) error {
 		published <- struct{}{}

@@ -3,115 +3,153 @@ package outbox
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
-	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/delay"
 	"github.com/inorder/inorder/internal/outgoing"
 )
 
-const (
-	batchRecords = 2000
-	batchBytes   = 4 << 20
-)
-
-// topic is a relay's work on one topic. Every batch starts from each key's
-// oldest record, and a record is deleted only after its acknowledgement, so the
-// order holds even while two relays believe that the topic is theirs.
+// topic is a relay's work on one topic, done by one goroutine.
+//
+// Each partition has its own place in the outbox. Before that place, every record
+// of the snapshot is published, on its way, or of a stuck key. So each key is sent
+// from its oldest record on, and since a record is deleted only after its
+// acknowledgement, the order holds even while two relays have the topic.
 type topic struct {
-	*shift
-	name     string
-	next     time.Time     // when its turn comes
-	pause    time.Duration // since its last success
-	failing  bool          // pause was not zero as its batch began
-	leased   time.Time
-	retried  time.Time // when stuck keys were last looked at
-	sawStuck time.Time // when a key was last found stuck, or still stuck
+	*session
+	name    string
+	news    chan news
+	sent    chan outcome
+	retried chan retryOutcome
+
+	snapshot   outgoing.Snapshot
+	last       int64 // the highest id in the snapshot
+	partitions []*partition
+	sending    int       // calls to the publisher that are under way
+	outcomes   []outcome // of calls that have returned, not yet settled
+	progress   time.Time // when a call last began or returned
+	published  time.Time // when one last succeeded
+	leased     time.Time
+
+	anyStuck  bool  // a key may be stuck
+	freed     int64 // how often one had been freed when the places were set
+	retrying  bool
+	nextRetry time.Time
 }
 
-// serve publishes one batch, and sets the topic's next turn.
-func (t *topic) serve(ctx context.Context) {
-	began := time.Now()
-	found, err := t.relay(ctx)
-	var rest time.Duration
-	switch {
-	case err != nil:
-		t.warn(ctx, "relaying failed; messages wait and nothing is lost", "topic", t.name, "error", err)
-		t.release(ctx, t.name) // another relay may fare better
-		t.leased, t.pause = time.Time{}, longer(t.pause)
-		rest = t.pause
-	case found == 0:
-		// All that is there is stuck, and reading past many keys is costly.
-		rest = max(t.cfg.Poll, min(4*time.Since(began), time.Second))
+// news says that records of the topic were committed.
+type news struct {
+	snapshot outgoing.Snapshot
+	ids      outgoing.Span
+}
+
+func newTopic(s *session, name string) *topic {
+	return &topic{session: s, name: name, news: make(chan news, 1), sent: make(chan outcome), retried: make(chan retryOutcome, 1),
+		partitions: []*partition{{next: 1}}}
+}
+
+// tell is called by the poller alone. It never blocks: news that is still unread
+// is merged in.
+func (t *topic) tell(n news) {
+	select {
+	case old := <-t.news:
+		n.ids = outgoing.Span{First: min(n.ids.First, old.ids.First), Last: max(n.ids.Last, old.ids.Last)}
 	default:
-		t.pause = 0
 	}
-	t.next = time.Now().Add(rest)
+	t.news <- n
 }
 
-func (t *topic) relay(ctx context.Context) (found int, err error) {
-	if mine, err := t.lease(ctx); !mine {
-		return 0, err
-	}
-	if err := t.retryStuck(ctx); err != nil {
-		return 0, err
-	}
-	if err := t.shelve(ctx); err != nil {
-		return 0, err
-	}
-	rows, err := outgoing.Oldest(ctx, t.store, t.name, batchRecords, batchBytes)
-	if err != nil {
-		return 0, err
-	}
-	return len(rows), t.send(ctx, rows, map[string]bool{})
-}
-
-// send publishes and deletes the rows, but for those of stuck keys. A publisher
-// does not say which record it failed on, so after a failure each half goes by
-// itself, down to one record, whose key is then stuck.
-func (t *topic) send(ctx context.Context, rows []outgoing.Row, stuck map[string]bool) error {
-	rows = slices.DeleteFunc(rows, func(r outgoing.Row) bool { return stuck[string(r.Record.Key)] })
-	err := t.publish(ctx, rows)
-	switch {
-	case err == nil:
-		return t.forget(ctx, rows)
-	case ctx.Err() != nil, errors.Is(err, stream.ErrNoTopic):
-		return err
-	case len(rows) == 1:
-		stuck[string(rows[0].Record.Key)] = true
-		if failure := t.markStuck(ctx, &rows[0], err); failure != nil || refused(err) {
-			return failure
+func (t *topic) run(ctx context.Context) {
+	for pause := time.Duration(0); ctx.Err() == nil; {
+		idle, err := t.step(ctx)
+		switch {
+		case errors.Is(err, outgoing.ErrOtherServer): // the poller will tell
+			t.wait(ctx, time.After(minPause))
+		case err != nil:
+			t.warn(ctx, "relaying failed; messages wait and nothing is lost", "topic", t.name, "error", err)
+			t.handOver(ctx)
+			pause = longer(pause)
+			delay.For(ctx, pause)
+			t.wait(ctx, time.After(0))
+		default:
+			pause = 0
+			t.wait(ctx, idle)
 		}
-		return err // it may be the broker's fault, so the other keys get a pause
-	case !refused(err):
-		t.warn(ctx, "publishing failed; trying fewer records", "topic", t.name, "records", len(rows), "error", err)
 	}
-	half := len(rows) / 2
-	if err := t.send(ctx, rows[:half], stuck); err != nil {
-		return err
+	for ; t.sending > 0; t.sending-- {
+		t.outcomes = append(t.outcomes, <-t.sent)
 	}
-	return t.send(ctx, rows[half:], stuck)
+	_ = t.settle(ctx) // else they are published again
+	if t.retrying {
+		<-t.retried
+	}
 }
 
-// refused reports whether the fault is known to be a record's own.
-func refused(err error) bool { return errors.Is(err, stream.ErrTooLarge) }
-
-func (t *topic) publish(ctx context.Context, rows []outgoing.Row) error {
-	if len(rows) == 0 {
-		return nil
+// step does what is due. It returns when to come back, or nil if only news can
+// bring more work.
+func (t *topic) step(ctx context.Context) (<-chan time.Time, error) {
+	if err := t.settle(ctx); err != nil {
+		return nil, err
 	}
-	records := make([]stream.Record, len(rows))
-	for i := range rows {
-		records[i] = rows[i].Record
+	first, unfinished := t.firstDue()
+	retry := t.anyStuck && !t.retrying && time.Now().After(t.nextRetry)
+	patient := t.sending > 0 && time.Since(t.progress) < patientLeases*t.cfg.Lease
+	if first != nil || retry || patient {
+		mine, err := t.lease(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if mine && retry {
+			t.retrying, t.anyStuck = true, false
+			go func() { t.retried <- t.retryStuck(ctx) }()
+		}
+		if mine && first != nil {
+			return time.After(0), t.sendBatch(ctx)
+		}
 	}
-	return t.cfg.Publisher.Publish(ctx, records...)
+	if unfinished || t.anyStuck {
+		return time.After(t.leaseCheck()), nil
+	}
+	return nil, nil
 }
 
-// forget deletes published rows. Stopping gives it a moment more, to spare
-// duplicates.
-func (t *topic) forget(ctx context.Context, rows []outgoing.Row) error {
-	grace, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, cancel) })()
-	return outgoing.Delete(grace, t.store, rows)
+// wait returns when until fires, or once it has taken in one piece of news or one outcome.
+func (t *topic) wait(ctx context.Context, until <-chan time.Time) {
+	select {
+	case n := <-t.news:
+		t.learn(n)
+	case o := <-t.sent:
+		t.returned(o)
+	case o := <-t.retried:
+		t.retrying, t.nextRetry = false, time.Now().Add(minRetry)
+		if t.anyStuck = t.anyStuck || o.anyStuck || o.err != nil; o.err == nil {
+			t.noteFreed(o.freed)
+		} else {
+			t.warn(ctx, "stuck keys could not be tried again", "topic", t.name, "error", o.err)
+		}
+	case <-until:
+	case <-ctx.Done():
+	}
+}
+
+func (t *topic) learn(n news) {
+	t.snapshot, t.last = n.snapshot, max(t.last, n.ids.Last)
+	t.goBack(n.ids.First)
+}
+
+// goBack makes every partition read again from an id.
+func (t *topic) goBack(id int64) {
+	for _, p := range t.partitions {
+		p.next = min(p.next, id)
+	}
+}
+
+// noteFreed goes back to the start if a key was freed, and reports whether so.
+func (t *topic) noteFreed(times int64) bool {
+	if times == t.freed {
+		return false
+	}
+	t.freed = times
+	t.goBack(0)
+	return true
 }

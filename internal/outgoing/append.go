@@ -1,11 +1,11 @@
 // Package outgoing is the outbox as it is stored: how a record is numbered and
 // written, and how a relay reads it back.
 //
-// Two facts give each entity's order. A writer locks the entity's row in
-// inorder_numbers before its record gets an id, and keeps the lock until it
-// commits, so an entity's records become visible in the order of their ids. And
-// a record is deleted once published, so there is no position for a late commit
-// to fall behind.
+// A writer locks the entity's row in inorder_numbers before its record gets an
+// id, and keeps the lock until it commits, so an entity's records become visible
+// in the order of their ids. Those of different entities do not: a late commit
+// can fall behind any id that a relay has reached. So a relay learns of commits
+// by comparing snapshots, and reads only what its latest snapshot holds.
 package outgoing
 
 import (
@@ -41,12 +41,16 @@ type Message struct {
 	First   *sequence.Number
 }
 
+// appendSQL makes its transaction durable, since after a crash a commit that was
+// published but not stored would have its number given out again.
 const appendSQL = `/*pg: WITH numbered AS ( */
 	INSERT INTO inorder_numbers AS n (key, topic, seq) VALUES ($1, $2, $3)
 	ON CONFLICT (key, topic) DO UPDATE SET seq = n.seq + 1 /*pg: RETURNING seq) */ /*sqlite: ; */
 	INSERT INTO inorder_outbox (key, topic, seq, at, type, event_id, headers, value)
 	SELECT $1, $2, seq, $4, $5, $6, $7, $8
-	FROM /*pg: numbered */ /*sqlite: inorder_numbers WHERE key = $1 AND topic = $2 */ RETURNING seq`
+	FROM /*pg: numbered WHERE CASE current_setting('synchronous_commit')
+		WHEN 'off' THEN set_config('synchronous_commit', 'local', true) <> '' ELSE true END */
+	/*sqlite: inorder_numbers WHERE key = $1 AND topic = $2 */ RETURNING seq`
 
 // Op checks m and returns the statement that appends it. The statement has its
 // own copy of m's bytes.

@@ -18,50 +18,72 @@ type Row struct {
 	Seq     sequence.Number
 	Message Message
 	Record  stream.Record
+	// Stuck says that [Oldest] found its key stuck, and left its payload out.
+	Stuck bool
 }
 
 const (
-	selectRows = "SELECT id, seq, at, topic, key, type, event_id, headers, value FROM inorder_outbox AS o "
+	columns    = "SELECT id, seq, at, topic, key, type, event_id, headers, "
+	selectRows = columns + "value, false FROM inorder_outbox "
 	// A scalar subquery leaves the planner no join to choose over the index order.
-	flowing = ` o.topic = @topic AND
-		(SELECT 1 FROM inorder_outbox_stuck AS s WHERE s.topic = @topic AND s.key = o.key) IS NULL `
+	isStuck = " (SELECT 1 FROM inorder_outbox_stuck AS s WHERE s.topic = @topic AND s.key = o.key) IS NOT NULL "
+	inSpan  = ` FROM inorder_outbox AS o WHERE topic = @topic AND id >= @first
+		/*pg: AND pg_visible_in_snapshot(xid, (SELECT @snapshot::pg_snapshot)) */ AND id <= `
 )
 
 var (
-	readOldest = store.NewStatement("topic:text n bytes", selectRows+"WHERE"+flowing+`AND id <= (
+	readOldest = store.NewStatement("topic:text snapshot:text first last n bytes",
+		columns+"CASE WHEN"+isStuck+"THEN NULL ELSE value END,"+isStuck+inSpan+`(
 		SELECT max(id) FROM (
 			SELECT id, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS earlier FROM (
-				SELECT id, length(key) + length(event_id) + length(headers) + length(value) AS size
-				FROM inorder_outbox AS o WHERE`+flowing+`ORDER BY id LIMIT @n) AS page
+				SELECT id, length(key) + length(event_id) + length(headers) +
+					CASE WHEN`+isStuck+`THEN 0 ELSE length(value) END AS size`+inSpan+`@last ORDER BY id LIMIT @n) AS page
 		) AS sized WHERE earlier < @bytes) ORDER BY id`)
-	readOne = store.NewStatement("topic:text id", selectRows+"WHERE topic = @topic AND id = @id")
+	readFreed = store.NewStatement("topic:text", "SELECT"+server+", coalesce((SELECT times FROM inorder_outbox_freed WHERE topic = @topic), 0)")
 	// After a failover to a replica that was behind, an id may name a newer record.
+	readOne    = store.NewStatement("topic:text key:bytea id", selectRows+"WHERE topic = @topic AND id = @id AND key = @key")
 	deleteRows = store.NewStatement("topic:text ids:text latest", `DELETE FROM inorder_outbox
 		WHERE topic = @topic AND at <= @latest AND
 			/*pg: id = ANY (ARRAY(SELECT unnest(string_to_array(@ids, ',')::bigint[]))) */
 			/*sqlite: id IN (SELECT value FROM json_each('[' || @ids || ']')) */`)
 )
 
-// Oldest returns the first records of a topic, leaving out stuck entities: at
-// most n, of which only the last goes beyond bytes.
-func Oldest(ctx context.Context, c store.Conn, topic string, n, bytes int) ([]Row, error) {
-	return read(ctx, c, readOldest.Set(1).Text(topic).Int(int64(n), int64(bytes)))
+// Oldest returns the first records of a topic that s holds within ids: at most n,
+// of which only the last goes beyond bytes. It also returns how often a stuck
+// key of the topic had been freed by then.
+func Oldest(ctx context.Context, c store.Conn, s Snapshot, topic string, ids Span, n, bytes int) (rows []Row, freed int64, err error) {
+	page := readOldest.Set(1).Text(topic, s.text).Int(ids.First, ids.Last, int64(n), int64(bytes))
+	var server int64
+	page.Each = scanInto(&rows)
+	if err := c.Run(ctx, page, freedInto(topic, &server, &freed)); err != nil {
+		return nil, 0, err
+	}
+	return rows, freed, s.check(server)
 }
 
-// ByID returns one record, or none if it is gone.
-func ByID(ctx context.Context, c store.Conn, topic string, id int64) ([]Row, error) {
-	return read(ctx, c, readOne.Set(1).Text(topic).Int(id))
+// Freed returns how often a stuck key of the topic has been freed.
+func Freed(ctx context.Context, c store.Conn, topic string) (times int64, err error) {
+	err = c.Run(ctx, freedInto(topic, new(int64), &times))
+	return times, err
+}
+
+func freedInto(topic string, server, times *int64) *store.Set {
+	set := readFreed.Set(1).Text(topic)
+	set.Each = func(r store.Row) error { return r.Scan(server, times) }
+	return set
+}
+
+// ByID returns one record of a key, or none if it is gone.
+func ByID(ctx context.Context, c store.Conn, topic string, key []byte, id int64) (rows []Row, err error) {
+	set := readOne.Set(1).Text(topic).Bytes(key).Int(id)
+	set.Each = scanInto(&rows)
+	err = c.Run(ctx, set)
+	return rows, err
 }
 
 // All returns a topic's records, in order.
 func All(ctx context.Context, c store.Conn, topic string) (rows []Row, err error) {
 	err = c.Query(ctx, selectRows+"WHERE topic = $1 ORDER BY id", []any{topic}, scanInto(&rows))
-	return rows, err
-}
-
-func read(ctx context.Context, c store.Conn, set *store.Set) (rows []Row, err error) {
-	set.Each = scanInto(&rows)
-	err = c.Run(ctx, set)
 	return rows, err
 }
 
@@ -72,7 +94,7 @@ func scanInto(rows *[]Row) func(store.Row) error {
 		var topic string
 		var key, id, headers []byte
 		m := &row.Message
-		if err := r.Scan(&row.ID, (*int64)(&row.Seq), &at, &topic, &key, &m.Type, &id, &headers, &m.Payload); err != nil {
+		if err := r.Scan(&row.ID, (*int64)(&row.Seq), &at, &topic, &key, &m.Type, &id, &headers, &m.Payload, &row.Stuck); err != nil {
 			return err
 		}
 		if m.ID = string(id); len(headers) > 0 {
@@ -87,16 +109,27 @@ func scanInto(rows *[]Row) func(store.Row) error {
 	}
 }
 
-// Delete removes published records, all of one topic.
-func Delete(ctx context.Context, c store.Conn, rows []Row) error {
-	if len(rows) == 0 {
+// Receipt is what it takes to delete a row.
+type Receipt struct{ id, at int64 }
+
+// Receipts returns those of the rows.
+func Receipts(rows []Row) []Receipt {
+	receipts := make([]Receipt, len(rows))
+	for i := range rows {
+		receipts[i] = Receipt{rows[i].ID, rows[i].Record.Time.UnixMicro()}
+	}
+	return receipts
+}
+
+// Delete removes published records of a topic.
+func Delete(ctx context.Context, c store.Conn, topic string, published []Receipt) error {
+	if len(published) == 0 {
 		return nil
 	}
 	var ids []byte
 	var latest int64
-	for i := range rows {
-		ids = strconv.AppendInt(append(ids, ','), rows[i].ID, 10)
-		latest = max(latest, rows[i].Record.Time.UnixMicro())
+	for _, r := range published {
+		ids, latest = strconv.AppendInt(append(ids, ','), r.id, 10), max(latest, r.at)
 	}
-	return c.Run(ctx, deleteRows.Set(1).Text(rows[0].Record.Partition.Topic, string(ids[1:])).Int(latest))
+	return c.Run(ctx, deleteRows.Set(1).Text(topic, string(ids[1:])).Int(latest))
 }
