@@ -32,10 +32,10 @@ var (
 	enterOwn = rowlock.Limits{Wait: 50 * time.Millisecond, Statement: aloneLimit, Idle: idleLimit}.SQL() + ", " + plannerSettings +
 		", set_config('application_name', '" + commitName + "', true)" +
 		", CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'local', true) END"
-	enterShared = enterUser(10*time.Millisecond, sharedLimit)
-	enterInTurn = enterUser(25*time.Millisecond, sharedLimit)
-	enterAlone  = enterUser(100*time.Millisecond, aloneLimit)
-	takeTurnSQL = fmt.Sprintf("SELECT inorder_take_turn(%d)", turnLock)
+	enterShared   = enterUser(10*time.Millisecond, sharedLimit)
+	enterSerial   = enterUser(25*time.Millisecond, sharedLimit)
+	enterAlone    = enterUser(100*time.Millisecond, aloneLimit)
+	lockSerialSQL = fmt.Sprintf("SELECT inorder_take_turn(%d)", serialLock)
 )
 
 func enterUser(wait, statement time.Duration) string {
@@ -52,16 +52,16 @@ type batch struct {
 	used       []*store.Set
 	report     func(store.Times)
 	alone      bool
-	// wary keeps the rest of this batch careful.
-	wary bool
-	// unlucky: it has had its second chance after a wait that named no row.
-	unlucky bool
+	// sawFailure keeps the rest of this batch careful.
+	sawFailure bool
+	// waitRetried: it has had its second chance after a wait that named no row.
+	waitRetried bool
 
 	// The precautions of the current transaction. With none, it takes one round
 	// trip, and any surprise fails all of it.
 	claiming bool // lock the entities first, leaving out those outdated or busy
 	careful  bool // run the ops in savepoints
-	inTurn   bool // run the ops while no other batch runs its own
+	serial   bool // run the ops while no other batch runs its own
 
 	perGroup int // how many changes share a savepoint
 
@@ -179,7 +179,7 @@ func (b *batch) claim(ctx context.Context, changes []*store.Change) ([]*store.Ch
 	decide()
 	claimed := store.Undecided(changes)
 	if len(claimed) < len(changes) {
-		b.d.mood.contended.cast()
+		b.d.recent.contended.set()
 	}
 	return claimed, nil
 }
@@ -187,9 +187,9 @@ func (b *batch) claim(ctx context.Context, changes []*store.Change) ([]*store.Ch
 // enterUser queues what comes between our statements and the handlers'.
 func (b *batch) enterUser(ctx context.Context) {
 	limits := enterShared
-	if b.inTurn {
-		b.own(ctx, b.d.render(takeTurnSQL)).each = func(r store.Row) error { return r.Scan(&b.queued) }
-		limits = enterInTurn
+	if b.serial {
+		b.own(ctx, b.d.render(lockSerialSQL)).each = func(r store.Row) error { return r.Scan(&b.queued) }
+		limits = enterSerial
 	}
 	if b.alone {
 		limits = enterAlone

@@ -36,8 +36,8 @@ type apart struct {
 }
 
 // carefulRoom is how many changes with ops one careful transaction takes.
-func (m *mood) carefulRoom() (changes, perGroup int) {
-	if failing := min(m.failing.Load(), failingScale/2); failing > failingScale/25 {
+func (r *recentTrouble) carefulRoom() (changes, perGroup int) {
+	if failing := min(r.failing.Load(), failingScale/2); failing > failingScale/25 {
 		// A savepoint that was rolled back no longer counts.
 		return int(maxSavepoints * failingScale / (failingScale - failing*3/4)), 1
 	}
@@ -54,7 +54,7 @@ func (b *batch) runApart(ctx context.Context, changes []*store.Change) error {
 		_, err = a.run(ctx, again, 1)
 	}
 	if err == nil {
-		b.d.mood.ran(len(staged), len(staged)-len(store.Undecided(staged)), len(a.keep) > 2)
+		b.d.recent.ran(len(staged), len(staged)-len(store.Undecided(staged)), len(a.keep) > 2)
 	}
 	return err
 }
@@ -62,7 +62,7 @@ func (b *batch) runApart(ctx context.Context, changes []*store.Change) error {
 func (b *batch) beginApart(ctx context.Context) *apart {
 	save := b.prepare(ctx, "SAVEPOINT inorder")
 	a := &apart{batch: b, undo: b.prepare(ctx, "ROLLBACK TO inorder")}
-	if b.d.mood.deferred.holds() {
+	if b.d.recent.deferred.isSet() {
 		// Rolling the check back leaves the constraints deferred for the next group.
 		a.keep = []step{b.prepare(ctx, "SAVEPOINT inorder_check"), b.prepare(ctx, "SET CONSTRAINTS ALL IMMEDIATE"),
 			b.prepare(ctx, "ROLLBACK TO inorder_check")}

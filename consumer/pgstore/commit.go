@@ -86,13 +86,13 @@ func (b *batch) encode(ctx context.Context, changes []*store.Change) error {
 
 // plan sets the precautions for the next transaction and picks its changes.
 func (b *batch) plan(open []*store.Change) []*store.Change {
-	mood := &b.d.mood
-	b.inTurn = mood.sharing.holds()
-	b.careful = !b.alone && len(b.actions) > 0 && (b.wary || mood.careful.Load() > 0)
-	b.claiming = b.careful || mood.contended.holds()
+	recent := &b.d.recent
+	b.serial = recent.sharing.isSet()
+	b.careful = !b.alone && len(b.actions) > 0 && (b.sawFailure || recent.careful.Load() > 0)
+	b.claiming = b.careful || recent.contended.isSet()
 	if b.careful {
 		staged, room := 0, 0
-		room, b.perGroup = mood.carefulRoom()
+		room, b.perGroup = recent.carefulRoom()
 		for i, c := range open {
 			if staged += min(1, len(c.Ops)); staged > room {
 				return open[:i]
@@ -106,7 +106,7 @@ func (b *batch) plan(open []*store.Change) []*store.Change {
 // adds the precaution that its next try needs. It returns the errors that are
 // the database's own.
 func (b *batch) learn(ctx context.Context, part []*store.Change, err error) error {
-	mood := &b.d.mood
+	recent := &b.d.recent
 	call, inCall := errors.AsType[*callError](err)
 	failed, inStep := errors.AsType[*stepError](err)
 	store.Unmiss(part)
@@ -130,15 +130,15 @@ func (b *batch) learn(ctx context.Context, part []*store.Change, err error) erro
 	case failed.Code == codeOverrun:
 		store.Decide(part, store.Busy)
 	case failed.step.sql == commitSQL && len(b.actions) > 0 && !transient(err):
-		if b.alone || b.careful && mood.deferred.holds() {
+		if b.alone || b.careful && recent.deferred.isSet() {
 			store.Isolate(part, err, false)
 		}
-		mood.deferred.cast()
-		b.beWary()
+		recent.deferred.set()
+		b.becomeCareful()
 	case !rowlock.Contended(err) && !errors.Is(err, store.ErrOutdated) && failed.Code != codeUnique:
 		return err
 	case !b.claiming:
-		mood.contended.cast()
+		recent.contended.set()
 	case failed.Code == codeUnique:
 		return err
 	default:
@@ -153,20 +153,20 @@ var errSpoiled = errors.New("a call left the connection unusable")
 
 func (b *batch) learnFromUser(part []*store.Change, err error) {
 	switch {
-	case sharesRows(err) && !b.inTurn && !b.alone:
-		b.d.mood.sharing.cast()
+	case sharesRows(err) && !b.serial && !b.alone:
+		b.d.recent.sharing.set()
 	case b.alone:
 		b.blame(part[0], err)
-	case lockTimeout(err) && !b.inTurn && !b.unlucky:
-		b.unlucky = true // on a busy server, even waiting for a table to grow can time out
+	case lockTimeout(err) && !b.serial && !b.waitRetried:
+		b.waitRetried = true // on a busy server, even waiting for a table to grow can time out
 	default:
-		b.beWary()
+		b.becomeCareful()
 	}
 }
 
-func (b *batch) beWary() {
-	b.wary = true
-	b.d.mood.careful.Store(calmEvents)
+func (b *batch) becomeCareful() {
+	b.sawFailure = true
+	b.d.recent.careful.Store(calmEvents)
 }
 
 // sideline handles a wait for one of our own rows. Only the insert of a new
@@ -191,7 +191,7 @@ func (b *batch) blame(c *store.Change, err error) {
 }
 
 // sharesRows tells a wait for a row from other waits by its context, which names
-// the row. Taking turns for no reason would make slow statements serial.
+// the row. Going serial for no reason would make slow statements queue.
 func sharesRows(err error) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && (lockTimeout(err) && e.Where != "" || e.Code == "40P01")
@@ -228,10 +228,10 @@ func sqlState(err error) string {
 // evictFrozen ends commits whose process froze in the middle of a pipeline. To
 // Postgres they are not idle, so no timeout of its own releases their locks.
 func (d *driver) evictFrozen(ctx context.Context, b *batch) {
-	if d.mood.evicted.holds() || b.conn.IsClosed() {
+	if d.recent.evicted.isSet() || b.conn.IsClosed() {
 		return
 	}
-	d.mood.evicted.cast()
+	d.recent.evicted.set()
 	// If this fails, the rows stay busy and it is tried again.
 	_, _ = b.conn.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE application_name = '`+commitName+`' AND datname = current_database() AND usename = session_user

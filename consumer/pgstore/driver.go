@@ -33,7 +33,7 @@ type driver struct {
 	rendered sync.Map // SQL of this module to its text for this store
 	forms    sync.Map // a form to its SQL
 	users    userStatements
-	mood     mood
+	recent   recentTrouble
 }
 
 func newDriver(pool *pgxpool.Pool, o options) *driver {

@@ -24,7 +24,7 @@ var ErrSchema = store.ErrSchema
 const (
 	connectTimeout = 5 * time.Second
 	migrationLock  = 0x696e6f7264657201 // advisory lock keys: "inorder" and a number
-	turnLock       = 0x696e6f7264657202
+	serialLock     = 0x696e6f7264657202
 )
 
 type handle = store.Handle

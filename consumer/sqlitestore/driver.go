@@ -21,7 +21,7 @@ type driver struct {
 	// The pools are apart, so that handlers which hold all of the service's
 	// connections do not stop commits.
 	service, own *sql.DB
-	writer       turn
+	writer       writeQueue
 }
 
 // pool returns the one for the store's statements.

@@ -66,7 +66,7 @@ func newDriver(path string) (*driver, error) {
 	if err != nil {
 		return nil, errors.Join(err, service.Close())
 	}
-	return &driver{service: service, own: own, writer: turn{taken: make(chan struct{}, 1)}}, nil
+	return &driver{service: service, own: own, writer: writeQueue{taken: make(chan struct{}, 1)}}, nil
 }
 
 func widen(db *sql.DB) {

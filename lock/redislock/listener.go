@@ -43,7 +43,7 @@ type listener struct {
 	client  redis.UniversalClient
 	channel string
 	running sync.WaitGroup
-	heard   atomic.Bool // a handover has arrived since the last quiet spell
+	heard   atomic.Bool // a handover has arrived since the last pause
 
 	mu      sync.Mutex
 	waiters map[string]waiter  // by owner

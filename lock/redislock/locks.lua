@@ -167,7 +167,7 @@ local function release(lock, me)
     lock.owner = ''
   else
     call('HDEL', lock.key, lock.ticket, '@' .. me)
-    -- Waiters mostly give up in turn; their tickets need not pile up.
+    -- Waiters mostly give up in order; their tickets need not pile up.
     while lock.head <= lock.tail and call('HEXISTS', lock.key, int(lock.head)) == 0 do
       lock.head = lock.head + 1
     end

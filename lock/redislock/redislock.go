@@ -1,7 +1,7 @@
 // Package redislock makes a [lock.Locker] from Redis 7 or later.
 //
 // [New] uses one Redis: standalone, behind Sentinel, or a Cluster. Waiters are
-// served in turn and woken on release. [NewRedlock] uses a majority of
+// served in order and woken on release. [NewRedlock] uses a majority of
 // independent masters.
 //
 // Either can grant one lock twice when Redis loses data, as it may in a

@@ -78,7 +78,7 @@ func TestWaitersAreServedInTurn(t *testing.T) {
 		}
 		want(t, <-done, nil)
 		if got := <-served; got != i {
-			t.Fatalf("waiter %d was served in the turn of %d", got, i)
+			t.Fatalf("waiter %d was served in the place of %d", got, i)
 		}
 	}
 	wantNoKeys(t, server)

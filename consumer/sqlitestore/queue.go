@@ -12,33 +12,33 @@ const (
 	breather = 110 * time.Millisecond
 )
 
-// turn queues a store's own transactions, which would otherwise poll too. After
+// writeQueue lines up a store's own transactions, which would otherwise poll too. After
 // a stretch in which they left the lock free for under a fifth of the time, it
 // lets the others in.
-type turn struct {
+type writeQueue struct {
 	taken chan struct{}
-	// These belong to whoever has the turn.
+	// These belong to the transaction that is running.
 	stretchBegan, began time.Time
 	held                time.Duration
 }
 
-func (t *turn) take(ctx context.Context) error {
+func (q *writeQueue) take(ctx context.Context) error {
 	select {
-	case t.taken <- struct{}{}:
+	case q.taken <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if passed := time.Since(t.stretchBegan); passed > stretch {
-		if t.held > passed/5*4 {
+	if passed := time.Since(q.stretchBegan); passed > stretch {
+		if q.held > passed/5*4 {
 			time.Sleep(breather)
 		}
-		t.stretchBegan, t.held = time.Now(), 0
+		q.stretchBegan, q.held = time.Now(), 0
 	}
-	t.began = time.Now()
+	q.began = time.Now()
 	return nil
 }
 
-func (t *turn) release() {
-	t.held += time.Since(t.began)
-	<-t.taken
+func (q *writeQueue) release() {
+	q.held += time.Since(q.began)
+	<-q.taken
 }
