@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"time"
 
 	sqlite3 "modernc.org/sqlite/lib"
@@ -23,7 +24,7 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, report fun
 		locked = time.Time{}
 		err := d.inTx(ctx, func(tx *sql.Tx, g *guard) error {
 			locked = time.Now()
-			return write(&batch{tx: tx, guard: g, prepared: map[string]*sql.Stmt{}})
+			return write(&batch{tx: tx, guard: g, statements: statements{on: conn{tx}}})
 		})
 		if !locked.IsZero() {
 			report(store.Times{Held: time.Since(locked), Queued: locked.Sub(asked)})
@@ -46,58 +47,103 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, report fun
 	case atCommit && code(err) == sqlite3.SQLITE_CONSTRAINT:
 		store.Isolate(changes, err, false)
 	default:
-		return err
+		return explained(err)
 	}
 	return nil
 }
 
 type batch struct {
-	tx       *sql.Tx
-	guard    *guard
-	prepared map[string]*sql.Stmt // closed with the transaction
+	tx         *sql.Tx
+	guard      *guard
+	statements // closed with the transaction
 }
 
+// together writes each change that has a call just before its ops. A call may
+// move other entities, so it must find their changes done or not begun.
 func (b *batch) together(ctx context.Context, changes []*store.Change) error {
-	sets := store.Optimistic(changes)
-	defer store.Recycle(sets...)
-	if err := (conn{b.tx}).Run(ctx, sets...); err != nil {
+	plain, calling := split(changes, func(c *store.Change) bool {
+		return slices.ContainsFunc(c.Ops, func(op store.Op) bool { return op.Call != nil })
+	})
+	err := b.write(ctx, store.Optimistic(plain), plain)
+	for i := 0; i < len(calling) && err == nil; i++ {
+		one := calling[i : i+1]
+		err = b.write(ctx, store.Optimistic(one), one)
+	}
+	return err
+}
+
+// apart writes each change that has ops whole, in a savepoint.
+func (b *batch) apart(ctx context.Context, changes []*store.Change) error {
+	plain, staged := split(changes, func(c *store.Change) bool { return len(c.Ops) > 0 })
+	if err := b.claimAndWrite(ctx, plain); err != nil {
 		return err
 	}
-	for _, c := range changes {
-		if err := b.runOps(ctx, c); err != nil {
+	for i, c := range staged {
+		if _, err := b.exec(ctx, "SAVEPOINT "+savepoint); err != nil {
+			return err
+		}
+		if err := b.claimAndWrite(ctx, staged[i:i+1]); err != nil {
+			failed, inOp := errors.AsType[opError](err)
+			if !inOp {
+				return err
+			}
+			if c.Blame(failed.error, transient(err)); errors.Is(err, errEnded) {
+				return err
+			}
+			if _, err := b.exec(ctx, "ROLLBACK TO "+savepoint); err != nil {
+				return err
+			}
+		}
+		if _, err := b.exec(ctx, "RELEASE "+savepoint); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *batch) apart(ctx context.Context, changes []*store.Change) error {
+func split(changes []*store.Change, is func(*store.Change) bool) (others, those []*store.Change) {
+	others = make([]*store.Change, 0, len(changes))
+	for _, c := range changes {
+		if is(c) {
+			those = append(those, c)
+		} else {
+			others = append(others, c)
+		}
+	}
+	return others, those
+}
+
+func (b *batch) claimAndWrite(ctx context.Context, changes []*store.Change) error {
 	sets, decide := store.Claim(changes)
-	if err := (conn{b.tx}).Run(ctx, sets...); err != nil {
+	if err := b.run(ctx, sets); err != nil {
 		return err
 	}
 	decide()
+	store.Recycle(sets...)
 	claimed := store.Undecided(changes)
-	for _, c := range claimed {
+	return b.write(ctx, store.Finish(claimed), claimed)
+}
+
+// opError is the failure of what a handler staged.
+type opError struct{ error }
+
+func (e opError) Unwrap() error { return e.error }
+
+// write runs the sets of the changes' own rows, and then their ops.
+func (b *batch) write(ctx context.Context, sets []*store.Set, changes []*store.Change) error {
+	defer store.Recycle(sets...)
+	if err := b.run(ctx, sets); err != nil {
+		return err
+	}
+	for _, c := range changes {
 		if len(c.Ops) == 0 {
 			continue
 		}
-		if _, err := b.exec(ctx, "SAVEPOINT inorder"); err != nil {
-			return err
-		}
-		if err := b.runOps(ctx, c); err != nil {
-			if c.Blame(err, transient(err)); errors.Is(err, errEnded) {
-				return err
-			}
-			if _, err := b.exec(ctx, "ROLLBACK TO inorder"); err != nil {
-				return err
-			}
-		}
-		if _, err := b.exec(ctx, "RELEASE inorder"); err != nil {
-			return err
+		if err := b.guard.watch(func() error { return b.runOps(ctx, c) }); err != nil {
+			return opError{err}
 		}
 	}
-	return conn{b.tx}.Run(ctx, store.Finish(claimed)...)
+	return nil
 }
 
 func (b *batch) runOps(ctx context.Context, c *store.Change) error {
@@ -127,18 +173,6 @@ func (b *batch) runOp(ctx context.Context, op store.Op) (err error) {
 		return store.ErrMissed
 	}
 	return err
-}
-
-func (b *batch) exec(ctx context.Context, query string, args ...any) (n int64, err error) {
-	ctx = context.WithoutCancel(ctx)
-	stmt := b.prepared[query]
-	if stmt == nil {
-		if stmt, err = b.tx.PrepareContext(ctx, query); err != nil {
-			return 0, err
-		}
-		b.prepared[query] = stmt
-	}
-	return affected(stmt.ExecContext(ctx, args...))
 }
 
 // transient reports whether an error says more about the database's condition

@@ -3,14 +3,9 @@ package sqlitestore
 import (
 	"context"
 	"database/sql"
-	"encoding/binary"
 	"errors"
-	"strconv"
-	"sync"
-	"time"
 
 	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/inorder/inorder/internal/store"
 )
@@ -18,6 +13,7 @@ import (
 const maxConns = 4
 
 type driver struct {
+	path string
 	// The pools are apart, so that handlers which hold all of the service's
 	// connections do not stop commits.
 	service, own *sql.DB
@@ -32,12 +28,17 @@ func (d *driver) pool() *sql.DB {
 	return d.own
 }
 
-func (d *driver) Exec(ctx context.Context, query string, args ...any) (int64, error) {
-	return conn{d.pool()}.Exec(ctx, query, args...)
+func (d *driver) Exec(ctx context.Context, query string, args ...any) (n int64, err error) {
+	err = d.whenFree(ctx, func() error {
+		n, err = conn{d.pool()}.Exec(ctx, query, args...)
+		return err
+	})
+	return n, err
 }
 
 func (d *driver) Query(ctx context.Context, query string, args []any, each func(store.Row) error) error {
-	return conn{d.pool()}.Query(ctx, query, args, each)
+	// A query that is refused the lock has returned no row.
+	return d.whenFree(ctx, func() error { return conn{d.pool()}.Query(ctx, query, args, each) })
 }
 
 func (d *driver) Dialect() store.Dialect { return store.SQLite }
@@ -45,30 +46,25 @@ func (d *driver) Dialect() store.Dialect { return store.SQLite }
 func (d *driver) Lanes() int { return 1 }
 
 func (d *driver) migrate(ctx context.Context) error {
-	// Changing the journal mode does not wait for a lock.
-	for tries := 1; ; tries++ {
-		_, err := d.Exec(ctx, "PRAGMA journal_mode = WAL")
-		if err == nil {
-			break
-		}
-		if code(err) != sqlite3.SQLITE_BUSY || tries == 100 {
-			return err
-		}
-		time.Sleep(20 * time.Millisecond)
+	if _, err := d.Exec(ctx, "PRAGMA journal_mode = WAL"); err != nil {
+		return err
 	}
 	if store.CheckSchema(ctx, d) == nil {
 		return nil
 	}
-	return d.inTx(ctx, func(tx *sql.Tx, _ *guard) error {
-		return store.Migrate(ctx, conn{tx}, store.SQLite, func(script string) error {
-			_, err := tx.ExecContext(ctx, script)
+	return d.InTx(ctx, func(c store.Conn) error {
+		return store.Migrate(ctx, c, store.SQLite, func(script string) error {
+			_, err := c.(conn).q.ExecContext(ctx, script)
 			return err
 		})
 	})
 }
 
+// InTx runs fn once at most: only beginning a transaction can find the file locked.
 func (d *driver) InTx(ctx context.Context, fn func(store.Conn) error) error {
-	return d.inTx(ctx, func(tx *sql.Tx, _ *guard) error { return fn(conn{tx}) })
+	return d.whenFree(ctx, func() error {
+		return d.inTx(ctx, func(tx *sql.Tx, _ *guard) error { return fn(conn{tx}) })
+	})
 }
 
 // inTx never lets ctx reach the driver: it would start a goroutine for every
@@ -82,9 +78,9 @@ func (d *driver) inTx(ctx context.Context, fn func(*sql.Tx, *guard) error) error
 	if err != nil {
 		return err
 	}
-	defer func() { _, _ = setHooks(c, nil, nil), c.Close() }() // these fail only if it is closed
-	var g guard
-	if err := g.attach(c); err != nil {
+	g := guard{conn: c}
+	defer func() { _, _ = g.detach(), c.Close() }() // these fail only if it is closed
+	if err := g.attach(); err != nil {
 		return err
 	}
 	tx, err := c.BeginTx(context.WithoutCancel(ctx), nil)
@@ -151,69 +147,9 @@ func (c conn) Query(ctx context.Context, query string, args []any, each func(sto
 }
 
 func (c conn) Run(ctx context.Context, sets ...*store.Set) error {
-	for _, set := range sets {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if set.Len() == 0 {
-			continue
-		}
-		if err := c.runSet(context.WithoutCancel(ctx), set); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-var expanded sync.Map // *store.Statement to its SQL
-
-func (c conn) runSet(ctx context.Context, set *store.Set) error {
-	query, ok := expanded.Load(set.Statement)
-	if !ok {
-		query = store.SQLite.Render(set.Expand("", func(i int, _ store.Param) string { return "?" + strconv.Itoa(i+1) }))
-		expanded.Store(set.Statement, query)
-	}
-	stmt, err := c.q.PrepareContext(ctx, query.(string))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = stmt.Close() }() // its errors were those of its runs
-	args, rest := make([]any, len(set.Params)), make([][]byte, len(set.Params))
-	for i, column := range set.Columns {
-		rest[i] = column[store.Headroom:]
-	}
-	for range set.Len() {
-		for i, p := range set.Params {
-			var value []byte
-			switch value, rest[i] = store.CutValue(rest[i]); p.Kind {
-			case store.Int:
-				args[i] = int64(binary.BigEndian.Uint64(value))
-			case store.Text:
-				args[i] = string(value)
-			case store.Blob:
-				args[i] = value
-			}
-		}
-		if err := runRow(ctx, stmt, set, args); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func runRow(ctx context.Context, stmt *sql.Stmt, set *store.Set, args []any) error {
-	if set.Each != nil {
-		rows, err := stmt.QueryContext(ctx, args...)
-		if err != nil {
-			return err
-		}
-		return eachRow(rows, set.Each)
-	}
-	n, err := affected(stmt.ExecContext(ctx, args...))
-	if err == nil && set.Exact && n != 1 {
-		return store.ErrOutdated
-	}
-	return err
+	statements := statements{on: c}
+	defer statements.close()
+	return statements.run(ctx, sets)
 }
 
 func eachRow(rows *sql.Rows, each func(store.Row) error) error {

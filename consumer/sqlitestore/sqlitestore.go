@@ -34,7 +34,9 @@ type Store struct {
 	d *driver
 }
 
-// Open opens the file at path, creating it and its tables as needed.
+// Open opens the file at path, creating it and its tables as needed. If that
+// has to wait for another program's writing, it says so in the default logger
+// and waits until ctx ends.
 func Open(ctx context.Context, path string) (*Store, error) {
 	if path == "" {
 		return nil, errors.New("sqlitestore: the path is empty")
@@ -66,7 +68,7 @@ func newDriver(path string) (*driver, error) {
 	if err != nil {
 		return nil, errors.Join(err, service.Close())
 	}
-	return &driver{service: service, own: own, writer: writeQueue{taken: make(chan struct{}, 1)}}, nil
+	return &driver{path: path, service: service, own: own, writer: writeQueue{taken: make(chan struct{}, 1)}}, nil
 }
 
 func widen(db *sql.DB) {
@@ -87,7 +89,7 @@ func (s *Store) Close() error { return errors.Join(s.d.own.Close(), s.d.service.
 
 // InTx stages fn to run inside the transaction that commits the event, for
 // read-modify-write and generated queries. Other events share the transaction
-// and wait meanwhile, so fn should do nothing but use tx, and must not end it.
-// It may run more than once; only one run is committed. An error,
+// and wait meanwhile, so fn should do nothing but use tx, and must not end it
+// or change a PRAGMA. It may run more than once; only one run is committed. An error,
 // consumer.Reject or consumer.Hold from it counts as the handler's.
 func InTx(w *consumer.Write, fn func(ctx context.Context, tx *sql.Tx) error) { store.StageCall(w, fn) }

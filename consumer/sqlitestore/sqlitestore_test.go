@@ -4,7 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"log/slog"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -75,8 +77,15 @@ func TestMistakeCostsOnlyItsEvent(t *testing.T) {
 		"ROLLBACK and BEGIN":   execs("INSERT INTO parents VALUES (1); ROLLBACK; BEGIN"),
 		"OR ROLLBACK":          execs("INSERT OR ROLLBACK INTO parents VALUES (1), (1)"),
 		"deferred foreign key": execs("INSERT INTO children VALUES (7)"),
-		"InTx commits":         calls(func(_ context.Context, _ *sqlitestore.Store, tx *sql.Tx) error { return tx.Commit() }),
-		"InTx rolls back":      calls(func(_ context.Context, _ *sqlitestore.Store, tx *sql.Tx) error { return tx.Rollback() }),
+		"PRAGMA":               execs("PRAGMA query_only = ON"),
+		"PRAGMA in InTx": calls(func(ctx context.Context, _ *sqlitestore.Store, tx *sql.Tx) error {
+			_, err := tx.ExecContext(ctx, "PRAGMA ignore_check_constraints(1)")
+			return err
+		}),
+		"ATTACH":                execs("ATTACH ':memory:' AS other"),
+		"the store's savepoint": execs("INSERT INTO parents VALUES (1); SAVEPOINT inorder; SELECT nonsense"),
+		"InTx commits":          calls(func(_ context.Context, _ *sqlitestore.Store, tx *sql.Tx) error { return tx.Commit() }),
+		"InTx rolls back":       calls(func(_ context.Context, _ *sqlitestore.Store, tx *sql.Tx) error { return tx.Rollback() }),
 		"InTx writes outside its transaction": calls(func(ctx context.Context, s *sqlitestore.Store, _ *sql.Tx) error {
 			conn, err := s.DB().Conn(ctx)
 			if err != nil {
@@ -116,12 +125,30 @@ func TestScriptsAndReturningCommitWithTheirEvent(t *testing.T) {
 	s := open(t, sqlitestore.Memory)
 	create(t, s, func(_ context.Context, e consumer.Event, w *consumer.Write) error {
 		w.Exec("INSERT INTO children VALUES (1); INSERT OR IGNORE INTO parents VALUES (1)")
+		w.Exec("PRAGMA table_info(effects); SAVEPOINT mine; DELETE FROM children; ROLLBACK TO mine; RELEASE mine")
 		w.ExecOne("UPDATE effects SET key = upper(key) WHERE key = $1 AND key <> $2 RETURNING key", e.Key, odd)
 		return nil
 	})
 	want(t, s, crowd-1, "SELECT count(*) FROM children")
 	want(t, s, crowd-1, "SELECT count(*) FROM effects WHERE key GLOB 'ORDER-*'")
 	want(t, s, odd+" exec_one", "SELECT group_concat(CAST(key AS text) || ' ' || reason) FROM inorder_rejected")
+}
+
+func TestSavepointOfAnotherEventIsOutOfReach(t *testing.T) {
+	s := open(t, sqlitestore.Memory)
+	var started sync.WaitGroup
+	started.Add(crowd)
+	create(t, s, func(_ context.Context, e consumer.Event, w *consumer.Write) error {
+		started.Done()
+		if started.Wait(); strings.HasSuffix(e.Key, "9") {
+			w.Exec("SELECT 1; ROLLBACK TO left_open")
+		} else {
+			w.Exec("SELECT 1; SAVEPOINT left_open; INSERT INTO parents VALUES (NULL)")
+		}
+		return nil
+	})
+	want(t, s, crowd-crowd/10, "SELECT count(*) FROM parents")
+	want(t, s, crowd-crowd/10, "SELECT count(*) FROM effects")
 }
 
 func TestConsumerNeedsNoneOfTheServicesConnections(t *testing.T) {
@@ -150,4 +177,29 @@ func TestStoresThatShareAFileApplyEachEventOnce(t *testing.T) {
 	}
 	running.Wait()
 	want(t, stores[0], fmt.Sprint(crowd, crowd), "SELECT count(*) || ' ' || count(DISTINCT key) FROM effects")
+}
+
+// logFunc receives the lines of a log.
+type logFunc func(line string)
+
+func (f logFunc) Write(line []byte) (int, error) {
+	f(string(line))
+	return len(line), nil
+}
+
+// The other program writes until the store has said what it waits for.
+func TestOpenWaitsForAnotherWriterAndSaysWhy(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "shop.db")
+	other, err := sql.Open("sqlite", path+"?_txlock=immediate&_pragma=journal_mode(wal)")
+	testenv.Check(t, err)
+	defer other.Close()
+	tx, err := other.BeginTx(t.Context(), nil)
+	testenv.Check(t, err)
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(logFunc(func(line string) {
+		if strings.Contains(line, "another program") && strings.Contains(line, "shop.db") {
+			_ = tx.Commit() // it fails the second time
+		}
+	}), nil)))
+	want(t, open(t, path), 0, "SELECT count(*) FROM effects")
 }
