@@ -27,11 +27,12 @@ const (
 	overrunSQL   = "SELECT inorder_require(clock_timestamp() < now() + interval '1s', '" + codeOverrun + "', 'the batch ran too long')"
 )
 
+// Offsets rely on a commit being durable, so it is never asynchronous.
+const durableCommit = "CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'local', true) END"
+
 var (
-	// Offsets rely on a commit being durable, so it is never asynchronous.
 	enterOwn = rowlock.Limits{Wait: 50 * time.Millisecond, Statement: aloneLimit, Idle: idleLimit}.SQL() + ", " + plannerSettings +
-		", set_config('application_name', '" + commitName + "', true)" +
-		", CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'local', true) END"
+		", set_config('application_name', '" + commitName + "', true), " + durableCommit
 	enterShared   = enterUser(10*time.Millisecond, sharedLimit)
 	enterSerial   = enterUser(25*time.Millisecond, sharedLimit)
 	enterAlone    = enterUser(100*time.Millisecond, aloneLimit)
@@ -47,11 +48,16 @@ type batch struct {
 	pipe
 	encoder encoder
 	actions map[*store.Change][]action
+	// reach has the changes whose ops reach beyond themselves.
+	reach map[*store.Change]reach
 	// all backs actions, queue is for merging them, and used is to be recycled.
 	all, queue []action
 	used       []*store.Set
 	report     func(store.Times)
 	alone      bool
+	// sawReach gives every call that remains a transaction of its own, and
+	// sawAlter has tables judged afresh.
+	sawReach, sawAlter bool
 	// sawFailure keeps the rest of this batch careful.
 	sawFailure bool
 	// waitRetried: it has had its second chance after a wait that named no row.
@@ -62,7 +68,9 @@ type batch struct {
 	claiming bool // lock the entities first, leaving out those outdated or busy
 	careful  bool // run the ops in savepoints
 	serial   bool // run the ops while no other batch runs its own
+	ownTx    bool // it has one change, whose ops may reach beyond themselves
 
+	verdicts map[*merger]*tableVerdict
 	perGroup int // how many changes share a savepoint
 
 	tx       pgx.Tx // for calls
@@ -71,7 +79,8 @@ type batch struct {
 }
 
 var spareBatches = sync.Pool{New: func() any {
-	return &batch{actions: map[*store.Change][]action{}, encoder: encoder{known: map[userKey]described{}}}
+	return &batch{actions: map[*store.Change][]action{}, reach: map[*store.Change]reach{},
+		verdicts: map[*merger]*tableVerdict{}, encoder: encoder{known: map[userKey]described{}}}
 }}
 
 func newBatch(d *driver, conn *pgx.Conn, alone bool, report func(store.Times)) *batch {
@@ -89,8 +98,10 @@ func (b *batch) close(ctx context.Context) {
 		return
 	}
 	clear(b.actions)
+	clear(b.reach)
 	clear(e.known)
-	*b = batch{actions: b.actions, all: emptied(b.all), queue: emptied(b.queue), used: emptied(b.used),
+	*b = batch{actions: b.actions, reach: b.reach, verdicts: b.verdicts,
+		all: emptied(b.all), queue: emptied(b.queue), used: emptied(b.used),
 		encoder: encoder{known: e.known, builder: e.builder, bytes: e.bytes[:0], values: emptied(e.values), formats: e.formats[:0]}}
 	spareBatches.Put(b)
 }
@@ -108,6 +119,7 @@ func (b *batch) write(ctx context.Context, sets []*store.Set) {
 // try commits the changes in one transaction.
 func (b *batch) try(ctx context.Context, changes []*store.Change) error {
 	b.steps, b.absorb, b.lockedAt, b.queued = b.steps[:0], nil, time.Time{}, 0
+	clear(b.verdicts)
 	defer func() {
 		if !b.lockedAt.IsZero() {
 			b.report(store.Times{Held: time.Since(b.lockedAt), Queued: b.queued})
@@ -124,8 +136,6 @@ func (b *batch) try(ctx context.Context, changes []*store.Change) error {
 		return err
 	} else if b.careful {
 		err = b.runApart(ctx, changes)
-		b.own(ctx, enterOwn)
-		b.write(ctx, store.Finish(changes))
 	} else {
 		b.write(ctx, store.Finish(changes))
 		err = b.runTogether(ctx, changes)
@@ -133,7 +143,7 @@ func (b *batch) try(ctx context.Context, changes []*store.Change) error {
 	if err != nil {
 		return err
 	}
-	b.own(ctx, commitSQL)
+	b.end(ctx)
 	if err := b.send(ctx); err != nil {
 		return err
 	}
@@ -148,17 +158,33 @@ func (b *batch) send(ctx context.Context) error {
 	return b.flush(ctx)
 }
 
+func (b *batch) hasCall(c *store.Change) bool {
+	return slices.ContainsFunc(b.actions[c], func(a action) bool { return a.call != nil })
+}
+
 func (b *batch) begin(ctx context.Context, changes []*store.Change) (err error) {
-	calls := slices.ContainsFunc(changes, func(c *store.Change) bool {
-		return slices.ContainsFunc(b.actions[c], func(a action) bool { return a.call != nil })
-	})
-	if calls {
+	if b.tx = nil; slices.ContainsFunc(changes, b.hasCall) {
 		b.tx, err = b.conn.BeginTx(ctx, readCommitted)
 	} else {
 		b.own(ctx, beginSQL)
 	}
+	if b.guarded() {
+		b.own(ctx, b.d.render(blockCommitSQL))
+	}
 	b.own(ctx, enterOwn)
 	return err
+}
+
+// guarded reports whether the transaction runs more than plain statements.
+func (b *batch) guarded() bool { return b.tx != nil || b.ownTx && len(b.reach) > 0 }
+
+func (b *batch) end(ctx context.Context) {
+	b.confirmMerges(ctx)
+	if b.guarded() {
+		b.own(ctx, allowCommitSQL)
+		b.own(ctx, "SELECT "+durableCommit)
+	}
+	b.own(ctx, commitSQL)
 }
 
 func (b *batch) rollback(ctx context.Context) error {
@@ -186,15 +212,20 @@ func (b *batch) claim(ctx context.Context, changes []*store.Change) ([]*store.Ch
 
 // enterUser queues what comes between our statements and the handlers'.
 func (b *batch) enterUser(ctx context.Context) {
-	limits := enterShared
 	if b.serial {
 		b.own(ctx, b.d.render(lockSerialSQL)).each = func(r store.Row) error { return r.Scan(&b.queued) }
-		limits = enterSerial
 	}
-	if b.alone {
-		limits = enterAlone
+	b.own(ctx, b.userLimits())
+}
+
+func (b *batch) userLimits() string {
+	switch {
+	case b.alone:
+		return enterAlone
+	case b.serial:
+		return enterSerial
 	}
-	b.own(ctx, limits)
+	return enterShared
 }
 
 // runTogether queues the changes' ops so that one failure fails them all.

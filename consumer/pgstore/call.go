@@ -10,6 +10,21 @@ import (
 	"github.com/inorder/inorder/internal/store"
 )
 
+// A call can reach the connection itself. A COMMIT must first run the query of a
+// cursor WITH HOLD, so none succeeds while this one is open. And closing it fails
+// in any transaction but the one that opened it.
+const (
+	blockCommitSQL = `DECLARE "inorder guard" NO SCROLL CURSOR WITH HOLD FOR
+		SELECT inorder_require(false, '2D000', 'only the consumer may end this transaction')`
+	allowCommitSQL = `CLOSE "inorder guard"`
+)
+
+var (
+	errEnded      = errors.New("InTx ended the transaction, which only the consumer may do")
+	errSharedTx   = errors.New("pgstore: the consumer ends this transaction; return from InTx instead")
+	errNeedsOwnTx = errors.New("pgstore: InTx will be run again, in a transaction of its own")
+)
+
 // callError is the failure of a staged call.
 type callError struct {
 	error
@@ -27,51 +42,117 @@ func (b *batch) call(ctx context.Context, a action) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	err := a.call(ctx, sharedTx{b.tx})
-	switch {
+	err := a.call(ctx, &callTx{Tx: b.tx, batch: b, owner: a.owner})
+	switch conn := b.conn.PgConn(); {
+	case !b.ownTx && b.reach[a.owner] > reachesItself:
+		err = errNeedsOwnTx
 	case err != nil:
-	case b.conn.PgConn().IsBusy():
+	case conn.IsBusy():
 		err = errors.New("InTx left rows open")
-	case b.conn.PgConn().TxStatus() != 'T':
-		err = errors.New("InTx returned nil after its transaction failed or ended")
+	case conn.TxStatus() == 'I':
+		err = errEnded
+	case conn.TxStatus() != 'T':
+		err = errors.New("InTx returned nil after its transaction failed")
 	default:
 		return nil
 	}
 	return &callError{error: err, owner: a.owner, spoiled: ctx.Err() != nil || b.conn.PgConn().IsBusy()}
 }
 
-// sharedTx is a transaction that other events are part of.
-type sharedTx struct{ pgx.Tx }
+// callTx is the transaction as a call gets it, or a savepoint that it began.
+type callTx struct {
+	pgx.Tx
+	batch  *batch
+	owner  *store.Change
+	nested bool
+}
 
-var errSharedTx = errors.New("pgstore: the consumer ends this transaction; return from InTx instead")
+// permit notes how far the call reaches, and fails if other events are in reach.
+func (tx *callTx) permit(r reach) error {
+	switch b := tx.batch; {
+	case r == endsTransaction:
+		return errEndsTransaction
+	case b.conn.PgConn().TxStatus() == 'I':
+		return errEnded
+	case r > reachesItself:
+		if b.reach[tx.owner] = max(b.reach[tx.owner], r); !b.ownTx {
+			return errNeedsOwnTx
+		}
+	}
+	return nil
+}
 
-func (sharedTx) Commit(context.Context) error   { return errSharedTx }
-func (sharedTx) Rollback(context.Context) error { return errSharedTx }
-
-// allowed replaces SQL that would end the transaction with SQL that fails, which
-// every method then reports in its own way.
-func allowed(sql string) string {
-	if store.CheckStatement(sql) != nil {
-		return "DO $$ BEGIN RAISE 'a statement in InTx is empty, or would begin or end a transaction'; END $$"
+// allowed replaces SQL that must not run with SQL that fails, which every method
+// then reports in its own way.
+func (tx *callTx) allowed(sql string) string {
+	r := endsTransaction
+	if store.CheckStatement(sql) == nil {
+		r = tx.batch.encoder.setters.reachOf(sql)
+	}
+	if err := tx.permit(r); err != nil {
+		return "DO $$ BEGIN RAISE $message$" + err.Error() + "$message$; END $$"
 	}
 	return sql
 }
 
-func (tx sharedTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	return tx.Tx.Exec(ctx, allowed(sql), args...)
+// Conn cannot tell what the connection will be used for.
+func (tx *callTx) Conn() *pgx.Conn {
+	tx.batch.reach[tx.owner] = reachesSession
+	return tx.Tx.Conn()
 }
 
-func (tx sharedTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	return tx.Tx.Query(ctx, allowed(sql), args...)
-}
-
-func (tx sharedTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return tx.Tx.QueryRow(ctx, allowed(sql), args...)
-}
-
-func (tx sharedTx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	for _, q := range b.QueuedQueries {
-		q.SQL = allowed(q.SQL)
+func (tx *callTx) Begin(ctx context.Context) (pgx.Tx, error) {
+	nested, err := tx.Tx.Begin(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return tx.Tx.SendBatch(ctx, b)
+	return &callTx{Tx: nested, batch: tx.batch, owner: tx.owner, nested: true}, nil
+}
+
+func (tx *callTx) Commit(ctx context.Context) error {
+	if !tx.nested {
+		return errSharedTx
+	}
+	return tx.Tx.Commit(ctx)
+}
+
+func (tx *callTx) Rollback(ctx context.Context) error {
+	if !tx.nested {
+		return errSharedTx
+	}
+	return tx.Tx.Rollback(ctx)
+}
+
+func (tx *callTx) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
+	if err := tx.permit(tx.batch.encoder.setters.reachOf(sql)); err != nil {
+		return nil, err
+	}
+	return tx.Tx.Prepare(ctx, name, sql)
+}
+
+func (tx *callTx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
+	if err := tx.permit(tx.batch.encoder.setters.reachOf(table.Sanitize())); err != nil {
+		return 0, err
+	}
+	return tx.Tx.CopyFrom(ctx, table, columns, rows)
+}
+
+func (tx *callTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	return tx.Tx.Exec(ctx, tx.allowed(sql), args...)
+}
+
+func (tx *callTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	return tx.Tx.Query(ctx, tx.allowed(sql), args...)
+}
+
+func (tx *callTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	return tx.Tx.QueryRow(ctx, tx.allowed(sql), args...)
+}
+
+func (tx *callTx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
+	checked := &pgx.Batch{} // b may be sent again, when the call is
+	for _, q := range b.QueuedQueries {
+		checked.Queue(tx.allowed(q.SQL), q.Arguments...).Fn = q.Fn
+	}
+	return tx.Tx.SendBatch(ctx, checked)
 }

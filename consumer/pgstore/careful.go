@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/inorder/inorder/internal/store"
@@ -33,6 +34,8 @@ type apart struct {
 	keep []step
 	undo step
 	ran  int
+	// written has the changes whose own rows went into their savepoint.
+	written map[*store.Change]bool
 }
 
 // carefulRoom is how many changes with ops one careful transaction takes.
@@ -44,7 +47,8 @@ func (r *recentTrouble) carefulRoom() (changes, perGroup int) {
 	return maxSavepoints / 2 * groupSize, groupSize
 }
 
-// runApart runs the changes' ops and decides those that fail.
+// runApart runs the ops of claimed changes, decides those that fail, and writes
+// the others.
 func (b *batch) runApart(ctx context.Context, changes []*store.Change) error {
 	staged := slices.DeleteFunc(slices.Clone(changes), func(c *store.Change) bool { return len(c.Ops) == 0 })
 	a := b.beginApart(ctx)
@@ -53,15 +57,18 @@ func (b *batch) runApart(ctx context.Context, changes []*store.Change) error {
 		// Rather too many savepoints for a moment than a failure unexplained.
 		_, err = a.run(ctx, again, 1)
 	}
-	if err == nil {
-		b.d.recent.ran(len(staged), len(staged)-len(store.Undecided(staged)), len(a.keep) > 2)
+	if err != nil {
+		return err
 	}
-	return err
+	b.d.recent.ran(len(staged), len(staged)-len(store.Undecided(staged)), len(a.keep) > 2)
+	b.own(ctx, enterOwn)
+	b.write(ctx, store.Finish(slices.DeleteFunc(slices.Clone(changes), func(c *store.Change) bool { return a.written[c] })))
+	return nil
 }
 
 func (b *batch) beginApart(ctx context.Context) *apart {
 	save := b.prepare(ctx, "SAVEPOINT inorder")
-	a := &apart{batch: b, undo: b.prepare(ctx, "ROLLBACK TO inorder")}
+	a := &apart{batch: b, written: map[*store.Change]bool{}, undo: b.prepare(ctx, "ROLLBACK TO inorder")}
 	if b.d.recent.deferred.isSet() {
 		// Rolling the check back leaves the constraints deferred for the next group.
 		a.keep = []step{b.prepare(ctx, "SAVEPOINT inorder_check"), b.prepare(ctx, "SET CONSTRAINTS ALL IMMEDIATE"),
@@ -81,6 +88,9 @@ func (b *batch) beginApart(ctx context.Context) *apart {
 }
 
 func (a *apart) fail(g *group, err error) {
+	for _, c := range g.changes {
+		delete(a.written, c)
+	}
 	if g.failed = true; len(g.changes) == 1 {
 		a.blame(g.changes[0], err)
 	}
@@ -125,6 +135,10 @@ func (a *apart) runGroup(ctx context.Context, g *group, actions []action) error 
 		a.ran = 0
 	}
 	a.ran += len(actions)
+	calls := slices.ContainsFunc(g.changes, a.hasCall)
+	if calls {
+		a.writeAhead(ctx, g)
+	}
 	for i := 0; i < len(actions) && !g.failed; i++ {
 		if actions[i].call == nil {
 			a.add(actions[i].step).group = g
@@ -139,7 +153,21 @@ func (a *apart) runGroup(ctx context.Context, g *group, actions []action) error 
 	}
 	a.add(step{})
 	a.add(a.undo)
+	if calls && g.failed { // so that the next group can prepare its statements
+		return a.send(ctx)
+	}
 	return nil
+}
+
+// writeAhead queues a group's own rows, so that its calls see their events as
+// applied, as they do when there are no savepoints.
+func (a *apart) writeAhead(ctx context.Context, g *group) {
+	a.own(ctx, enterOwn)
+	a.write(ctx, store.Finish(g.changes))
+	a.own(ctx, a.userLimits())
+	for _, c := range g.changes {
+		a.written[c] = true
+	}
 }
 
 func (a *apart) runCall(ctx context.Context, g *group, call action) error {
@@ -147,7 +175,7 @@ func (a *apart) runCall(ctx context.Context, g *group, call action) error {
 		return err
 	}
 	err := a.call(ctx, call)
-	if err != nil && !a.conn.IsClosed() && !a.conn.PgConn().IsBusy() {
+	if err != nil && !errors.Is(err, errNeedsOwnTx) && !a.conn.IsClosed() && !a.conn.PgConn().IsBusy() {
 		a.fail(g, err)
 		return nil
 	}

@@ -15,7 +15,9 @@ import (
 const (
 	describeLimit = 2 * time.Second
 	// maxTries covers every precaution that a batch can add.
-	maxTries = 6
+	maxTries = 8
+	// ownTxBudget bounds the time that a batch takes for one event after another.
+	ownTxBudget = 5 * time.Second
 )
 
 // Commit starts with the cheapest protocol that recent batches got away with,
@@ -33,22 +35,11 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, report fun
 	if err := b.encode(ctx, changes); err != nil {
 		return err
 	}
-	for tries, open := 0, store.Undecided(changes); len(open) > 0; open = store.Undecided(open) {
-		if tries++; tries > maxTries {
-			store.Decide(open, store.Busy)
-			break
+	if err := b.commit(ctx, changes); err != nil {
+		if b.alone && len(b.actions) > 0 && b.conn.IsClosed() {
+			changes[0].Err = err
 		}
-		part := b.plan(open)
-		if err := b.try(ctx, part); err == nil {
-			tries = 0
-		} else if err = b.learn(ctx, part, err); errors.Is(err, errSpoiled) {
-			store.Decide(open, store.Busy)
-		} else if err != nil {
-			if b.alone && len(b.actions) > 0 && b.conn.IsClosed() {
-				changes[0].Err = err
-			}
-			return err
-		}
+		return err
 	}
 	if b.alone && changes[0].Result == store.Busy {
 		d.evictFrozen(ctx, b)
@@ -56,7 +47,41 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, report fun
 	return nil
 }
 
-func (b *batch) encode(ctx context.Context, changes []*store.Change) error {
+// commit decides every change, unless the database fails.
+func (b *batch) commit(ctx context.Context, changes []*store.Change) error {
+	began, open := time.Now(), store.Undecided(changes)
+	for tries := 1; len(open) > 0 && tries <= maxTries; tries++ {
+		part := b.plan(open)
+		if b.ownTx && !b.alone && time.Since(began) > ownTxBudget {
+			break
+		}
+		err := b.try(ctx, part)
+		if err != nil {
+			err = b.learn(ctx, part, err)
+		}
+		if b.ownTx && b.reach[part[0]] == reachesSession {
+			_ = b.conn.Close(ctx) // it is closed all the same
+		}
+		if err != nil && !errors.Is(err, errSpoiled) {
+			return err
+		}
+		if b.conn.IsClosed() || err != nil {
+			break
+		}
+		if left := store.Undecided(open); len(left) < len(open) {
+			tries, open = 0, left
+		}
+	}
+	store.Decide(open, store.Busy)
+	return nil
+}
+
+func (b *batch) encode(ctx context.Context, changes []*store.Change) (err error) {
+	if slices.ContainsFunc(changes, func(c *store.Change) bool { return len(c.Ops) > 0 }) {
+		if b.encoder.setters, err = b.d.currentSetters(ctx, b.conn); err != nil {
+			return err
+		}
+	}
 	for _, c := range changes {
 		first := len(b.all)
 		for _, op := range c.Ops {
@@ -74,7 +99,9 @@ func (b *batch) encode(ctx context.Context, changes []*store.Change) error {
 				c.Blame(err, transient(err))
 				break
 			}
-			a.owner = c
+			if a.owner = c; a.reach > reachesItself {
+				b.reach[c] = max(b.reach[c], a.reach)
+			}
 			b.all = append(b.all, a)
 		}
 		if len(b.all) > first {
@@ -88,7 +115,8 @@ func (b *batch) encode(ctx context.Context, changes []*store.Change) error {
 func (b *batch) plan(open []*store.Change) []*store.Change {
 	recent := &b.d.recent
 	b.serial = recent.sharing.isSet()
-	b.careful = !b.alone && len(b.actions) > 0 && (b.sawFailure || recent.careful.Load() > 0)
+	open, b.ownTx = b.nextTogether(open)
+	b.careful = !b.ownTx && len(b.actions) > 0 && (b.sawFailure || recent.careful.Load() > 0)
 	b.claiming = b.careful || recent.contended.isSet()
 	if b.careful {
 		staged, room := 0, 0
@@ -100,6 +128,21 @@ func (b *batch) plan(open []*store.Change) []*store.Change {
 		}
 	}
 	return open
+}
+
+// nextTogether picks the changes that can share a transaction, and after them
+// each of the others.
+func (b *batch) nextTogether(open []*store.Change) (part []*store.Change, ownTx bool) {
+	if len(b.reach) == 0 {
+		return open, b.alone
+	}
+	part = slices.DeleteFunc(slices.Clone(open), func(c *store.Change) bool {
+		return b.reach[c] > reachesItself || b.sawReach && b.hasCall(c)
+	})
+	if len(part) == 0 {
+		return open[:1], true
+	}
+	return part, false
 }
 
 // learn rolls back a transaction that failed, and either decides its changes or
@@ -115,10 +158,12 @@ func (b *batch) learn(ctx context.Context, part []*store.Change, err error) erro
 			return err
 		}
 		// The call cost us the connection, before any COMMIT.
-		call.owner.Blame(call.error, transient(err))
+		call.owner.Blame(call.error, transient(err) || errors.Is(err, errNeedsOwnTx))
 		return errSpoiled
 	}
 	switch {
+	case errors.Is(err, errNeedsOwnTx):
+		b.sawReach = true
 	case inCall:
 		b.learnFromUser(part, call.error)
 	case !inStep && rowlock.Contended(err):
@@ -127,10 +172,14 @@ func (b *batch) learn(ctx context.Context, part []*store.Change, err error) erro
 		return err
 	case failed.step.user:
 		b.learnFromUser(part, failed)
+	case failed.step.sql == allowCommitSQL:
+		b.learnFromUser(part, errEnded)
+	case failed.Code == codeAltered:
+		b.sawAlter = true
 	case failed.Code == codeOverrun:
 		store.Decide(part, store.Busy)
 	case failed.step.sql == commitSQL && len(b.actions) > 0 && !transient(err):
-		if b.alone || b.careful && recent.deferred.isSet() {
+		if b.ownTx || b.careful && recent.deferred.isSet() {
 			store.Isolate(part, err, false)
 		}
 		recent.deferred.set()
@@ -147,7 +196,12 @@ func (b *batch) learn(ctx context.Context, part []*store.Change, err error) erro
 	return nil
 }
 
-const codeUnique = "23505"
+const (
+	codeUnique      = "23505"
+	codeUnsupported = "0A000"
+	codeForbidden   = "42501"
+	codeReadOnly    = "25006"
+)
 
 var errSpoiled = errors.New("a call left the connection unusable")
 
@@ -155,7 +209,7 @@ func (b *batch) learnFromUser(part []*store.Change, err error) {
 	switch {
 	case sharesRows(err) && !b.serial && !b.alone:
 		b.d.recent.sharing.set()
-	case b.alone:
+	case b.ownTx:
 		b.blame(part[0], err)
 	case lockTimeout(err) && !b.serial && !b.waitRetried:
 		b.waitRetried = true // on a busy server, even waiting for a table to grow can time out
@@ -202,7 +256,7 @@ func lockTimeout(err error) bool { return sqlState(err) == "55P03" }
 // transient reports whether an error says more about the database's condition
 // than about the statement that met it.
 func transient(err error) bool {
-	if sqlState(err) == "25006" { // read-only
+	if sqlState(err) == codeReadOnly {
 		return true
 	}
 	class := errorClass(err)

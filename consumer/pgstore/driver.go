@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -33,6 +34,7 @@ type driver struct {
 	rendered sync.Map // SQL of this module to its text for this store
 	forms    sync.Map // a form to its SQL
 	users    userStatements
+	setters  atomic.Pointer[knownSetters]
 	recent   recentTrouble
 }
 
@@ -139,5 +141,14 @@ func (c txConn) Query(ctx context.Context, sql string, args []any, each func(sto
 }
 
 func (c txConn) Run(ctx context.Context, sets ...*store.Set) error {
-	return c.d.run(ctx, c.tx.Conn(), sets)
+	tx := c.tx
+	if call, ok := tx.(*callTx); ok {
+		// Sets read and write entities, of which other events in a shared
+		// transaction would have some half done.
+		if err := call.permit(reachesTransaction); err != nil {
+			return err
+		}
+		tx = call.Tx
+	}
+	return c.d.run(ctx, tx.Conn(), sets)
 }

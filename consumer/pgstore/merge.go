@@ -7,13 +7,15 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // mergeSizes are the numbers of rows that one merged INSERT may have. There are
 // few, because each is a prepared statement of its own.
 var mergeSizes = [...]int{100, 10}
 
-// mergeRecheck is how long it takes to notice a trigger added to a table.
+// mergeRecheck is how long it takes to notice that a table has become mergeable.
 const mergeRecheck = time.Second
 
 const sqlName = `(?:\w+|"[^"]+")`
@@ -23,12 +25,18 @@ var plainInsert = regexp.MustCompile(`(?i)^\s*(INSERT\s+INTO\s+(` + sqlName + `(
 
 // merger joins consecutive runs of INSERT ... VALUES ($1, $2, ...) into one
 // statement, which Postgres runs several times faster. It does so only where
-// nothing could tell: on tables with no trigger, rule or row security.
+// nothing could tell, and checks before the commit that this is still so.
 type merger struct {
-	table   string
-	sql     [len(mergeSizes)]string
-	allowed atomic.Bool
-	checked atomic.Int64
+	table string
+	sql   [len(mergeSizes)]string
+	known atomic.Pointer[tableVerdict]
+}
+
+// tableVerdict says whether a table of one definition is mergeable.
+type tableVerdict struct {
+	table, definition string
+	mergeable         bool
+	checkedAt         time.Time
 }
 
 func newMerger(sql string) *merger {
@@ -63,23 +71,48 @@ func (m *merger) texts() []string {
 	return m.sql[:len(m.sql):len(m.sql)]
 }
 
-// Foreign keys are internal triggers. They are safe unless a table refers to
-// itself, where a later row could satisfy an earlier one.
-const mergeableSQL = `SELECT 1 FROM pg_class c
-	WHERE c.oid = to_regclass($1) AND c.relkind = 'r' AND NOT c.relhasrules AND NOT c.relrowsecurity
-		AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND (NOT tgisinternal OR tgconstrrelid = c.oid))`
-
-func (m *merger) allow(ctx context.Context, b *batch) bool {
-	if now := time.Now().UnixNano(); now-m.checked.Load() > int64(mergeRecheck) {
-		tag, err := b.conn.Exec(ctx, mergeableSQL, m.table)
-		m.allowed.Store(err == nil && tag.RowsAffected() == 1)
-		m.checked.Store(now)
+// verdict is that of the table as it was a moment ago, or with fresh as it is.
+func (m *merger) verdict(ctx context.Context, conn *pgx.Conn, fresh bool) *tableVerdict {
+	last := m.known.Load()
+	if last != nil && !fresh && time.Since(last.checkedAt) < mergeRecheck {
+		return last
 	}
-	return m.allowed.Load()
+	v := &tableVerdict{table: m.table, checkedAt: time.Now()}
+	err := conn.QueryRow(ctx, definitionSQL, m.table).Scan(&v.definition)
+	if err == nil && last != nil && last.definition == v.definition {
+		v.mergeable = last.mergeable
+	} else if err == nil {
+		v.mergeable, err = isMergeable(ctx, conn, v.definition)
+	}
+	if err == nil { // else the statements that follow fail too
+		m.known.Store(v)
+	}
+	return v
+}
+
+// mayMerge decides once for each transaction.
+func (b *batch) mayMerge(ctx context.Context, m *merger) bool {
+	if b.verdicts[m] == nil {
+		b.verdicts[m] = m.verdict(ctx, b.conn, b.sawAlter)
+	}
+	return b.verdicts[m].mergeable
+}
+
+// confirmMerges queues a check that the tables are as they were judged. It must
+// follow the inserts, whose locks keep the tables from being altered later.
+func (b *batch) confirmMerges(ctx context.Context) {
+	for _, v := range b.verdicts {
+		if v.mergeable {
+			b.own(ctx, b.d.render(sameDefinitionSQL)).values = [][]byte{[]byte(v.table), []byte(v.definition)}
+		}
+	}
 }
 
 // merged returns the actions with runs of one mergeable INSERT joined.
 func (b *batch) merged(ctx context.Context, actions []action) []action {
+	if len(b.reach) > 0 && b.ownTx { // its settings may change what a table's name means
+		return actions
+	}
 	out := actions[:0]
 	for len(actions) > 0 {
 		run, from := 1, actions[0].from
@@ -87,7 +120,7 @@ func (b *batch) merged(ctx context.Context, actions []action) []action {
 			run++
 		}
 		for i, size := range mergeSizes {
-			for ; run >= size && from.merge.allow(ctx, b); run -= size {
+			for ; run >= size && b.mayMerge(ctx, from.merge); run -= size {
 				joined, ok := b.join(ctx, from.merge.sql[i], actions[:size])
 				if !ok {
 					break

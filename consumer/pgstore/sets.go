@@ -33,6 +33,7 @@ const (
 	codeOutdated = "IO001"
 	codeMissed   = "IO002"
 	codeOverrun  = "IO003"
+	codeAltered  = "IO004"
 )
 
 // requireRows makes a writing statement abort its pipeline unless it changes n

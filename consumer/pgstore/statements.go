@@ -26,6 +26,9 @@ type userStatement struct {
 	// described spares a round trip where statements cannot be prepared.
 	described atomic.Pointer[pgconn.StatementDescription]
 	merge     *merger
+	// readBack says that the server refused the check around an ExecOne, as it
+	// does on a table with rules.
+	readBack atomic.Bool
 }
 
 type userKey struct {
@@ -73,6 +76,7 @@ func (d *driver) userStatement(key userKey) *userStatement {
 type action struct {
 	step
 	owner *store.Change
+	reach reach
 	from  *userStatement
 	call  func(ctx context.Context, tx any) error
 }
@@ -82,6 +86,7 @@ type action struct {
 type encoder struct {
 	d       *driver
 	conn    *pgx.Conn
+	setters setters
 	known   map[userKey]described
 	builder pgx.ExtendedQueryBuilder
 	bytes   []byte
@@ -90,10 +95,12 @@ type encoder struct {
 	doubted []*userStatement
 }
 
+// described is a statement as one batch knows it. Without sd it is read back.
 type described struct {
 	*userStatement
-	sd  *pgconn.StatementDescription
-	err error
+	sd    *pgconn.StatementDescription
+	reach reach
+	err   error
 }
 
 func (e *encoder) encode(ctx context.Context, op store.Op) (a action, err error) {
@@ -115,14 +122,14 @@ func (e *encoder) encode(ctx context.Context, op store.Op) (a action, err error)
 	switch {
 	case u.err != nil:
 		return a, u.err
-	case u.sql == "":
-		return action{call: readBack(op)}, nil
+	case u.sd == nil:
+		return action{call: readBack(op), reach: u.reach}, nil
 	}
 	if err := e.builder.Build(e.conn.TypeMap(), u.sd, op.Args); err != nil {
 		e.doubt(u.userStatement)
 		return a, fmt.Errorf("%d arguments for %q: %w", len(op.Args), op.SQL, err)
 	}
-	a = action{from: u.userStatement, step: step{sql: u.sql, name: u.sd.Name, oids: u.sd.ParamOIDs, user: true}}
+	a = action{from: u.userStatement, reach: u.reach, step: step{sql: u.sql, name: u.sd.Name, oids: u.sd.ParamOIDs, user: true}}
 	a.values, a.formats = e.keepArguments()
 	return a, nil
 }
@@ -146,12 +153,14 @@ func (e *encoder) describe(ctx context.Context, key userKey) described {
 	if ok {
 		return u
 	}
-	u.userStatement = e.d.userStatement(key)
+	u.userStatement, u.reach = e.d.userStatement(key), e.setters.reachOf(key.sql)
 	// Parsing waits for a lock on the table, and no timeout is set yet.
 	ctx, cancel := context.WithTimeout(ctx, describeLimit)
 	defer cancel()
 	switch {
-	case u.sql == "":
+	case u.reach == endsTransaction:
+		u.err = errEndsTransaction
+	case u.sql == "", u.readBack.Load():
 	case e.d.named && u.remembered:
 		u.sd, u.err = e.conn.Prepare(ctx, u.sql, u.sql)
 	default:
@@ -159,6 +168,10 @@ func (e *encoder) describe(ctx context.Context, key userKey) described {
 			u.sd, u.err = e.conn.PgConn().Prepare(ctx, "", u.sql, nil)
 			u.described.Store(u.sd)
 		}
+	}
+	if key.one && sqlState(u.err) == codeUnsupported {
+		u.readBack.Store(true)
+		u.sd, u.err = nil, nil
 	}
 	e.known[key] = u
 	return u

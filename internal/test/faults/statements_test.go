@@ -34,7 +34,7 @@ func (c culprit) verify(w *world, key string) {
 }
 
 // costsOnlyItself sends each culprit within a crowd twice, since a store meets
-// the first unprepared and is wary of the second.
+// the first unprepared and is prepared for the second.
 func costsOnlyItself(t *testing.T, schema string, culprits map[string]culprit) {
 	t.Parallel()
 	for name, c := range culprits {
@@ -60,16 +60,17 @@ func TestFailingStatementCostsOnlyItsEvent(t *testing.T) {
 		})
 	}
 	costsOnlyItself(t, "CREATE TABLE lines (item text REFERENCES stock DEFERRABLE INITIALLY DEFERRED)", map[string]culprit{
-		"constraint":          {afterGood(insertNote, "bad"), "retry", "notes_note_check"},
-		"deferred constraint": {afterGood("INSERT INTO lines VALUES ($1)", "unknown"), "retry", "lines_item_fkey"},
-		"unique violation":    {afterGood("INSERT INTO stock VALUES ($1, $2)", "gone", 1), "retry", "stock_pkey"},
-		"syntax error":        {afterGood("INSRET INTO notes VALUES ($1)", "x"), "retry", "syntax error"},
-		"too few arguments":   {afterGood(insertNote), "retry", "arguments"},
-		"wrong type":          {afterGood("UPDATE stock SET n = $1", struct{}{}), "retry", "encode"},
-		"empty statement":     {execs(""), "retry", ""},
-		"ROLLBACK":            {afterGood("ROLLBACK"), "retry", ""},
-		"COMMIT":              {afterGood("COMMIT"), "retry", ""},
-		"ends its connection": {afterGood("SELECT pg_terminate_backend(pg_backend_pid())"), "retry", ""},
+		"constraint":                   {afterGood(insertNote, "bad"), "retry", "notes_note_check"},
+		"deferred constraint":          {afterGood("INSERT INTO lines VALUES ($1)", "unknown"), "retry", "lines_item_fkey"},
+		"unique violation":             {afterGood("INSERT INTO stock VALUES ($1, $2)", "gone", 1), "retry", "stock_pkey"},
+		"syntax error":                 {afterGood("INSRET INTO notes VALUES ($1)", "x"), "retry", "syntax error"},
+		"too few arguments":            {afterGood(insertNote), "retry", "arguments"},
+		"wrong type":                   {afterGood("UPDATE stock SET n = $1", struct{}{}), "retry", "encode"},
+		"empty statement":              {execs(""), "retry", ""},
+		"ROLLBACK":                     {afterGood("ROLLBACK"), "retry", ""},
+		"COMMIT":                       {afterGood("COMMIT"), "retry", ""},
+		"COMMIT after nested comments": {afterGood("/* /* */ */ COMMIT"), "retry", "end a transaction"},
+		"ends its connection":          {afterGood("SELECT pg_terminate_backend(pg_backend_pid())"), "retry", ""},
 	})
 }
 
@@ -100,6 +101,27 @@ func TestExecOneMissRejectsOnlyItsEvent(t *testing.T) {
 	}
 }
 
+func TestExecOneOnATableWithARule(t *testing.T) {
+	const take = "UPDATE stock SET n = n - 1 WHERE item = $1 AND n > 0"
+	w := newWorld(t)
+	w.exec("CREATE RULE noted AS ON UPDATE TO stock DO ALSO INSERT INTO notes VALUES (NEW.item)")
+	w.on("*", stage(func(w *consumer.Write) { w.ExecOne(take, "plenty") }))
+	w.on("A1", stage(func(w *consumer.Write) { w.ExecOne(take, "gone") }))
+	w.start()
+	crowd := w.among("A1")
+	w.unharmed(crowd...)
+	w.await("1 exec_one", rejectedOf, "A")
+	w.want(len(crowd), "SELECT count(*) FROM notes")
+}
+
+// runs makes a function for InTx of a script.
+func runs(script string) func(context.Context, pgx.Tx) error {
+	return func(ctx context.Context, tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, script)
+		return err
+	}
+}
+
 func TestFailingInTxCostsOnlyItsEvent(t *testing.T) {
 	afterGood := func(fn func(context.Context, pgx.Tx) error) consumer.Handler {
 		return inTx(func(ctx context.Context, tx pgx.Tx) error {
@@ -112,6 +134,12 @@ func TestFailingInTxCostsOnlyItsEvent(t *testing.T) {
 	returns := func(err error) consumer.Handler {
 		return afterGood(func(context.Context, pgx.Tx) error { return err })
 	}
+	onConn := func(script string) consumer.Handler {
+		return afterGood(func(ctx context.Context, tx pgx.Tx) error {
+			_, _ = tx.Conn().Exec(ctx, script)
+			return nil
+		})
+	}
 	declined := errors.New("declined")
 	costsOnlyItself(t, "", map[string]culprit{
 		"error":  {returns(declined), "retry", "declined"},
@@ -122,6 +150,14 @@ func TestFailingInTxCostsOnlyItsEvent(t *testing.T) {
 		"COMMIT as SQL": {afterGood(func(ctx context.Context, tx pgx.Tx) error {
 			return tx.QueryRow(ctx, "/* done */ commit").Scan()
 		}), "retry", "end a transaction"},
+		"COMMIT in a script":   {afterGood(runs("SELECT ';'; COMMIT; BEGIN")), "retry", "end a transaction"},
+		"ROLLBACK in a script": {afterGood(runs("SELECT 1; ROLLBACK; INSERT INTO notes VALUES ('late')")), "retry", "end a transaction"},
+		"COMMIT in a nested transaction": {afterGood(func(ctx context.Context, tx pgx.Tx) error {
+			return pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error { return runs("COMMIT")(ctx, tx) })
+		}), "retry", "end a transaction"},
+		"COMMIT on Conn":             {onConn("COMMIT"), "retry", "ended"},
+		"COMMIT AND CHAIN on Conn":   {onConn("COMMIT AND CHAIN"), "retry", "ended"},
+		"ROLLBACK and BEGIN on Conn": {onConn("ROLLBACK; BEGIN"), "retry", "ended"},
 		"swallowed error": {afterGood(func(ctx context.Context, tx pgx.Tx) error {
 			_, _ = tx.Exec(ctx, insertNote, "bad")
 			return nil
