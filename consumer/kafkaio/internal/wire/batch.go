@@ -57,7 +57,7 @@ func cutBatch(data *[]byte) (b batch, ok bool, err error) {
 	b.firstTime, b.maxTime, b.producer = d.int64(), d.int64(), d.int64()
 	d.take(6) // the producer's epoch and sequence
 	b.count, b.records = int(d.int32()), d.buf
-	if b.first < 0 || b.last < b.first || b.last == math.MaxInt64 || b.count < 0 {
+	if b.first < 0 || b.last < b.first || b.last == math.MaxInt64 || b.count < 0 || stream.Offset(b.count) > b.last-b.first+1 {
 		d.fail()
 	}
 	return b, d.err == nil, d.err

@@ -3,9 +3,8 @@ package wire
 import (
 	"bufio"
 	"bytes"
-	"encoding/binary"
+	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/inorder/inorder/consumer/stream"
@@ -16,16 +15,6 @@ const (
 	// in memory whole.
 	deliveryRecords = 2048
 	deliveryBytes   = 1 << 20
-	// slabBytes is the most that small records share one allocation, and so the
-	// most that a record which is kept for long holds on to.
-	slabBytes   = 16 << 10
-	slabHeaders = 256
-	// maxRecord is far above the consumer's own limit, so that an oversized
-	// record reaches it and is set aside instead of stopping its partition.
-	maxRecord = 128 << 20
-	// At most maxNames header names, of up to maxNameBytes, are remembered.
-	maxNames     = 256
-	maxNameBytes = 128
 )
 
 // Unpacker turns chunks into records that share no memory with the response.
@@ -33,13 +22,11 @@ const (
 type Unpacker struct {
 	raw      bytes.Reader
 	inflated bufio.Reader
-	names    map[string]string
+	records  recordDecoder
 
 	// The delivery being built:
 	out       stream.Batch
 	size      int
-	bytes     slab[byte]
-	headers   slab[stream.Header]
 	deliver   func(stream.Batch) error
 	delivered stream.Offset // where the last delivery ended
 	stopped   error         // what deliver returned
@@ -88,92 +75,50 @@ func (u *Unpacker) unpackChunk(c Chunk) error {
 	}
 }
 
-type byteReader interface {
-	io.Reader
-	io.ByteReader
-}
-
 func (u *Unpacker) unpackBatch(b *batch) error {
 	u.raw.Reset(b.records)
 	var r byteReader = &u.raw
-	if compression := b.attributes.Compression(); compression != 0 {
-		codec := compression.Codec()
-		if codec == nil {
-			return fmt.Errorf("unknown compression %d", compression)
+	if b.attributes.Compression() != 0 {
+		inflater, err := inflate(b.attributes, r, b.records)
+		if err != nil {
+			return err
 		}
-		inflater := codec.NewReader(r)
 		defer inflater.Close()
 		u.inflated.Reset(inflater)
 		r = &u.inflated
 	}
+	var p parsed
+	var err error
 	for left := b.count; left > 0 && u.stopped == nil; left-- {
-		u.out.Records = slices.Grow(u.out.Records, min(left, deliveryRecords-len(u.out.Records)))
-		if err := u.unpackRecord(b, r); err != nil {
+		if err == nil {
+			p, err = u.records.read(b, r)
+		}
+		if errors.Is(err, errHistory) {
+			// The offsets are exact unless compaction has left holes.
+			p = parsed{Record: stream.Record{Offset: b.last - stream.Offset(left-1), Time: b.time(0)}, unreadable: fmt.Errorf("record: %w", err)}
+		} else if err != nil {
 			return err
 		}
-		if len(u.out.Records) == deliveryRecords || u.size >= deliveryBytes {
-			u.flush()
+		if p.Offset >= u.out.Next { // a fetch starts with the whole batch around its offset
+			u.out.Records = slices.Grow(u.out.Records, min(left, deliveryRecords-len(u.out.Records)))
+			u.add(&p)
 		}
 	}
 	return u.stopped
 }
 
-func (u *Unpacker) unpackRecord(b *batch, r byteReader) error {
-	size, err := binary.ReadVarint(r)
-	if err != nil {
-		return err
-	}
-	if size < 0 || size > maxRecord {
-		return fmt.Errorf("a record has %d bytes, and the limit is %d", size, maxRecord)
-	}
-	d := decoder{buf: u.bytes.take(int(size), slabBytes)}
-	if _, err := io.ReadFull(r, d.buf); err != nil {
-		return err
-	}
-	d.int8() // attributes
-	record := stream.Record{
-		Partition: u.out.Partition,
-		Time:      b.time(d.varint()),
-		Offset:    b.first + stream.Offset(d.varint()),
-		Key:       d.varBytes(),
-		Value:     d.varBytes(),
-		Headers:   u.unpackHeaders(&d),
-	}
-	if d.err != nil || record.Offset > b.last {
-		return errMalformed
-	}
-	if record.Offset >= u.out.Next { // a fetch starts with the whole batch around its offset
-		u.out.Records = append(u.out.Records, record)
-		u.out.Next = record.Offset + 1
-		u.size += int(size)
-	}
-	return nil
-}
-
-func (u *Unpacker) unpackHeaders(d *decoder) []stream.Header {
-	n := d.bound(d.varint())
-	if n == 0 {
-		return nil
-	}
-	headers := u.headers.take(n, slabHeaders)
-	for i := range headers {
-		headers[i] = stream.Header{Name: u.intern(d.varBytes()), Value: d.varBytes()}
-	}
-	return headers
-}
-
-func (u *Unpacker) intern(b []byte) string {
-	if name, ok := u.names[string(b)]; ok {
-		return name
-	}
-	name := string(b)
-	if len(name) <= maxNameBytes {
-		if u.names == nil || len(u.names) == maxNames {
-			u.names = map[string]string{}
+func (u *Unpacker) add(p *parsed) {
+	p.Partition = u.out.Partition
+	u.out.Records, u.out.Next = append(u.out.Records, p.Record), p.Offset+1
+	if p.unreadable != nil {
+		if u.out.Unreadable == nil {
+			u.out.Unreadable = map[stream.Offset]error{}
 		}
-		u.names[name] = name
+		u.out.Unreadable[p.Offset] = p.unreadable
 	}
-	return name
+	if u.size += p.cost; len(u.out.Records) == deliveryRecords || u.size >= deliveryBytes {
+		u.flush()
+	}
 }
 
 func (u *Unpacker) flush() {
@@ -183,23 +128,6 @@ func (u *Unpacker) flush() {
 	u.delivered = u.out.Next
 	u.out.End = max(u.out.End, u.out.Next)
 	u.stopped = u.deliver(u.out)
-	u.out.Records, u.size = nil, 0
-	u.bytes, u.headers = slab[byte]{}, slab[stream.Header]{}
-}
-
-// slab cuts small slices out of larger ones. Each new one is no larger than
-// all that was taken before, so at most half of the memory is ever spare.
-type slab[T any] struct {
-	free  []T
-	taken int
-}
-
-func (s *slab[T]) take(n, limit int) []T {
-	if n > len(s.free) {
-		s.free = make([]T, max(n, min(s.taken, limit)))
-	}
-	s.taken += n
-	part := s.free[:n:n]
-	s.free = s.free[n:]
-	return part
+	u.out.Records, u.out.Unreadable, u.size = nil, nil, 0
+	u.records = recordDecoder{names: u.records.names}
 }
