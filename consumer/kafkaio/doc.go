@@ -3,6 +3,12 @@
 // Neither ever creates a topic. Trouble that they ride out is logged through
 // [log/slog.Default].
 //
+// # Who reads a partition
+//
+// Partitions of the same number, in all topics, go to the same member, so an
+// entity's topics meet in one process if they are partitioned alike. A rebalance
+// moves only as many as it takes to even out the load.
+//
 // # Where a partition resumes
 //
 // Offsets are kept twice: in the group, marked as this package's by their
@@ -39,6 +45,9 @@
 // rebalance, which ends Run with an error.
 //
 // Recreated topics are recognized from Kafka 2.8 on, and from 3.1 on before any
-// of their records is delivered. Message formats from before Kafka 0.11, and
-// records over 128 MiB, end Run with an error.
+// of their records is delivered. Message formats from before Kafka 0.11 end Run
+// with an error.
+//
+// A record over 17 MiB, or with over 10,000 headers, is delivered cut short and
+// listed in [stream.Batch.Unreadable]. It is never in memory whole.
 package kafkaio

@@ -47,6 +47,7 @@ type member struct {
 	group       string
 	topics      []string
 	id          string // changes only in join
+	last        seat   // so does this
 	coordinator atomic.Pointer[string]
 }
 
@@ -97,17 +98,19 @@ func (m *member) join(ctx context.Context) (s seat, err error) {
 		}
 		return err
 	})
+	m.last = s
 	return s, err
 }
 
 func (m *member) tryJoin(ctx context.Context) (seat, error) {
+	wants := wire.Subscription{Topics: m.topics, Owned: m.last.partitions, Generation: m.last.generation}
 	joined, err := ask(ctx, m, &joingroup.Request{
 		GroupID:            m.group,
 		MemberID:           m.id,
 		SessionTimeoutMS:   int32(sessionTimeout.Milliseconds()),
 		RebalanceTimeoutMS: int32(rebalanceTimeout.Milliseconds()),
 		ProtocolType:       protocolType,
-		Protocols:          []joingroup.RequestProtocol{{Name: assignor, Metadata: wire.EncodeSubscription(m.topics)}},
+		Protocols:          []joingroup.RequestProtocol{{Name: assignor, Metadata: wire.EncodeSubscription(wants)}},
 	}, rebalanceTimeout, func(res *joingroup.Response) error {
 		if res.MemberID != "" {
 			m.id = res.MemberID

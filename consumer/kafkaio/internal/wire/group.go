@@ -22,25 +22,59 @@ func (c *Client) Coordinator(ctx context.Context, group string) (string, error) 
 	return joinHostPort(res.Host, res.Port), Code(res.ErrorCode)
 }
 
-// EncodeSubscription writes a member's topics in version 0 of the consumer
-// protocol. Brokers and Kafka's tools read it too.
-func EncodeSubscription(topics []string) []byte {
-	var e encoder
-	e.int16(0)
-	e.count(len(topics))
-	for _, topic := range topics {
-		e.string(topic)
-	}
-	e.count(-1) // no user data
-	return e.buf
+// Subscription is what a member tells the one that shares the partitions out.
+type Subscription struct {
+	Topics []string
+	// Owned is what it was given in Generation, the last that it had a seat in.
+	Owned      []stream.Partition
+	Generation int32
 }
 
-// DecodeSubscription reads a member's topics, which every version puts first.
-func DecodeSubscription(data []byte) (topics []string, err error) {
+// EncodeSubscription writes version 0 of the consumer protocol, which brokers
+// and Kafka's tools read too. All but the topics is user data.
+func EncodeSubscription(s Subscription) []byte {
+	var e, user encoder
+	e.int16(0)
+	e.count(len(s.Topics))
+	for _, topic := range s.Topics {
+		e.string(topic)
+	}
+	user.int32(s.Generation)
+	encodePartitions(&user, s.Owned)
+	e.count(len(user.buf))
+	return append(e.buf, user.buf...)
+}
+
+// DecodeSubscription reads any version. A member with no user data owned nothing.
+func DecodeSubscription(data []byte) (s Subscription, err error) {
 	d := decoder{buf: data}
 	d.int16()
-	d.each(func() { topics = append(topics, d.string()) })
-	return topics, d.err
+	d.each(func() { s.Topics = append(s.Topics, d.string()) })
+	if user := (decoder{buf: d.bytes()}); len(user.buf) > 0 {
+		s.Generation, s.Owned = user.int32(), decodePartitions(&user)
+		return s, user.err
+	}
+	return s, d.err
+}
+
+func encodePartitions(e *encoder, partitions []stream.Partition) {
+	topics := ByTopic(partitions)
+	e.count(len(topics))
+	for topic, indexes := range topics {
+		e.string(topic)
+		e.count(len(indexes))
+		for _, index := range indexes {
+			e.int32(index)
+		}
+	}
+}
+
+func decodePartitions(d *decoder) (partitions []stream.Partition) {
+	d.each(func() {
+		topic := d.string()
+		d.each(func() { partitions = append(partitions, stream.Partition{Topic: topic, Index: d.int32()}) })
+	})
+	return partitions
 }
 
 // signature is the user data of every assignment. Kafka 4 does not convert a
@@ -54,15 +88,7 @@ var ErrForeign = Permanent(errors.New("the broker assigns its partitions"))
 func EncodeAssignment(partitions []stream.Partition) []byte {
 	var e encoder
 	e.int16(0)
-	topics := ByTopic(partitions)
-	e.count(len(topics))
-	for topic, indexes := range topics {
-		e.string(topic)
-		e.count(len(indexes))
-		for _, index := range indexes {
-			e.int32(index)
-		}
-	}
+	encodePartitions(&e, partitions)
 	e.count(len(signature))
 	return append(e.buf, signature...)
 }
@@ -74,10 +100,7 @@ func DecodeAssignment(data []byte) (partitions []stream.Partition, err error) {
 	}
 	d := decoder{buf: data}
 	d.int16()
-	d.each(func() {
-		topic := d.string()
-		d.each(func() { partitions = append(partitions, stream.Partition{Topic: topic, Index: d.int32()}) })
-	})
+	partitions = decodePartitions(&d)
 	if userData := d.bytes(); d.err == nil && string(userData) != signature {
 		return nil, ErrForeign
 	}

@@ -207,9 +207,9 @@ func FuzzResponses(f *testing.F) {
 		ends := map[stream.Partition]TermEnd{}
 		_ = decodeTermEnds(&decoder{buf: data}, nil, ends)
 		chunks, _ := Fetch{Positions: make([]Position, 1)}.decode(&decoder{buf: data, flexible: flexible}, version)
-		topics, _ := DecodeSubscription(data)
+		member, _ := DecodeSubscription(data)
 		partitions, _ := DecodeAssignment(data)
-		if n := max(len(meta.Topics), len(ends), len(chunks), len(topics), len(partitions)); n > len(data) {
+		if n := max(len(meta.Topics), len(ends), len(chunks), len(member.Topics), len(member.Owned), len(partitions)); n > len(data) {
 			t.Fatalf("%d items from %d bytes", n, len(data))
 		}
 	})
