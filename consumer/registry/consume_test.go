@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -182,4 +183,30 @@ func BenchmarkDecode(b *testing.B) {
 	run("json", config.FormatPlain, []byte(same))
 	run("avro", config.FormatRegistry, captured["avro bench"])
 	run("protobuf", config.FormatRegistry, captured["protobuf 3"])
+}
+
+// BenchmarkConsume takes the same event through a consumer, to SQLite in memory.
+func BenchmarkConsume(b *testing.B) {
+	c := client(b, fakeregistry.Start(b).Config)
+	same, err := read(b, c, captured["avro bench"])
+	if err != nil {
+		b.Fatal(err)
+	}
+	run := func(name string, format config.Format, value []byte) {
+		b.Run(name, func(b *testing.B) {
+			m := order
+			m.Format = format
+			h := consumertest.New(b, consumer.Config{Machines: []config.Machine{m}, Registry: c})
+			records := make([]stream.Record, b.N)
+			for i := range records {
+				records[i] = stream.Record{Key: []byte(strconv.Itoa(i)), Value: value}
+			}
+			b.ResetTimer()
+			if h.SendRecords(records...); h.Counts().Events["applied"] != int64(b.N) {
+				b.Fatal(h.Counts())
+			}
+		})
+	}
+	run("json", config.FormatPlain, []byte(same))
+	run("avro", config.FormatRegistry, captured["avro bench"])
 }

@@ -118,11 +118,13 @@ func (d *Decoder) decode(r *stream.Record, bodyIsJSON bool) (Event, error) {
 		return e, ErrTombstone
 	}
 	key, keyErr := w.text(&d.key, checkKey)
-	id, idErr := w.text(&d.id, checkID)
-	if idErr != nil && errors.Is(idErr, d.id.absent) {
-		idErr = nil
+	var id string
+	var idErr, seqErr, payloadErr error
+	if len(d.id.choices) > 0 {
+		if id, idErr = w.text(&d.id, checkID); errors.Is(idErr, d.id.absent) {
+			idErr = nil
+		}
 	}
-	var seqErr, payloadErr error
 	if d.mode != sequence.Arrival {
 		e.Seq, seqErr = w.number(&d.seq, d.mode)
 	}

@@ -57,9 +57,11 @@ func Text(raw string) (string, error) {
 		return raw, nil
 	case first != '"':
 		return "", fmt.Errorf("want a string or a number, not %.40q", raw)
+	case strings.IndexByte(raw, '\\') < 0:
+		return raw[1 : len(raw)-1], nil
 	}
 	text := gjson.Parse(raw).Str
-	if escaped := len(text) != len(raw)-2; escaped && lostCharacters(raw, text) {
+	if lostCharacters(raw, text) {
 		return "", fmt.Errorf("%.40q holds half of a surrogate pair", raw)
 	}
 	return text, nil

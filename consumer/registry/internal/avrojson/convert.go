@@ -167,6 +167,11 @@ func (c *converter) blockCount() uint64 {
 }
 
 func (c *converter) long() int64 {
+	if len(c.in) > 0 && c.in[0] < 0x80 { // most counts, lengths and choices
+		b := int64(c.in[0])
+		c.in = c.in[1:]
+		return b>>1 ^ -(b & 1)
+	}
 	n, size := binary.Varint(c.in)
 	switch {
 	case size == 0:
