@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/inorder/inorder/internal/store"
@@ -23,14 +24,13 @@ const (
 // Commit starts with the cheapest protocol that recent batches got away with,
 // and adds a precaution each time the database turns it down.
 func (d *driver) Commit(ctx context.Context, changes []*store.Change, report func(store.Times)) error {
-	conn, err := d.pool.Acquire(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Release()
+	return d.conns.use(ctx, func(ctx context.Context, conn *pgx.Conn) error { return d.commitOn(ctx, conn, changes, report) })
+}
+
+func (d *driver) commitOn(ctx context.Context, conn *pgx.Conn, changes []*store.Change, report func(store.Times)) error {
 	changes = slices.Clone(changes)
 	slices.SortFunc(changes, func(a, b *store.Change) int { return a.Compare(b.Ref) })
-	b := newBatch(d, conn.Conn(), len(changes) == 1, report)
+	b := newBatch(d, conn, len(changes) == 1, report)
 	defer b.close(ctx)
 	if err := b.encode(ctx, changes); err != nil {
 		return err

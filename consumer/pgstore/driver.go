@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"strings"
 	"sync"
@@ -26,7 +27,8 @@ var (
 
 type driver struct {
 	options
-	pool *pgxpool.Pool
+	conns *connections
+	text  *escaper
 	// named says that the pool allows prepared statements.
 	named bool
 	lanes int
@@ -41,7 +43,7 @@ type driver struct {
 func newDriver(pool *pgxpool.Pool, o options) *driver {
 	cfg := pool.Config()
 	return &driver{
-		options: o, pool: pool, lanes: max(1, int(cfg.MaxConns)-1),
+		options: o, conns: newConnections(pool), lanes: max(1, int(cfg.MaxConns)-1),
 		named: cfg.ConnConfig.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement,
 	}
 }
@@ -70,45 +72,63 @@ func (d *driver) render(sql string) string {
 	return text
 }
 
-func (d *driver) Exec(ctx context.Context, sql string, args ...any) (int64, error) {
-	return d.exec(ctx, d.pool, sql, args)
+func (d *driver) Exec(ctx context.Context, sql string, args ...any) (n int64, err error) {
+	err = d.conns.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		n, err = d.exec(ctx, conn, sql, args)
+		return err
+	})
+	return n, err
 }
 
 func (d *driver) Query(ctx context.Context, sql string, args []any, each func(store.Row) error) error {
-	return d.query(ctx, d.pool, sql, args, each)
+	return d.conns.use(ctx, func(ctx context.Context, conn *pgx.Conn) error { return d.query(ctx, conn, sql, args, each) })
 }
 
 func (d *driver) Run(ctx context.Context, sets ...*store.Set) error {
-	return d.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error { return d.run(ctx, conn.Conn(), sets) })
+	return d.conns.use(ctx, func(ctx context.Context, conn *pgx.Conn) error { return d.run(ctx, conn, sets) })
 }
 
 func (d *driver) InTx(ctx context.Context, fn func(store.Conn) error) error {
 	opts := pgx.TxOptions{BeginQuery: beginSQL + "; " + upkeepLimits}
-	return pgx.BeginTxFunc(ctx, d.pool, opts, func(tx pgx.Tx) error { return fn(txConn{d, tx}) })
+	return d.transact(ctx, opts, func(tx pgx.Tx) error { return fn(txConn{d, tx}) })
 }
 
-// querier is a pool or a transaction.
+func (d *driver) transact(ctx context.Context, opts pgx.TxOptions, fn func(pgx.Tx) error) error {
+	return d.conns.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		// fn has a context of its own, so only the socket can tell it to stop.
+		socket := conn.PgConn().Conn()
+		defer context.AfterFunc(ctx, func() {
+			if errors.Is(context.Cause(ctx), errPrimaryMoved) {
+				_ = socket.Close() // fn reports what follows from that
+			}
+		})()
+		return pgx.BeginTxFunc(ctx, conn, opts, fn)
+	})
+}
+
+// querier is a connection or a transaction.
 type querier interface {
 	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
 	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
 }
 
 func (d *driver) exec(ctx context.Context, q querier, sql string, args []any) (int64, error) {
-	tag, err := q.Exec(ctx, d.render(sql), args...)
+	tag, err := q.Exec(ctx, d.render(sql), d.text.args(args)...)
 	return tag.RowsAffected(), err
 }
 
 func (d *driver) query(ctx context.Context, q querier, sql string, args []any, each func(store.Row) error) error {
-	rows, err := q.Query(ctx, d.render(sql), args...)
+	rows, err := q.Query(ctx, d.render(sql), d.text.args(args)...)
 	if err != nil {
 		return err
 	}
-	return eachRow(rows, each)
+	return d.eachRow(rows, each)
 }
 
-func eachRow(rows pgx.Rows, each func(store.Row) error) error {
+func (d *driver) eachRow(rows pgx.Rows, each func(store.Row) error) error {
 	defer rows.Close()
 	for rows.Next() {
+		d.text.restore(rows)
 		if err := each(rows); err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -22,9 +22,8 @@ import (
 var ErrSchema = store.ErrSchema
 
 const (
-	connectTimeout = 5 * time.Second
-	migrationLock  = 0x696e6f7264657201 // advisory lock keys: "inorder" and a number
-	serialLock     = 0x696e6f7264657202
+	migrationLock = 0x696e6f7264657201 // advisory lock keys: "inorder" and a number
+	serialLock    = 0x696e6f7264657202
 )
 
 type handle = store.Handle
@@ -47,6 +46,10 @@ func Schema(name string) Option { return func(o *options) { o.schema = name } }
 // New checks that the database is reachable and migrated; it changes nothing.
 // The pool stays the caller's to close. A consumer uses up to all but one of
 // its connections, and more than a few only while statements are slow.
+//
+// The store follows a failover by itself. It drops the pool's connections to a
+// former primary, and while the pool cannot reach the new one it makes its own,
+// with the pool's settings.
 func New(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error) {
 	d, err := connect(ctx, pool, opts)
 	if err != nil {
@@ -65,7 +68,10 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool, opts ...Option) error {
 	if err != nil {
 		return err
 	}
-	err = pgx.BeginTxFunc(ctx, pool, readCommitted, func(tx pgx.Tx) error {
+	if store.CheckSchema(ctx, d) == nil { // which needs no right to create anything
+		return nil
+	}
+	err = d.transact(ctx, readCommitted, func(tx pgx.Tx) error {
 		run := func(script string) error {
 			_, err := tx.Conn().PgConn().Exec(ctx, script).ReadAll()
 			return err
@@ -96,19 +102,30 @@ func Migrations(opts ...Option) []string {
 // and wait meanwhile, so fn should do nothing but use tx. It may run more than
 // once; only one run is committed. An error, consumer.Reject or consumer.Hold
 // from it counts as the handler's.
+//
+// A function that changes a setting or calls [Store.Transition] gets a transaction
+// of its own, which is slower. One that calls tx.Conn also costs a connection.
 func InTx(w *consumer.Write, fn func(ctx context.Context, tx pgx.Tx) error) { store.StageCall(w, fn) }
 
 func connect(ctx context.Context, pool *pgxpool.Pool, opts []Option) (*driver, error) {
 	if pool == nil {
 		return nil, errors.New("pgstore: the pool is nil")
 	}
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	d, cfg := newDriver(pool, gather(opts)), pool.Config()
+	ctx, cancel := context.WithTimeout(ctx, patience+searchLimit(cfg))
 	defer cancel()
-	if err := pool.Ping(ctx); err != nil {
-		cfg := pool.Config().ConnConfig
-		return nil, fmt.Errorf("pgstore: cannot reach database %q at %s:%d: %w", cfg.Database, cfg.Host, cfg.Port, err)
+	err := d.conns.use(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		d.text, err = escaperFor(ctx, conn)
+		return errors.Join(err, conn.Ping(ctx))
+	})
+	if err != nil {
+		at := cfg.ConnConfig
+		return nil, fmt.Errorf("pgstore: cannot reach database %q at %s:%d: %w", at.Database, at.Host, at.Port, err)
 	}
-	return newDriver(pool, gather(opts)), nil
+	if !d.conns.seen.Load().writable && len(cfg.ConnConfig.Fallbacks) > 0 {
+		d.conns.findPrimary(ctx, true)
+	}
+	return d, nil
 }
 
 func gather(opts []Option) (o options) {
@@ -122,6 +139,16 @@ func (o options) enterSchema() string {
 	if o.schema == "" {
 		return ""
 	}
-	name := pgx.Identifier{o.schema}.Sanitize()
-	return "CREATE SCHEMA IF NOT EXISTS " + name + ";\nSET LOCAL search_path TO " + name + ";\n"
+	name, quote := pgx.Identifier{o.schema}.Sanitize(), "$$"
+	for strings.Contains(name, quote) {
+		quote = "$x" + quote[1:]
+	}
+	// CREATE SCHEMA IF NOT EXISTS needs a right on the database even if it exists.
+	return fmt.Sprintf(`SET LOCAL search_path TO %[1]s;
+DO %[2]s BEGIN
+    IF current_schema() IS NULL THEN
+        CREATE SCHEMA IF NOT EXISTS %[1]s;
+    END IF;
+END %[2]s;
+`, name, quote)
 }

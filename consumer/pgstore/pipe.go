@@ -132,7 +132,7 @@ func (p *pipe) read(pipeline *pgconn.Pipeline, s *step) error {
 		return err
 	}
 	if s.each != nil {
-		return eachRow(pgx.RowsFromResultReader(p.conn.TypeMap(), reader), s.each)
+		return p.d.eachRow(pgx.RowsFromResultReader(p.conn.TypeMap(), reader), s.each)
 	}
 	_, err = reader.Close()
 	return err

@@ -90,7 +90,7 @@ func (p *pipe) sets(ctx context.Context, sets []*store.Set) {
 		s.each, s.formats = set.Each, allBinary
 		s.values = make([][]byte, len(set.Params))
 		for i, column := range set.Columns {
-			if n == 1 {
+			if column = p.d.text.column(set.Params[i].Kind, column); n == 1 {
 				s.values[i], _ = store.CutValue(column[store.Headroom:])
 				continue
 			}

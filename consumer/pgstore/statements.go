@@ -109,7 +109,7 @@ func (e *encoder) encode(ctx context.Context, op store.Op) (a action, err error)
 		return action{call: op.Call}, nil
 	}
 	if op.Own {
-		op.SQL = e.d.render(op.SQL)
+		op.SQL, op.Args = e.d.render(op.SQL), e.d.text.args(op.Args)
 	}
 	if len(op.Args) > 0 {
 		if rewriter, ok := op.Args[0].(pgx.QueryRewriter); ok {

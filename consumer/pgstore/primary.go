@@ -1,0 +1,145 @@
+package pgstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	// hostLimit is how long a search for the primary waits for each host.
+	hostLimit = 4 * time.Second
+	// searchEvery spaces the searches out.
+	searchEvery = time.Second
+	// substituteIdle is how long a substitute pool is kept without use.
+	substituteIdle = 30 * time.Second
+)
+
+// server is one run of a database server.
+type server struct {
+	startedAt string
+	writable  bool
+}
+
+func identify(ctx context.Context, conn *pgx.Conn) (s server, err error) {
+	err = conn.QueryRow(ctx, "SELECT extract(epoch FROM pg_postmaster_start_time())::text, current_setting('transaction_read_only') = 'off'",
+		pgx.QueryExecModeExec).Scan(&s.startedAt, &s.writable)
+	return s, err
+}
+
+// leadsTo returns the server behind a pool, or none if it does not answer in time.
+func leadsTo(ctx context.Context, pool *pgxpool.Pool, limit time.Duration) (s server) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	_ = pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) (err error) { // the work that waits reports its own error
+		s, err = identify(ctx, conn.Conn())
+		return err
+	})
+	return s
+}
+
+// searchLimit is the time for finding the primary if all other hosts hang.
+func searchLimit(cfg *pgxpool.Config) time.Duration {
+	hosts := map[pgconn.FallbackConfig]bool{{Host: cfg.ConnConfig.Host, Port: cfg.ConnConfig.Port}: true}
+	for _, other := range cfg.ConnConfig.Fallbacks {
+		hosts[pgconn.FallbackConfig{Host: other.Host, Port: other.Port}] = true
+	}
+	return time.Duration(len(hosts)) * hostLimit
+}
+
+// substitute is a pool like the service's that passes over hosts which hang or
+// are read-only.
+func (c *connections) substitute(ctx context.Context) (*pgxpool.Pool, error) {
+	cfg := c.service.Config()
+	cfg.MinConns, cfg.MinIdleConns = 0, 0
+	conn := cfg.ConnConfig
+	if conn.ConnectTimeout == 0 || conn.ConnectTimeout > hostLimit {
+		conn.ConnectTimeout = hostLimit
+	}
+	if conn.ValidateConnect == nil {
+		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
+	return pgxpool.NewWithConfig(ctx, cfg)
+}
+
+// findPrimary asks over a new connection which server is the primary, and sees to
+// it that the store's connections lead there. metStandby says that one did not.
+// The result is not writable if there is none to be found just now.
+func (c *connections) findPrimary(ctx context.Context, metStandby bool) server {
+	if !c.searching.TryLock() {
+		return c.foundPrimary()
+	}
+	defer c.searching.Unlock()
+	if time.Since(c.searchedAt) < searchEvery {
+		return c.foundPrimary()
+	}
+	c.primary.Store(nil)
+	defer func() { c.searchedAt = time.Now() }()
+	fresh, err := c.substitute(ctx)
+	if err != nil {
+		return server{}
+	}
+	// A name may stand for several addresses, so there is time for one more.
+	primary := leadsTo(ctx, fresh, searchLimit(fresh.Config())+hostLimit)
+	if primary.writable && !c.redirect(ctx, primary, metStandby) && ctx.Err() == nil {
+		c.moveTo(fresh)
+	} else {
+		fresh.Close()
+	}
+	c.primary.Store(&primary)
+	return primary
+}
+
+func (c *connections) foundPrimary() server {
+	if primary := c.primary.Load(); primary != nil {
+		return *primary
+	}
+	return server{}
+}
+
+// redirect reports whether the current pool leads to the primary, if need be
+// after dropping its connections.
+func (c *connections) redirect(ctx context.Context, primary server, metStandby bool) bool {
+	pool := c.current.Load().pool
+	if metStandby || *c.seen.Load() != primary {
+		pool.Reset()
+	} else if pool.Stat().ConstructingConns() == 0 {
+		return true // it is only busy
+	}
+	if leadsTo(ctx, pool, patience) != primary {
+		return false
+	}
+	c.seen.Store(&primary)
+	c.moveTo(pool) // for those who await a connection that hangs
+	return true
+}
+
+// moveTo has all who await a connection ask this pool for it.
+func (c *connections) moveTo(pool *pgxpool.Pool) {
+	next := newRoute(pool)
+	c.retire(c.current.Swap(next), pool)
+	if pool != c.service {
+		c.expire(next, -1)
+	}
+}
+
+func (c *connections) retire(former *route, inUse *pgxpool.Pool) {
+	if former.leave(); former.pool != c.service && former.pool != inUse {
+		go former.pool.Close() // it waits for connections that may hang
+	}
+}
+
+// expire goes back to the service's pool once a substitute has been left unused,
+// as a Store is never closed.
+func (c *connections) expire(r *route, uses int64) {
+	switch now := r.uses.Load(); {
+	case r.left.Err() != nil:
+	case now != uses || r.users.Load() > 0:
+		time.AfterFunc(substituteIdle, func() { c.expire(r, now) })
+	case c.current.CompareAndSwap(r, newRoute(c.service)):
+		c.retire(r, c.service)
+	}
+}
