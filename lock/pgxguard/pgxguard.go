@@ -37,12 +37,12 @@ func (*Guard) Schema() string { return fencing.Postgres.Schema }
 
 // Migrate creates the table if it is missing.
 func (g *Guard) Migrate(ctx context.Context) error {
-	return g.transact(ctx, func(tx pgx.Tx) error { return fencing.Postgres.Migrate(ctx, adapter{tx}) })
+	return pgx.BeginTxFunc(ctx, g.db, readCommitted, func(tx pgx.Tx) error { return fencing.Postgres.Migrate(ctx, adapter{tx}) })
 }
 
 // Claim implements [lock.Guard].
 func (g *Guard) Claim(ctx context.Context, fences ...lock.Fence) error {
-	return g.transact(ctx, func(tx pgx.Tx) error { return fencing.Postgres.Claim(ctx, adapter{tx}, fences) })
+	return pgx.BeginTxFunc(ctx, g.db, readCommitted, func(tx pgx.Tx) error { return fencing.Postgres.Claim(ctx, adapter{tx}, fences) })
 }
 
 // Check returns [lock.ErrFenced] if a later owner has claimed any of the
@@ -53,19 +53,17 @@ func (*Guard) Check(ctx context.Context, tx pgx.Tx, fences ...lock.Fence) error 
 }
 
 // Write runs fn in a transaction that has checked the lease's fences, and
-// commits if fn returns nil.
+// commits if fn returns nil. The transaction has the database's default isolation.
 func (g *Guard) Write(ctx context.Context, lease *lock.Lease, fn func(pgx.Tx) error) error {
-	return g.transact(ctx, func(tx pgx.Tx) error {
-		if err := g.Check(ctx, tx, lease.Fences()...); err != nil {
+	return pgx.BeginTxFunc(ctx, g.db, pgx.TxOptions{}, func(tx pgx.Tx) error {
+		if err := fencing.Postgres.CheckFirst(ctx, adapter{tx}, lease.Fences()); err != nil {
 			return err
 		}
 		return fn(tx)
 	})
 }
 
-func (g *Guard) transact(ctx context.Context, fn func(pgx.Tx) error) error {
-	return pgx.BeginTxFunc(ctx, g.db, pgx.TxOptions{}, fn)
-}
+var readCommitted = pgx.TxOptions{IsoLevel: pgx.ReadCommitted}
 
 type adapter struct{ tx pgx.Tx }
 

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"os"
+	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -62,6 +65,56 @@ func TestRedlock(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRedlockOnSentinelClients(t *testing.T) {
+	t.Parallel()
+	servers := []*testenv.Redis{testenv.NewRedis(t), testenv.NewRedis(t), testenv.NewRedis(t)}
+	sentinel := testenv.NewRedisSentinelOf(t, servers...)
+	tryOn := func(masters ...int) error {
+		var clients []*redis.Client
+		for _, i := range masters {
+			clients = append(clients, closing(t, redis.NewFailoverClient(&redis.FailoverOptions{
+				MasterName: servers[i].Addr, SentinelAddrs: []string{sentinel.Addr},
+			})))
+		}
+		l, err := NewRedlock(clients, lock.Config{})
+		want(t, err, nil)
+		defer l.Close()
+		lease, err := l.TryAcquire(t.Context(), "k")
+		if err != nil {
+			return err
+		}
+		return lease.Release()
+	}
+	want(t, tryOn(0, 1, 2), nil)
+	want(t, tryOn(0, 0, 0), lock.ErrHeld) // one server has one vote, however it is reached
+}
+
+func TestUserWithTheDocumentedACL(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../../docs/locks.md")
+	want(t, err, nil)
+	rules := regexp.MustCompile(`(?m)^ACL SETUSER (.*)$`).FindSubmatch(page)
+	if rules == nil {
+		t.Fatal("the page gives no ACL")
+	}
+	server := testenv.NewRedis(t, "user "+string(rules[1]))
+	runSuite(t, []*testenv.Redis{server}, func(t *testing.T, n *network, cfg lock.Config) *lock.Locker {
+		return open(t, closing(t, redis.NewClient(&redis.Options{
+			Addr: server.Addr, Dialer: n.dial, Username: "inorder", Password: "PASSWORD",
+		})), cfg)
+	})
+	admin := server.Client(t)
+	t.Cleanup(func() { // after the suite's parallel tests
+		denied, err := admin.ACLLog(context.Background(), 100).Result()
+		want(t, err, nil)
+		for _, d := range denied {
+			if !strings.HasPrefix(d.Object, "client|") { // the driver's greetings, which it can do without
+				t.Errorf("%s was denied", d.Object)
+			}
+		}
+	})
 }
 
 func TestCancellationLeavesNoKeyOrGoroutine(t *testing.T) {

@@ -15,6 +15,7 @@ package redislock
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -35,6 +36,9 @@ const (
 	withdrawTimeout = 100 * time.Millisecond
 )
 
+// sentinelAddr is what go-redis gives as the address of every Sentinel client.
+const sentinelAddr = "FailoverClient"
+
 // New returns a Locker on one Redis. The client is a [redis.Client], from
 // [redis.NewClient] or [redis.NewFailoverClient], or a [redis.ClusterClient].
 // It stays the caller's, to be closed after the Locker. New does not connect.
@@ -53,16 +57,17 @@ func NewRedlock(masters []*redis.Client, cfg lock.Config) (*lock.Locker, error) 
 	if len(masters) < 3 {
 		return nil, fmt.Errorf("redislock: Redlock needs at least 3 masters, not %d; use New for one", len(masters))
 	}
-	seen := map[string]bool{}
-	for _, master := range masters {
+	for i, master := range masters {
 		if err := checkClient(master); err != nil {
 			return nil, err
 		}
 		addr := master.Options().Addr
-		if seen[addr] {
+		same := func(other *redis.Client) bool {
+			return other == master || addr != sentinelAddr && other.Options().Addr == addr
+		}
+		if slices.ContainsFunc(masters[:i], same) {
 			return nil, fmt.Errorf("redislock: master %q is listed twice; Redlock needs independent servers", addr)
 		}
-		seen[addr] = true
 	}
 	return lock.New(cfg, func(cfg lock.Config) lock.Backend { return newRedlock(masters, cfg) })
 }

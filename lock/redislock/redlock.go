@@ -113,13 +113,17 @@ func (h *redlockHandle) acquire(ctx context.Context, req lock.Request) error {
 	return nil
 }
 
+// ownerAt differs for each master, so that a server which is reached under two
+// names still has one vote.
+func (h *redlockHandle) ownerAt(master int) string { return h.owner + "." + strconv.Itoa(master) }
+
 // poll sends one operation to every master.
 func (h *redlockHandle) poll(op operation, number int64) *vote {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	v := newVote(len(h.nodes))
 	for i, n := range h.nodes {
-		v.calls[i] = &call{op: op, key: h.key, owner: h.owner, number: number, done: v.done}
+		v.calls[i] = &call{op: op, key: h.key, owner: h.ownerAt(i), number: number, done: v.done}
 		var after *call
 		if h.asked != nil {
 			after = h.asked[i]
@@ -150,7 +154,7 @@ func (h *redlockHandle) spread(renewal *vote) {
 	defer h.mu.Unlock()
 	for i, n := range h.nodes {
 		if !h.released && !renewal.agreed(i) && h.asked[i].finished.Load() {
-			h.asked[i] = &call{op: opTry, key: h.key, owner: h.owner}
+			h.asked[i] = &call{op: opTry, key: h.key, owner: h.ownerAt(i)}
 			n.submit(h.asked[i], nil)
 		}
 	}

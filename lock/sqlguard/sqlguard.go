@@ -51,12 +51,12 @@ func (g *Guard) Schema() string { return g.dialect.Schema }
 
 // Migrate creates the table if it is missing.
 func (g *Guard) Migrate(ctx context.Context) error {
-	return g.transact(ctx, func(tx *sql.Tx) error { return g.dialect.Migrate(ctx, adapter{tx}) })
+	return g.transact(ctx, g.dialect.Isolation, func(tx *sql.Tx) error { return g.dialect.Migrate(ctx, adapter{tx}) })
 }
 
 // Claim implements [lock.Guard].
 func (g *Guard) Claim(ctx context.Context, fences ...lock.Fence) error {
-	return g.transact(ctx, func(tx *sql.Tx) error { return g.dialect.Claim(ctx, adapter{tx}, fences) })
+	return g.transact(ctx, g.dialect.Isolation, func(tx *sql.Tx) error { return g.dialect.Claim(ctx, adapter{tx}, fences) })
 }
 
 // Check returns [lock.ErrFenced] if a later owner has claimed any of the
@@ -67,18 +67,18 @@ func (g *Guard) Check(ctx context.Context, tx *sql.Tx, fences ...lock.Fence) err
 }
 
 // Write runs fn in a transaction that has checked the lease's fences, and
-// commits if fn returns nil.
+// commits if fn returns nil. The transaction has the database's default isolation.
 func (g *Guard) Write(ctx context.Context, lease *lock.Lease, fn func(*sql.Tx) error) error {
-	return g.transact(ctx, func(tx *sql.Tx) error {
-		if err := g.Check(ctx, tx, lease.Fences()...); err != nil {
+	return g.transact(ctx, sql.LevelDefault, func(tx *sql.Tx) error {
+		if err := g.dialect.CheckFirst(ctx, adapter{tx}, lease.Fences()); err != nil {
 			return err
 		}
 		return fn(tx)
 	})
 }
 
-func (g *Guard) transact(ctx context.Context, fn func(*sql.Tx) error) error {
-	tx, err := g.db.BeginTx(ctx, nil)
+func (g *Guard) transact(ctx context.Context, isolation sql.IsolationLevel, fn func(*sql.Tx) error) error {
+	tx, err := g.db.BeginTx(ctx, &sql.TxOptions{Isolation: isolation})
 	if err != nil {
 		return err
 	}

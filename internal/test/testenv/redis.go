@@ -101,6 +101,17 @@ func NewRedisSentinel(tb testing.TB, master *Redis) *Redis {
 	return sentinel
 }
 
+// NewRedisSentinelOf starts a Sentinel that knows each master by its address.
+func NewRedisSentinelOf(tb testing.TB, masters ...*Redis) *Redis {
+	tb.Helper()
+	var settings []string
+	for _, master := range masters {
+		settings = append(settings, fmt.Sprintf("sentinel monitor %s 127.0.0.1 %d 1", master.Addr, master.port))
+	}
+	sentinel, err := startRedis(settings, "--sentinel")
+	return Own(tb, sentinel, err)
+}
+
 // NewRedisCluster starts masters that share the slots evenly and in order, and
 // waits until each of them serves.
 func NewRedisCluster(tb testing.TB, masters int) []*Redis {

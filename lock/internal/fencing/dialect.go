@@ -1,9 +1,13 @@
 package fencing
 
+import "database/sql"
+
 // Dialect is the SQL of one database.
 type Dialect struct {
 	// Schema creates the table if it is missing.
 	Schema string
+	// Isolation is for the transactions that do nothing but claim or migrate.
+	Isolation sql.IsolationLevel
 	// exclude, if set, keeps two transactions from creating the table at once.
 	exclude string
 	// raise takes resource, key, token and owner, and stores the last two if
@@ -11,12 +15,17 @@ type Dialect struct {
 	raise string
 	// lock takes resource and key, locks their row, and returns token and owner.
 	lock string
+	// peek, if set, is lock without the locking. It is for a database that may refuse
+	// to lock a row which has changed since the transaction's snapshot.
+	peek string
 }
 
 // upsert is raise for Postgres and SQLite.
 const upsert = `INSERT INTO inorder_fences (resource, lock_key, token, owner) VALUES ($1, $2, $3, $4)
 ON CONFLICT (resource, lock_key) DO UPDATE SET token = excluded.token, owner = excluded.owner
 WHERE inorder_fences.token < excluded.token`
+
+const selectFence = `SELECT token, owner FROM inorder_fences WHERE resource = $1 AND lock_key = $2`
 
 // Postgres is the dialect of PostgreSQL.
 var Postgres = Dialect{
@@ -27,9 +36,11 @@ var Postgres = Dialect{
     owner    text   NOT NULL,
     PRIMARY KEY (resource, lock_key)
 )`,
-	exclude: `SELECT pg_advisory_xact_lock(hashtext('inorder_fences'))`,
-	raise:   upsert,
-	lock:    `SELECT token, owner FROM inorder_fences WHERE resource = $1 AND lock_key = $2 FOR UPDATE`,
+	Isolation: sql.LevelReadCommitted,
+	peek:      selectFence,
+	exclude:   `SELECT pg_advisory_xact_lock(hashtext('inorder_fences'))`,
+	raise:     upsert,
+	lock:      selectFence + " FOR UPDATE",
 }
 
 // MySQL is the dialect of MySQL and MariaDB. The columns are binary because

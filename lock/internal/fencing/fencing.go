@@ -16,6 +16,8 @@ import (
 // maxName is the width of the resource and owner columns.
 const maxName = 64
 
+const serializationFailure = "40001"
+
 // Tx is what the rules need of an open transaction.
 type Tx interface {
 	Exec(ctx context.Context, query string, args ...any) error
@@ -44,20 +46,41 @@ func (d Dialect) Claim(ctx context.Context, tx Tx, fences []lock.Fence) error {
 		if err := tx.Exec(ctx, d.raise, f.Resource, []byte(f.Key), f.Token, f.Owner); err != nil {
 			return err
 		}
-		return d.check(ctx, tx, f)
+		return check(ctx, tx, d.lock, f)
 	})
 }
 
-// Check locks each fence's row until tx ends, so that no later owner can claim
-// it in between, and fails unless the row holds that very fence.
-func (d Dialect) Check(ctx context.Context, tx Tx, fences []lock.Fence) error {
-	return each(fences, func(f lock.Fence) error { return d.check(ctx, tx, f) })
+// CheckFirst locks each fence's row until tx ends, so that no later owner can
+// claim it in between, and fails unless the row holds that very fence. tx must
+// have done nothing yet.
+func (d Dialect) CheckFirst(ctx context.Context, tx Tx, fences []lock.Fence) error {
+	return each(fences, func(f lock.Fence) error {
+		err := check(ctx, tx, d.lock, f)
+		var state interface{ SQLState() string }
+		if d.peek != "" && errors.As(err, &state) && state.SQLState() == serializationFailure {
+			// The row has changed since the snapshot, and only a higher token changes it.
+			return fmt.Errorf("%w: token %d, and a later one was claimed meanwhile", lock.ErrFenced, f.Token)
+		}
+		return err
+	})
 }
 
-func (d Dialect) check(ctx context.Context, tx Tx, f lock.Fence) error {
+// Check is CheckFirst at any point of a transaction. A serialization failure that
+// the earlier statements have earned comes with the first read, and is returned
+// as it is.
+func (d Dialect) Check(ctx context.Context, tx Tx, fences []lock.Fence) error {
+	if d.peek != "" {
+		if err := each(fences, func(f lock.Fence) error { return check(ctx, tx, d.peek, f) }); err != nil {
+			return err
+		}
+	}
+	return d.CheckFirst(ctx, tx, fences)
+}
+
+func check(ctx context.Context, tx Tx, query string, f lock.Fence) error {
 	var token int64
 	var owner string
-	err := tx.QueryRow(ctx, d.lock, f.Resource, []byte(f.Key)).Scan(&token, &owner)
+	err := tx.QueryRow(ctx, query, f.Resource, []byte(f.Key)).Scan(&token, &owner)
 	switch {
 	case err != nil && !errors.Is(err, sql.ErrNoRows):
 		return err

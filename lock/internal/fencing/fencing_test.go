@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -42,15 +43,17 @@ func want(t *testing.T, err, target error) {
 	}
 }
 
-func newPool(t *testing.T) *pgxpool.Pool {
-	pool, err := pgxpool.New(t.Context(), testenv.PostgresURL(t))
+const serializable = "&default_transaction_isolation=serializable"
+
+func newPool(t *testing.T, settings string) *pgxpool.Pool {
+	pool, err := pgxpool.New(t.Context(), testenv.PostgresURL(t)+settings)
 	want(t, err, nil)
 	t.Cleanup(pool.Close)
 	return pool
 }
 
-func withPgx(t *testing.T) subject {
-	ctx, pool := t.Context(), newPool(t)
+func withPgx(t *testing.T, settings string) subject {
+	ctx, pool := t.Context(), newPool(t, settings)
 	g, err := pgxguard.New(pool)
 	want(t, err, nil)
 	db := stdlib.OpenDBFromPool(pool)
@@ -99,7 +102,11 @@ func withSQL(t *testing.T, dialect sqlguard.Dialect, driver, dsn string) subject
 
 func TestGuards(t *testing.T) {
 	for name, open := range map[string]func(*testing.T) subject{
-		"pgx":      withPgx,
+		"pgx":              func(t *testing.T) subject { return withPgx(t, "") },
+		"pgx serializable": func(t *testing.T) subject { return withPgx(t, serializable) },
+		"postgres serializable": func(t *testing.T) subject {
+			return withSQL(t, sqlguard.Postgres, "pgx", testenv.PostgresURL(t)+serializable)
+		},
 		"postgres": func(t *testing.T) subject { return withSQL(t, sqlguard.Postgres, "pgx", testenv.PostgresURL(t)) },
 		"mysql":    func(t *testing.T) subject { return withSQL(t, sqlguard.MySQL, "mysql", testenv.NewMySQL(t).DSN) },
 		"sqlite": func(t *testing.T) subject {
@@ -112,6 +119,7 @@ func TestGuards(t *testing.T) {
 			t.Run("Rules", s.rules)
 			t.Run("KeysAreBytes", s.keysAreBytes)
 			t.Run("HighestClaimWins", s.highestClaimWins)
+			t.Run("DistinctKeysDoNotClash", s.distinctKeysDoNotClash)
 			t.Run("ClaimWaitsForAWriter", s.claimWaitsForAWriter)
 			t.Run("PausedOwnerLosesNoUpdate", s.pausedOwnerLosesNoUpdate)
 		})
@@ -177,6 +185,16 @@ func (s subject) highestClaimWins(t *testing.T) {
 	want(t, s.check(fence("right", 8, "x"), nothing), nil)
 }
 
+func (s subject) distinctKeysDoNotClash(t *testing.T) {
+	atOnce(t, func(i int) (err error) {
+		for token := int64(1); token <= 20 && err == nil; token++ {
+			f := fence("distinct"+strconv.Itoa(i), token, "x")
+			err = errors.Join(s.Claim(t.Context(), f), s.check(f, nothing))
+		}
+		return err
+	})
+}
+
 func (s subject) claimWaitsForAWriter(t *testing.T) {
 	want(t, s.Claim(t.Context(), fence("wait", 1, "x")), nil)
 	claimed := make(chan error, 1)
@@ -219,6 +237,34 @@ func (s subject) pausedOwnerLosesNoUpdate(t *testing.T) {
 	wantCount(0)
 	want(t, s.write(y, `UPDATE counter SET n = 1`, nil), nil)
 	wantCount(1)
+}
+
+// The later claim commits after the former owner has taken its snapshot.
+func TestClaimDuringASerializableCheckIsErrFenced(t *testing.T) {
+	s := withPgx(t, serializable)
+	want(t, s.migrate(t.Context()), nil)
+	locker, err := redislock.New(testenv.NewRedis(t).Client(t), lock.Config{Guard: s.Guard})
+	want(t, err, nil)
+	defer locker.Close()
+	for key, guarded := range map[string]func(*lock.Lease) error{
+		"check": func(lease *lock.Lease) error { return s.check(lease.Fences()[0], nothing) },
+		"write": func(lease *lock.Lease) error { return s.write(lease, "SELECT 1", nil) },
+	} {
+		lease, err := locker.Acquire(t.Context(), key)
+		want(t, err, nil)
+		claim, err := s.db.Begin()
+		want(t, err, nil)
+		_, err = claim.Exec("UPDATE inorder_fences SET token = token + 1")
+		want(t, err, nil)
+		refused := make(chan error, 1)
+		go func() { refused <- guarded(lease) }()
+		for waits := false; !waits; {
+			want(t, s.db.QueryRow(`SELECT count(*) > 0 FROM pg_stat_activity
+				WHERE datname = current_database() AND wait_event_type = 'Lock'`).Scan(&waits), nil)
+		}
+		want(t, claim.Commit(), nil)
+		want(t, <-refused, lock.ErrFenced)
+	}
 }
 
 func TestNonsenseIsRefused(t *testing.T) {
