@@ -37,10 +37,11 @@ var errNoAnswer = errors.New("the broker's response leaves the partition out")
 type queue struct {
 	partition stream.Partition
 	records   []*stream.Record
-	limit     int   // bytes in a batch
-	sent      int   // records in the batch in flight
-	alone     bool  // its batches share no request, since one was found too large
-	drops     int   // requests in a row that the broker has dropped
+	limit     int  // bytes in a batch
+	sent      int  // records in the batch in flight
+	alone     bool // its batches share no request, since one was found too large
+	drops     int  // requests in a row that one broker has dropped
+	droppedBy *leader
 	err       error // the outcome of the last round
 }
 
@@ -75,6 +76,9 @@ func (p *Publisher) round(ctx context.Context, queues []*queue) ([]*queue, error
 				gravest = fmt.Errorf("%v: %w", q.partition, q.err)
 			}
 		}
+	}
+	if gravest != nil && wire.Retriable(gravest) {
+		p.describing.Rotate(ctx) // a broker that is cut off from its cluster names old leaders
 	}
 	return slices.DeleteFunc(queues, func(q *queue) bool { return len(q.records) == 0 }), gravest
 }
@@ -141,6 +145,9 @@ func (r *produceRequest) encode() *produce.Request {
 
 // dropped is a queue's outcome when the broker hung up on a large request.
 func (r *produceRequest) dropped(q *queue, to *leader, err error) error {
+	if q.droppedBy != to {
+		q.droppedBy, q.drops = to, 0
+	}
 	q.drops++
 	switch oneRecord := len(r.queues) == 1 && q.sent == 1; {
 	case oneRecord && q.drops >= dropsToRefuse:

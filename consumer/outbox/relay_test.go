@@ -22,6 +22,7 @@ import (
 // Writers race on a few keys and roll a quarter back. Three relays, whose leases
 // are too short to keep them apart, lose some publishes half way.
 func TestDenseAndInOrderUnderFaults(t *testing.T) {
+	t.Parallel()
 	callertest.Each(t, stress)
 	t.Run("pgbouncer", func(t *testing.T) {
 		bouncer := testenv.NewPgBouncer(t, testenv.PostgresURL(t))
@@ -73,6 +74,7 @@ func stress(t *testing.T, db callertest.DB) {
 }
 
 func TestLateCommitIsNotPassedOver(t *testing.T) {
+	t.Parallel()
 	db := callertest.Postgres(t, testenv.PostgresURL(t))
 	var j journal
 	relay, _ := start(t, outbox.Config{Store: db.Store, Publisher: &j})
@@ -88,6 +90,7 @@ func TestLateCommitIsNotPassedOver(t *testing.T) {
 }
 
 func TestFrozenRelayIsTakenOver(t *testing.T) {
+	t.Parallel()
 	callertest.Each(t, func(t *testing.T, db callertest.DB) {
 		var j journal
 		frozen := make(chan struct{})
@@ -115,6 +118,7 @@ func TestFrozenRelayIsTakenOver(t *testing.T) {
 }
 
 func TestLeaseSparesDuplicatesAndIsHandedOver(t *testing.T) {
+	t.Parallel()
 	callertest.Each(t, func(t *testing.T, db callertest.DB) {
 		var first, second journal
 		relay, stop := start(t, outbox.Config{Store: db.Store, Publisher: &first, Lease: time.Hour, Poll: 10 * time.Millisecond})
@@ -132,6 +136,7 @@ func TestLeaseSparesDuplicatesAndIsHandedOver(t *testing.T) {
 }
 
 func TestBatchesAreBoundedInBytes(t *testing.T) {
+	t.Parallel()
 	callertest.Each(t, func(t *testing.T, db callertest.DB) {
 		sized := func(mib int) consumer.Message { return consumer.Message{Type: "t", Payload: make([]byte, mib<<20)} }
 		appendAll(t, db, "a", "k", sized(5), sized(2), sized(2), tick)
@@ -147,6 +152,7 @@ func TestBatchesAreBoundedInBytes(t *testing.T) {
 }
 
 func TestRefusalOfAnyKindStopsOnlyItsKey(t *testing.T) {
+	t.Parallel()
 	callertest.Each(t, func(t *testing.T, db callertest.DB) {
 		var j journal
 		var lenient atomic.Bool
@@ -168,6 +174,7 @@ func TestRefusalOfAnyKindStopsOnlyItsKey(t *testing.T) {
 }
 
 func TestStoreOutageIsRiddenOut(t *testing.T) {
+	t.Parallel()
 	proxy, url := testenv.ProxyURL(t, testenv.PostgresURL(t))
 	db := callertest.Postgres(t, url)
 	appendAll(t, db, "a", "k", tick, tick)
@@ -188,6 +195,7 @@ func TestStoreOutageIsRiddenOut(t *testing.T) {
 }
 
 func TestOversizeRecordAndMissingTopicOnKafka(t *testing.T) {
+	t.Parallel()
 	broker := testenv.KafkaBroker(t)
 	small, missing := broker.Topic(t, 2, "max.message.bytes=4096"), testenv.UniqueName("missing")
 	db := callertest.Postgres(t, testenv.PostgresURL(t))
@@ -209,6 +217,7 @@ func TestOversizeRecordAndMissingTopicOnKafka(t *testing.T) {
 }
 
 func TestBadConfigIsRefused(t *testing.T) {
+	t.Parallel()
 	s := callertest.SQLite(t).Store
 	for _, cfg := range []outbox.Config{{Store: s}, {Publisher: &journal{}}, {Store: s, Publisher: &journal{}, Poll: -1}} {
 		if _, err := outbox.NewRelay(cfg); err == nil {

@@ -38,6 +38,7 @@ func awaitPassed(t *testing.T, db callertest.DB, relay *outbox.Relay, stuck int6
 }
 
 func TestStuckBacklogIsPassedAndComesBackInOrder(t *testing.T) {
+	t.Parallel()
 	callertest.Each(t, func(t *testing.T, db callertest.DB) {
 		const n = 4500 // more than two batches
 		pileUp(t, db, stuckKey, n)
@@ -56,6 +57,7 @@ func TestStuckBacklogIsPassedAndComesBackInOrder(t *testing.T) {
 }
 
 func TestDeletingTheStuckRecordFreesItsKey(t *testing.T) {
+	t.Parallel()
 	callertest.Each(t, func(t *testing.T, db callertest.DB) {
 		pileUp(t, db, stuckKey, 3)
 		var j journal
@@ -75,6 +77,7 @@ func TestDeletingTheStuckRecordFreesItsKey(t *testing.T) {
 }
 
 func TestUpgradeKeepsWhatVersion1HeldBehindAStuckKey(t *testing.T) {
+	t.Parallel()
 	path := filepath.Join(t.TempDir(), "old.db")
 	old, err := sql.Open("sqlite", path)
 	must(t, err)
