@@ -19,18 +19,23 @@ var (
 	largeRecords = flag.Int("large", 2000, "records of 1 MiB in BenchmarkMemory/large")
 )
 
-// rig is a cluster for one benchmark. Its consumers are processes of their own,
-// with default settings and a handler that inserts a row.
+// rig is one broker and one database, for one benchmark. Its consumers are processes
+// of their own, with default settings and a handler that inserts a row.
 type rig struct {
-	*cluster
+	*servers
 	b *testing.B
 }
 
 func newRig(b *testing.B) rig {
-	c, err := startCluster(b.Context())
-	testenv.Check(b, err)
-	b.Cleanup(func() { testenv.Check(b, c.Close()) })
-	return rig{c, b}
+	postgres := testenv.NewPostgres(b, postgresSettings...)
+	kafka := testenv.NewKafka(b, append(kafkaSettings, "message.max.bytes=20000000")...)
+	for _, topic := range door.Topics {
+		testenv.Check(b, kafka.CreateTopic(topic, partitions))
+	}
+	s := new(servers)
+	b.Cleanup(func() { testenv.Check(b, s.Close()) })
+	testenv.Check(b, s.connect(b.Context(), postgres.URL, kafka.Addr))
+	return rig{s, b}
 }
 
 func (r rig) member(index int) *testenv.Process {

@@ -28,8 +28,8 @@ func TestChaos(t *testing.T) {
 	r, err := run(ctx, s, log.New(t.Output(), "", log.Ltime))
 	testenv.Check(t, err)
 	t.Log(r)
-	if r.verdict != (verdict{}) || len(r.faults) != 7 {
-		t.Error("want no broken guarantee, and faults of seven kinds")
+	if r.verdict != (verdict{}) || len(r.faults) != 8 || r.resent == 0 {
+		t.Error("want no broken guarantee, faults of eight kinds, and a log that lost events")
 	}
 }
 
@@ -38,27 +38,41 @@ func TestCheckerNoticesEachKind(t *testing.T) {
 	db, err := pgxpool.New(t.Context(), testenv.PostgresURL(t))
 	testenv.Check(t, err)
 	defer db.Close()
-	w := newWorkload(1, 1000)
-	_, err = db.Exec(t.Context(), createEffects)
+	w := newWorkload(1, 3000)
+	_, err = db.Exec(t.Context(), createTables)
 	testenv.Check(t, err)
 	for _, c := range []struct {
 		damage string
 		want   verdict
 	}{
 		{"SELECT", verdict{}},
-		{"DELETE FROM effects WHERE entity = 7 AND seq IN (1, 4)", verdict{lost: 2}},
-		{"INSERT INTO effects SELECT * FROM effects WHERE entity = 7 AND seq = 4", verdict{repeated: 1}},
-		{"UPDATE effects SET id = DEFAULT WHERE entity = 7 AND seq = 4", verdict{reordered: 1}},
-		{"UPDATE effects SET to_state = 'ajar' WHERE entity = 7 AND seq = 4", verdict{illegal: 1}},
-		{"UPDATE effects SET rejected = false WHERE id = (SELECT min(id) FROM effects WHERE rejected)", verdict{illegal: 1}},
-		{"INSERT INTO effects VALUES (DEFAULT, 7, 11, 'open', 'closed', 'opened', false)", verdict{illegal: 1}},
-		{"DELETE FROM effects WHERE entity = 7 AND seq > 7 OR entity = 8", verdict{stuck: 13}},
+		{"DELETE FROM effects WHERE entity = 7 AND seq IN (1, 4)", verdict{events: counts{lost: 2}}},
+		{"INSERT INTO effects SELECT * FROM effects WHERE entity = 7 AND seq = 4", verdict{events: counts{repeated: 1}}},
+		{"UPDATE effects SET id = DEFAULT WHERE entity = 7 AND seq = 4", verdict{events: counts{reordered: 1}}},
+		{"UPDATE effects SET to_state = 'ajar' WHERE entity = 7 AND seq = 4", verdict{events: counts{illegal: 1}}},
+		{"UPDATE effects SET rejected = false WHERE id = (SELECT min(id) FROM effects WHERE rejected)", verdict{events: counts{illegal: 1}}},
+		{"INSERT INTO effects VALUES (DEFAULT, 7, 11, 'open', 'closed', 'opened', false)", verdict{events: counts{illegal: 1}}},
+		{"DELETE FROM effects WHERE entity = 7 AND seq > 7 OR entity = 8", verdict{events: counts{stuck: 13}}},
+		{"DELETE FROM receipts WHERE entity = 7 AND seq = 4", verdict{messages: counts{lost: 1}}},
+		{"INSERT INTO receipts SELECT * FROM receipts WHERE entity = 7 AND seq = 4", verdict{messages: counts{repeated: 1}}},
+		{"UPDATE receipts SET id = DEFAULT WHERE entity = 263 AND seq = 4", verdict{messages: counts{reordered: 1}}},
+		{"UPDATE receipts SET seq = 12 - seq WHERE entity = 7", verdict{messages: counts{reordered: 1}}},
+		{"INSERT INTO receipts VALUES (DEFAULT, 7, 5, 7, 5)", verdict{messages: counts{illegal: 1}}},
+		{"UPDATE receipts SET number = 5 WHERE tally = 7 AND number = 4", verdict{messages: counts{illegal: 1}}},
+		{"DELETE FROM receipts WHERE tally = 7 AND number > 1", verdict{messages: counts{stuck: 3}}},
+		// A number that was given out twice: one message is applied again in place of another.
+		{"UPDATE receipts SET entity = 7 WHERE entity = 263 AND seq = 4", verdict{messages: counts{repeated: 1, lost: 1}}},
 	} {
 		var rows pgx.Batch
-		rows.Queue("TRUNCATE effects")
+		rows.Queue("TRUNCATE effects, receipts")
+		var numbers [tallies]int
 		for e := range w.inOrder() {
 			s := w.step(e)
 			rows.Queue(insertEffect, e.entity, e.seq, s.kind, s.from, s.to, s.rejected, 0)
+			if e.emits() {
+				numbers[e.tally()]++
+				rows.Queue(insertReceipt, e.tally(), numbers[e.tally()], e.entity, e.seq)
+			}
 		}
 		rows.Queue(c.damage)
 		testenv.Check(t, db.SendBatch(t.Context(), &rows).Close())
@@ -92,9 +106,9 @@ func TestWorkloadSendsEveryEventWithSomeLateOrRepeated(t *testing.T) {
 	}
 }
 
-func TestDealGivesAsManyFaultsAsAsked(t *testing.T) {
+func TestPlanGivesAsManyFaultsAsAsked(t *testing.T) {
 	for _, n := range []int{0, 3, 20, 203} {
-		if got := len(slices.Concat(deal(n, rand.New(rand.NewPCG(1, 1)))...)); got != n {
+		if got := len(slices.Concat(plan(n, rand.New(rand.NewPCG(1, 1)))...)); got != n {
 			t.Errorf("asked for %d faults, got %d", n, got)
 		}
 	}

@@ -2,63 +2,117 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"math/bits"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// The handlers' table has no constraint that could hide a repeat. An entity's
-// commits never overlap, so among its rows id gives their order.
+// The handlers' tables have no constraint that could hide a repeat. An entity's
+// commits never overlap, so among its rows id gives their order. Events leave a
+// row in effects, and the messages that they emit leave one in receipts.
 const (
-	createEffects = `CREATE TABLE effects (id bigserial, entity int, seq int, kind text,
-		from_state text, to_state text, rejected boolean, member smallint)`
+	createTables = `CREATE TABLE effects (id bigserial, entity int, seq int, kind text,
+			from_state text, to_state text, rejected boolean, member smallint);
+		CREATE TABLE receipts (id bigserial, tally int, number int, entity int, seq int)`
 	insertEffect = `INSERT INTO effects (entity, seq, kind, from_state, to_state, rejected, member)
 		VALUES ($1, $2, $3, $4, $5, $6, $7)`
+	insertReceipt = "INSERT INTO receipts (tally, number, entity, seq) VALUES ($1, $2, $3, $4)"
 )
 
-// verdict counts the events that broke a guarantee.
-type verdict struct {
-	// lost: it has no row, though a later event of its entity has.
+// verdict counts what broke a guarantee.
+type verdict struct{ events, messages counts }
+
+// counts are of events, or of messages.
+type counts struct {
+	// lost: it has no row, though a later number of its key has.
 	lost int
 	// repeated: a further row for it.
 	repeated int
-	// reordered: its row came after that of a later event.
+	// reordered: its row came after that of a later one.
 	reordered int
-	// illegal: its row has another type, states or outcome than the model gives,
-	// or it was never sent.
+	// illegal: its row is not as the model gives it, or it was never sent.
 	illegal int
-	// stuck: it has no row, and nor has any later event of its entity.
+	// stuck: it has no row, and nor has any later number of its key.
 	stuck int
 }
 
-// check compares the handlers' table with the workload. It reads none of the
+func (c counts) String() string {
+	return fmt.Sprintf("lost %d, repeated %d, reordered %d, illegal %d, stuck %d", c.lost, c.repeated, c.reordered, c.illegal, c.stuck)
+}
+
+// check compares the handlers' tables with the workload. It reads none of the
 // library's tables.
 func check(ctx context.Context, db *pgxpool.Pool, w workload) (v verdict, err error) {
-	seen := make([]uint16, w.entities) // bit n-1 stands for number n
+	if v.events, err = checkEvents(ctx, db, w); err == nil {
+		v.messages, err = checkMessages(ctx, db, w)
+	}
+	return v, err
+}
+
+// note adds a row's event to those seen. overtaken says that the row is known to
+// be out of order for another reason.
+func (c *counts) note(seen eventSet, e event, overtaken bool) {
+	if seen.has(e) {
+		c.repeated++
+	} else if overtaken || seen[e.entity] > e.bit() {
+		c.reordered++
+	}
+	seen.add(e)
+}
+
+func checkEvents(ctx context.Context, db *pgxpool.Pool, w workload) (c counts, err error) {
+	seen := w.newSet()
 	var e event
 	var s step
 	rows, _ := db.Query(ctx, "SELECT entity, seq, kind, from_state, to_state, rejected FROM effects ORDER BY id")
 	_, err = pgx.ForEachRow(rows, []any{&e.entity, &e.seq, &s.kind, &s.from, &s.to, &s.rejected}, func() error {
-		if e.entity < 0 || e.entity >= w.entities || e.seq < 1 || e.seq > lifeLength {
-			v.illegal++
-			return nil
+		if !w.has(e) || s != w.step(e) {
+			c.illegal++
 		}
-		bit := uint16(1) << (e.seq - 1)
-		if seen[e.entity]&bit != 0 {
-			v.repeated++
-		} else if seen[e.entity] > bit {
-			v.reordered++
+		if w.has(e) {
+			c.note(seen, e, false)
 		}
-		if s != w.step(e) {
-			v.illegal++
-		}
-		seen[e.entity] |= bit
 		return nil
 	})
 	for _, numbers := range seen {
-		v.lost += bits.Len16(numbers) - bits.OnesCount16(numbers)
-		v.stuck += lifeLength - bits.Len16(numbers)
+		c.lost += bits.Len16(numbers) - bits.OnesCount16(numbers)
+		c.stuck += lifeLength - bits.Len16(numbers)
 	}
-	return v, err
+	return c, err
+}
+
+// checkMessages wants one row for each event that emits. Which number a message
+// gets depends on timing, but a tally's numbers must rise from 1 without a gap.
+func checkMessages(ctx context.Context, db *pgxpool.Pool, w workload) (c counts, err error) {
+	seen := w.newSet()
+	var highest, due, missing [tallies]int
+	var e event
+	var key, number int
+	rows, _ := db.Query(ctx, "SELECT tally, number, entity, seq FROM receipts ORDER BY id")
+	_, err = pgx.ForEachRow(rows, []any{&key, &number, &e.entity, &e.seq}, func() error {
+		if !w.has(e) || !e.emits() || key != e.tally() {
+			c.illegal++
+			return nil
+		}
+		c.note(seen, e, number <= highest[key])
+		highest[key] = max(highest[key], number)
+		return nil
+	})
+	for e := range w.inOrder() {
+		if e.emits() {
+			if due[e.tally()]++; !seen.has(e) {
+				missing[e.tally()]++
+			}
+		}
+	}
+	for key := range tallies {
+		stuck := min(missing[key], max(due[key]-highest[key], 0))
+		c.stuck, c.lost = c.stuck+stuck, c.lost+missing[key]-stuck
+		if missing[key] == 0 && highest[key] > due[key] && c.repeated == 0 { // a number was left out
+			c.illegal++
+		}
+	}
+	return c, err
 }

@@ -2,169 +2,150 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"iter"
-	"os"
 	"slices"
-	"strings"
 
-	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
 
-	"github.com/inorder/inorder/config"
-	"github.com/inorder/inorder/consumer/kafkaio"
-	"github.com/inorder/inorder/consumer/pgstore"
-	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/test/testenv"
 )
 
-const (
-	partitions   = 6
-	batchRecords = 2000
-	batchBytes   = 8 << 20
-)
+const brokers = len(testenv.KafkaCluster{}.Nodes)
 
-// cluster is the servers, and the proxies through which consumers reach them.
+// cluster is three brokers, and a database with an asynchronous standby.
 type cluster struct {
-	postgres             *testenv.Postgres
-	kafka                *testenv.Kafka
-	dbProxy, brokerProxy *testenv.Proxy
-	// db leads straight to the database, for looking on.
-	db        *pgxpool.Pool
-	client    config.Kafka
-	publisher *kafkaio.Publisher
-	owned     []io.Closer
+	servers
+	postgres *testenv.PostgresPair
+	kafka    *testenv.KafkaCluster
 }
 
 func startCluster(ctx context.Context) (*cluster, error) {
-	c := &cluster{}
-	for _, start := range []func(context.Context) error{c.startPostgres, c.startKafka} {
-		if err := start(ctx); err != nil {
-			return nil, errors.Join(err, c.Close())
-		}
+	c := new(cluster)
+	var starting errgroup.Group
+	starting.Go(func() (err error) {
+		c.postgres, err = testenv.StartPostgresPair(slices.Concat(postgresSettings, []string{"wal_keep_size=2GB"})...)
+		return err
+	})
+	starting.Go(func() (err error) {
+		c.kafka, err = testenv.StartKafkaCluster(kafkaSettings...)
+		return err
+	})
+	err := starting.Wait()
+	if c.postgres != nil {
+		c.owned = append(c.owned, c.postgres)
+	}
+	if c.kafka != nil {
+		c.owned = append(c.owned, c.kafka)
+	}
+	if err == nil {
+		err = errors.Join(c.createTopics(), c.connect(ctx, c.postgres.URL, c.kafka.Addrs()...))
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
 
-func (c *cluster) startPostgres(ctx context.Context) (err error) {
-	// Frequent checkpoints keep recovery from a crash short.
-	if c.postgres, err = testenv.StartPostgres("shared_buffers=256MB", "max_wal_size=256MB"); err != nil {
-		return err
+// replicas lists the brokers that hold a partition. Events have two copies, so
+// that an unclean election leaves a broker to coordinate the groups. The outbox's
+// topic has three and needs two, so that it loses nothing: a relay cannot send
+// again what a broker has acknowledged.
+func replicas(topic string, partition int) []int {
+	ids := []int{partition % brokers, (partition + 1) % brokers, (partition + 2) % brokers}
+	if topic == outboxTopic {
+		return ids
 	}
-	c.owned = append(c.owned, c.postgres)
-	if c.dbProxy, err = testenv.StartProxy(c.postgres.Addr); err != nil {
-		return err
-	}
-	c.owned = append(c.owned, c.dbProxy)
-	if c.db, err = pgxpool.New(ctx, c.postgres.URL); err != nil {
-		return err
-	}
-	if _, err = c.db.Exec(ctx, createEffects); err != nil {
-		return err
-	}
-	return pgstore.Migrate(ctx, c.db)
+	return ids[:2]
 }
 
-// startKafka has the broker advertise its proxy, so that no client can go round.
-func (c *cluster) startKafka(context.Context) error {
-	port, err := testenv.FreePort()
-	if err != nil {
+func allTopics() []string { return slices.Concat(door.Topics, tally.Topics) }
+
+func (c *cluster) createTopics() error {
+	var creating errgroup.Group
+	for _, topic := range allTopics() {
+		var layout [][]int
+		for i := range partitions {
+			layout = append(layout, replicas(topic, i))
+		}
+		inSync := "min.insync.replicas=1"
+		if topic == outboxTopic {
+			inSync = "min.insync.replicas=2"
+		}
+		creating.Go(func() error { return c.kafka.CreateTopic(topic, layout, inSync) })
+	}
+	return creating.Wait()
+}
+
+// healBrokers starts those that are down, and waits until every copy is in sync.
+func (c *cluster) healBrokers() error {
+	if err := c.kafka.Heal(); err != nil {
 		return err
 	}
-	if c.brokerProxy, err = testenv.StartProxy(testenv.Addr(port)); err != nil {
-		return err
-	}
-	c.owned = append(c.owned, c.brokerProxy)
-	c.kafka, err = testenv.StartKafka("listeners=PROXIED://"+testenv.Addr(port),
-		"listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,PROXIED:PLAINTEXT",
-		fmt.Sprintf("advertised.listeners=PLAINTEXT://%s,PROXIED://%[1]s", c.brokerProxy.Addr),
-		"message.max.bytes=20000000",
-		// These keep recovery from a crash short.
-		"log.segment.bytes=33554432", "broker.session.timeout.ms=2000", "broker.heartbeat.interval.ms=500")
-	if err != nil {
-		return err
-	}
-	c.owned = append(c.owned, c.kafka)
-	for _, topic := range door.Topics {
-		if err := c.kafka.CreateTopic(topic, partitions); err != nil {
-			return err
+	for _, topic := range allTopics() {
+		for i := range partitions {
+			whole := func(p testenv.PartitionState) bool {
+				return p.Leader != testenv.NoLeader && len(p.InSync) == len(replicas(topic, i))
+			}
+			if err := c.kafka.Await(topic, i, whole); err != nil {
+				return err
+			}
 		}
 	}
-	c.client = config.Kafka{Brokers: []string{c.brokerProxy.Addr}, Group: "chaos"}
-	if c.publisher, err = kafkaio.NewPublisher(c.client); err != nil {
-		return err
-	}
-	c.owned = append(c.owned, c.publisher)
 	return nil
 }
 
-// startMember runs this program again, as a consumer.
-func (c *cluster) startMember(m memberSpec) (*testenv.Process, error) {
-	m.Kafka, m.Database = c.client, strings.Replace(c.postgres.URL, c.postgres.Addr, c.dbProxy.Addr, 1)
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	spec, err := json.Marshal(m)
-	if err != nil {
-		return nil, err
-	}
-	p, err := testenv.StartProcess(testenv.Spec{Name: fmt.Sprint("consumer", m.Index), Path: self,
-		Env: []string{memberEnv + "=" + string(spec), "GORACE=halt_on_error=1"}})
-	if err == nil {
-		c.owned = append(c.owned, p)
-	}
-	return p, err
-}
-
-// publish sends records in batches.
-func (c *cluster) publish(ctx context.Context, records iter.Seq[stream.Record]) error {
-	var batch []stream.Record
-	size := 0
-	for r := range records {
-		if batch, size = append(batch, r), size+r.Size(); len(batch) == batchRecords || size >= batchBytes {
-			if err := c.publishBatch(ctx, batch); err != nil {
+// eachLedBy calls f for the partitions of events that have leader first among
+// their two replicas.
+func eachLedBy(leader int, f func(topic string, partition int) error) error {
+	for _, topic := range door.Topics {
+		for i := leader; i < partitions; i += brokers {
+			if err := f(topic, i); err != nil {
 				return err
 			}
-			batch, size = nil, 0
 		}
 	}
-	return c.publishBatch(ctx, batch)
+	return nil
 }
 
-// publishBatch outlasts a broker's restart by sending the whole batch again.
-func (c *cluster) publishBatch(ctx context.Context, batch []stream.Record) (err error) {
-	for range 5 {
-		if err = c.publisher.Publish(ctx, batch...); err == nil || ctx.Err() != nil {
-			break
-		}
+// isolate stops a broker's follower, so that what it takes from now on has no copy.
+func (c *cluster) isolate(leader int) error {
+	if err := c.kafka.Nodes[(leader+1)%brokers].Stop(); err != nil {
+		return err
+	}
+	return eachLedBy(leader, func(topic string, partition int) error {
+		return c.kafka.Await(topic, partition, func(p testenv.PartitionState) bool {
+			return p.Leader == leader && len(p.InSync) == 1
+		})
+	})
+}
+
+// electFollower follows isolate and the leader's death.
+func (c *cluster) electFollower(leader int) error {
+	if err := c.kafka.Nodes[(leader+1)%brokers].Start(); err != nil {
+		return err
+	}
+	return eachLedBy(leader, c.kafka.ElectUnclean)
+}
+
+// addStandby returns once a relay has seen the new standby, which is when the
+// promise about failovers begins.
+func (c *cluster) addStandby(ctx context.Context) error {
+	err := c.postgres.AddStandby()
+	for tries := 0; err == nil && tries < 100 && c.count(ctx, "SELECT awaited FROM inorder_outbox_standbys") != 1; tries++ {
+		err = sleep(ctx, pollEvery)
 	}
 	return err
 }
 
-// count returns the number that a query gives, or -1 while the database is down.
-func (c *cluster) count(ctx context.Context, sql string, args ...any) (n int) {
-	if c.db.QueryRow(ctx, sql, args...).Scan(&n) != nil {
-		return -1
+// killLeader kills the broker that leads a partition of the events, and waits
+// until another does.
+func (c *cluster) killLeader(partition int) error {
+	leader, err := c.kafka.Leader(mainTopic, partition)
+	if err != nil {
+		return err
 	}
-	return n
-}
-
-// written is about the number of rows that handlers wrote: it costs nothing, but
-// includes those rolled back.
-func (c *cluster) written(ctx context.Context) int {
-	return c.count(ctx, "SELECT last_value FROM effects_id_seq")
-}
-
-// Close ends every process and removes its files.
-func (c *cluster) Close() (err error) {
-	if c.db != nil {
-		c.db.Close()
+	if err := c.kafka.Nodes[leader].Kill(); err != nil {
+		return err
 	}
-	for _, owned := range slices.Backward(c.owned) {
-		err = errors.Join(err, owned.Close())
-	}
-	return err
+	return c.kafka.Await(mainTopic, partition, func(p testenv.PartitionState) bool { return p.Leader != leader })
 }

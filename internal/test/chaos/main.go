@@ -1,7 +1,9 @@
-// Chaos runs three consumer processes against an Apache Kafka and a Postgres of
-// its own, on loopback, while it kills, freezes, restarts and disconnects them.
-// It then judges the rows that the handlers wrote, and exits with status 1 if an
-// event was lost, repeated, reordered, illegal or stuck.
+// Chaos runs three consumer processes against three Apache Kafka brokers and a
+// Postgres with a standby, all its own and on loopback. It kills, freezes, restarts
+// and disconnects them, elects leaders that lack records and fails the database
+// over. Each process also relays the outbox and consumes what comes out. Chaos then
+// judges the rows that the handlers wrote, and exits with status 1 if an event or
+// a message was lost, repeated, reordered, illegal or stuck.
 //
 //	go run ./internal/test/chaos -events 5000000 -faults 200
 //
@@ -29,6 +31,12 @@ func main() {
 	flag.IntVar(&s.faults, "faults", 20, "faults to inject")
 	flag.Uint64Var(&s.seed, "seed", rand.Uint64N(1e9), "seed of the events and faults; random unless given")
 	flag.DurationVar(&s.patience, "patience", 90*time.Second, "how long no event may commit before the rest count as stuck")
+	flag.Func("plant", fmt.Sprintf("a bug for the checker to notice: %s or %s", earlyRelay, skipRewritten), func(name string) error {
+		if s.bug = bug(name); s.bug != earlyRelay && s.bug != skipRewritten {
+			return errors.New("there is no such bug")
+		}
+		return nil
+	})
 	timeout := flag.Duration("timeout", 30*time.Minute, "limit on the whole run")
 	flag.Parse()
 	if flag.NArg() > 0 || s.events < 1 || s.faults < 0 {

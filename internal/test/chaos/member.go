@@ -4,10 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/signal"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,6 +19,7 @@ import (
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/kafkaio"
+	"github.com/inorder/inorder/consumer/outbox"
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/stream"
 )
@@ -26,10 +30,12 @@ const memberEnv = "INORDER_CHAOS_MEMBER"
 type memberSpec struct {
 	Index    int
 	Database string
-	Kafka    config.Kafka
+	Brokers  []string
 	Seed     uint64
-	// Moody makes some handlers fail or take long.
-	Moody bool
+	// Trial makes some handlers fail, take long or emit, and adds a relay and a
+	// consumer of what it publishes.
+	Trial bool
+	Bug   bug
 }
 
 // becomeMember does not return in a process that was started as a consumer.
@@ -42,9 +48,35 @@ func becomeMember() {
 	if err := json.Unmarshal([]byte(text), &m); err != nil {
 		log.Fatal(err)
 	}
+	hangUpOnRequest(m.Brokers)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	var parts sync.WaitGroup
+	parts.Go(func() { m.supervise(ctx, m.consumeDoors) })
+	if m.Trial {
+		parts.Go(func() { m.supervise(ctx, m.relay) })
+		parts.Go(func() { m.supervise(ctx, m.consumeTallies) })
+	}
+	parts.Wait()
+	stop()
+	os.Exit(0)
+}
+
+// part is something that a member runs, with default settings. It reports whether
+// it got under way, after which no outage may end it.
+type part func(context.Context, consumer.Store) (started bool, err error)
+
+func (m memberSpec) supervise(ctx context.Context, run part) {
+	pool, err := pgxpool.New(ctx, m.Database)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close()
 	for ctx.Err() == nil {
-		started, err := m.consume(ctx)
+		started := false
+		store, err := pgstore.New(ctx, pool)
+		if err == nil {
+			started, err = run(ctx, store)
+		}
 		if started && err != nil {
 			log.Fatal(err)
 		} else if err != nil {
@@ -52,47 +84,71 @@ func becomeMember() {
 			time.Sleep(200 * time.Millisecond)
 		}
 	}
-	stop()
-	os.Exit(0)
 }
 
-// consume runs a consumer with default settings, and reports whether it got as
-// far as joining the group.
-func (m memberSpec) consume(ctx context.Context) (started bool, err error) {
-	pool, err := pgxpool.New(ctx, m.Database)
-	if err != nil {
-		return false, err
-	}
-	defer pool.Close()
-	store, err := pgstore.New(ctx, pool)
-	if err != nil {
-		return false, err
-	}
-	source := &watchedSource{}
-	if source.Source, err = kafkaio.NewSource(m.Kafka); err != nil {
-		return false, err
-	}
-	c, err := consumer.New(consumer.Config{Machines: []config.Machine{door}, Source: source, Store: store})
-	if err != nil {
-		return false, err
-	}
-	for _, t := range door.Transitions {
-		c.Handle(door.Name, t.Event, m.handle)
-	}
-	c.OnReject(door.Name, func(_ context.Context, e consumer.Event, _ consumer.Rejection, w *consumer.Write) error {
-		_, err := m.record(e, true, w)
-		return err
+func (m memberSpec) consumeDoors(ctx context.Context, store consumer.Store) (bool, error) {
+	return m.consume(ctx, store, door, func(c *consumer.Consumer) {
+		for _, t := range door.Transitions {
+			c.Handle(door.Name, t.Event, m.handle)
+		}
+		c.OnReject(door.Name, func(_ context.Context, e consumer.Event, _ consumer.Rejection, w *consumer.Write) error {
+			_, err := m.record(e, true, w)
+			return err
+		})
 	})
+}
+
+func (m memberSpec) relay(ctx context.Context, store consumer.Store) (bool, error) {
+	publisher, err := kafkaio.NewPublisher(config.Kafka{Brokers: m.Brokers})
+	if err != nil {
+		return false, err
+	}
+	defer publisher.Close()
+	cfg := outbox.Config{Store: store, Publisher: publisher}
+	if m.Bug == earlyRelay {
+		cfg.StandbyWait = -1
+	}
+	relay, err := outbox.NewRelay(cfg)
+	if err != nil {
+		return false, err
+	}
+	return true, relay.Run(ctx)
+}
+
+func (m memberSpec) consumeTallies(ctx context.Context, store consumer.Store) (bool, error) {
+	return m.consume(ctx, store, tally, func(c *consumer.Consumer) {
+		c.Handle(tally.Name, "count", func(_ context.Context, e consumer.Event, w *consumer.Write) error {
+			var key int
+			var from event
+			_, err := fmt.Sscan(e.Key+" "+string(e.Payload), &key, &from.entity, &from.seq)
+			w.Exec(insertReceipt, key, int64(e.Seq), from.entity, from.seq)
+			return err
+		})
+	})
+}
+
+// consume runs a machine in a group that is named after it.
+func (m memberSpec) consume(ctx context.Context, store consumer.Store, machine config.Machine, register func(*consumer.Consumer)) (started bool, err error) {
+	source := &watchedSource{bug: m.Bug, readTo: map[stream.Partition]stream.Offset{}}
+	if source.Source, err = kafkaio.NewSource(config.Kafka{Brokers: m.Brokers, Group: machine.Name}); err != nil {
+		return false, err
+	}
+	c, err := consumer.New(consumer.Config{Machines: []config.Machine{machine}, Source: source, Store: store})
+	if err != nil {
+		return false, err
+	}
+	register(c)
 	err = c.Run(ctx)
 	return source.joined, err
 }
 
-// watchedSource notes that it was given partitions. From then on no outage may
-// end its consumer.
+// watchedSource notes that it was given partitions.
 type watchedSource struct {
 	stream.Source
 	stream.Sink
 	joined bool
+	bug    bug
+	readTo map[stream.Partition]stream.Offset // before their logs were truncated
 }
 
 func (s *watchedSource) Run(ctx context.Context, topics []string, sink stream.Sink) error {
@@ -100,22 +156,38 @@ func (s *watchedSource) Run(ctx context.Context, topics []string, sink stream.Si
 	return s.Source.Run(ctx, topics, s)
 }
 
+func (s *watchedSource) Truncated(ctx context.Context, t stream.Truncation) error {
+	s.readTo[t.Partition] = t.From
+	if sink, ok := s.Sink.(stream.TruncationSink); ok {
+		return sink.Truncated(ctx, t)
+	}
+	return nil
+}
+
 func (s *watchedSource) Assign(ctx context.Context, start map[stream.Partition]stream.Checkpoint) (stream.Assignment, error) {
 	s.joined = true
-	return s.Sink.Assign(ctx, start)
+	a, err := s.Sink.Assign(ctx, start)
+	if err == nil && s.bug == skipRewritten {
+		a = skipping{a, maps.Clone(s.readTo)}
+	}
+	return a, err
 }
 
 func (m memberSpec) record(e consumer.Event, rejected bool, w *consumer.Write) (event, error) {
 	entity, err := strconv.Atoi(e.Key)
+	id := event{entity, int(e.Seq)}
 	w.Exec(insertEffect, entity, int64(e.Seq), e.Type, e.From, e.To, rejected, m.Index)
-	return event{entity, int(e.Seq)}, err
+	if m.Trial && id.emits() {
+		w.Emit(outboxTopic, strconv.Itoa(id.tally()), consumer.Message{Type: "count", Payload: fmt.Append(nil, id.entity, id.seq)})
+	}
+	return id, err
 }
 
 // handle stages its row before it fails, so a failure that leaked would show as
 // a repeat.
 func (m memberSpec) handle(_ context.Context, e consumer.Event, w *consumer.Write) error {
 	id, err := m.record(e, false, w)
-	if err != nil || !m.Moody {
+	if err != nil || !m.Trial {
 		return err
 	}
 	switch roll := (workload{seed: m.Seed}).roll(id, forHandler) % 20_000; {

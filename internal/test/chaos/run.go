@@ -3,64 +3,49 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log"
-	"maps"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/inorder/inorder/consumer/kafkaio"
+	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
-const members = 3
+const (
+	members   = 3
+	pollEvery = 50 * time.Millisecond
+)
 
 type settings struct {
 	events, faults int
 	seed           uint64
 	patience       time.Duration
-}
-
-type report struct {
-	verdict
-	seed   uint64
-	events int
-	faults map[fault]int
-	took   time.Duration
-}
-
-func (r report) String() string {
-	var b strings.Builder
-	total := 0
-	for _, f := range slices.Sorted(maps.Keys(r.faults)) {
-		fmt.Fprintf(&b, "%4d  %s\n", r.faults[f], f)
-		total += r.faults[f]
-	}
-	fmt.Fprintf(&b, "seed %d: %d events and %d faults in %v\n", r.seed, r.events, total, r.took.Round(time.Second))
-	fmt.Fprintf(&b, "lost %d, repeated %d, reordered %d, illegal %d, stuck %d\n",
-		r.lost, r.repeated, r.reordered, r.illegal, r.stuck)
-	return b.String()
+	bug            bug
 }
 
 // trial is one run. Its events are cut into equal shares, with a burst of faults
 // after each but the last. A burst waits until much of its share is written, lets
 // the next share be sent, and strikes on seeing a new row, so that it meets events
-// in flight.
+// in flight. A share is sent in halves, so that a fault can come between them.
 type trial struct {
 	*cluster
 	settings
-	log              *log.Logger
-	random           *rand.Rand
-	workload         workload
-	broker, database target
-	members          []target
-	bursts           [][]fault
-	struck           map[fault]int
-	// allowed carries one token for each share that may be sent.
+	log                   *log.Logger
+	random                *rand.Rand
+	workload              workload
+	observer              *observer
+	producer              *producer
+	allBrokers, databases target
+	members               []target
+	bursts                [][]fault
+	struck                map[fault]int
+	// allowed carries one token for each half share that may be sent.
 	allowed chan struct{}
 }
 
@@ -74,22 +59,16 @@ func run(ctx context.Context, s settings, logger *log.Logger) (r report, err err
 		return r, err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
-	t := &trial{cluster: c, settings: s, log: logger, random: rand.New(rand.NewPCG(s.seed, 1)),
-		workload: newWorkload(s.seed, s.events), struck: map[fault]int{},
-		broker: newTarget(c.kafka.Process), database: newTarget(c.postgres.Process)}
-	for i := range members {
-		p, err := c.startMember(memberSpec{Index: i, Seed: s.seed, Moody: true})
-		if err != nil {
-			return r, err
-		}
-		t.members = append(t.members, newTarget(p))
+	t, err := newTrial(c, s, logger)
+	if err != nil {
+		return r, err
 	}
 	stalled := t.play(ctx)
 	if stalled != nil && !errors.Is(stalled, errStalled) {
 		return r, stalled
 	}
 	for _, m := range t.members {
-		if err := errors.Join(m.alive(), m.Stop()); err != nil {
+		if err := errors.Join(m.alive(), m.processes()[0].Stop()); err != nil {
 			return r, err
 		}
 	}
@@ -97,20 +76,45 @@ func run(ctx context.Context, s settings, logger *log.Logger) (r report, err err
 	v, err := check(ctx, c.db, t.workload)
 	if v != (verdict{}) || stalled != nil {
 		for _, m := range t.members {
-			logger.Print(m.Log())
+			logger.Print(m.processes()[0].Log())
 		}
 	}
 	if v == (verdict{}) {
-		err = errors.Join(err, stalled) // every event has its row, yet offsets or parked events were left
+		err = errors.Join(err, stalled) // everything has its row, yet offsets or parked events were left
 	}
-	return report{v, s.seed, t.workload.events(), t.struck, time.Since(began)}, err
+	return report{v, t.workload, t.producer.resent, t.struck, time.Since(began)}, err
+}
+
+// newTrial starts the consumers.
+func newTrial(c *cluster, s settings, logger *log.Logger) (*trial, error) {
+	t := &trial{cluster: c, settings: s, log: logger, random: rand.New(rand.NewPCG(s.seed, 1)),
+		workload: newWorkload(s.seed, s.events), observer: &observer{c.brokers}, struck: map[fault]int{}}
+	t.producer = newProducer(&c.servers, t.observer, t.workload)
+	t.allBrokers = newTarget(func() (all []*testenv.Process) {
+		for _, node := range c.kafka.Nodes {
+			all = append(all, node.Process)
+		}
+		return all
+	})
+	t.databases = newTarget(func() []*testenv.Process {
+		return []*testenv.Process{c.postgres.Primary().Process, c.postgres.Standby().Process}
+	})
+	for i := range members {
+		p, err := c.startMember(memberSpec{Index: i, Seed: s.seed, Trial: true, Bug: s.bug})
+		if err != nil {
+			return nil, err
+		}
+		t.members = append(t.members, newTarget(func() []*testenv.Process { return []*testenv.Process{p} }))
+	}
+	return t, nil
 }
 
 // play sends every event, injects every fault and waits for the consumers.
 func (t *trial) play(ctx context.Context) error {
-	t.bursts = deal(t.faults, t.random)
-	t.allowed = make(chan struct{}, len(t.bursts)+1)
-	t.allowed <- struct{}{}
+	t.bursts = plan(t.faults, t.random)
+	t.allowed = make(chan struct{}, 2*(len(t.bursts)+1))
+	t.allow()
+	t.allow()
 	group, playing := errgroup.WithContext(ctx)
 	group.Go(func() error { return t.produce(playing) })
 	group.Go(func() error { return t.inject(playing, group) })
@@ -121,8 +125,10 @@ func (t *trial) play(ctx context.Context) error {
 	return t.settle(ctx)
 }
 
-// shares returns the number of events in the first n shares.
-func (t *trial) shares(n int) int { return n * t.workload.events() / (len(t.bursts) + 1) }
+func (t *trial) allow() { t.allowed <- struct{}{} }
+
+// halves returns the number of events in the first n half shares.
+func (t *trial) halves(n int) int { return n * t.workload.events() / cap(t.allowed) }
 
 func (t *trial) produce(ctx context.Context) error {
 	var share []stream.Record
@@ -130,14 +136,14 @@ func (t *trial) produce(ctx context.Context) error {
 		defer func() { share = share[:0] }()
 		select {
 		case <-t.allowed:
-			return t.publish(ctx, slices.Values(share))
+			return t.producer.send(ctx, share)
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 	sent := 0
 	for begun, r := range t.workload.records() {
-		for ; begun > t.shares(sent+1); sent++ {
+		for ; begun > t.halves(sent+1); sent++ {
 			if err := send(); err != nil {
 				return err
 			}
@@ -150,27 +156,35 @@ func (t *trial) produce(ctx context.Context) error {
 func (t *trial) inject(ctx context.Context, group *errgroup.Group) error {
 	for i, burst := range t.bursts {
 		// Half a share short, since late events hold back a few that were sent.
-		due := (t.shares(i) + t.shares(i+1)) / 2
+		due := t.halves(2*i + 1)
 		if err := t.await(ctx, func(written int) bool { return written >= due }); err != nil {
 			return err
 		}
-		first, blows := t.random.IntN(members), make([]blow, len(burst))
+		first, actions := t.random.IntN(members), make([]action, len(burst))
 		for j, f := range burst {
-			blows[j] = t.prepare(f, t.members[(first+j)%members])
-			if err := blows[j].aim(ctx); err != nil {
+			actions[j] = t.actionFor(ctx, f, (first+j)%members, always(t.allow))
+			if err := actions[j].prepare(ctx); err != nil {
 				return err
 			}
 		}
 		// The wait for the targets may have let the consumers run dry.
-		before := t.written(ctx)
-		t.allowed <- struct{}{}
-		if err := t.await(ctx, func(written int) bool { return written > before }); err != nil {
+		before := t.written(ctx, "effects")
+		if t.allow(); !slices.Contains(burst, electUnclean) {
+			t.allow()
+		}
+		err := t.await(ctx, func(written int) bool {
+			if written >= 0 {
+				before = min(before, written) // a failover takes rows back
+			}
+			return written > before
+		})
+		if err != nil {
 			return err
 		}
 		for j, f := range burst {
 			t.log.Printf("after %d events: %s", due, f)
 			t.struck[f]++
-			group.Go(func() error { return blows[j].land(ctx) })
+			group.Go(actions[j].run)
 		}
 	}
 	return nil
@@ -178,35 +192,35 @@ func (t *trial) inject(ctx context.Context, group *errgroup.Group) error {
 
 // settle waits until the consumers have nothing left to read or to retry.
 func (t *trial) settle(ctx context.Context) error {
-	source, err := kafkaio.NewSource(t.client)
+	store, err := pgstore.New(ctx, t.db)
 	if err != nil {
 		return err
 	}
-	return t.await(ctx, func(written int) bool {
-		if written < t.workload.events() {
+	done := func(machine config.Machine, table string, rows int) bool {
+		operator, err := admin.New(store, machine)
+		if err != nil || t.written(ctx, table) < rows || !t.observer.caughtUp(ctx, machine.Name, machine.Topics) {
 			return false
 		}
-		ends, err := source.Ends(ctx, door.Topics)
-		records := 0
-		for _, end := range ends {
-			records += int(end)
-		}
-		return err == nil && t.count(ctx, "SELECT sum(pos)::bigint FROM inorder_checkpoints") == records &&
-			t.count(ctx, "SELECT count(*) FROM inorder_waits") == 0
+		backlog, err := operator.Backlog(ctx)
+		return err == nil && backlog.Parked == 0 && t.count(ctx, "SELECT count(*) FROM "+table) >= rows
+	}
+	return t.await(ctx, func(int) bool {
+		return done(door, "effects", t.workload.events()) && t.count(ctx, "SELECT count(*) FROM inorder_outbox") == 0 &&
+			done(tally, "receipts", t.workload.messages())
 	})
 }
 
 // await polls until done, or until a consumer has died or patience runs out.
 func (t *trial) await(ctx context.Context, done func(written int) bool) error {
 	for most, since := 0, time.Now(); time.Since(since) < t.patience; {
-		written := t.written(ctx)
+		written := t.written(ctx, "effects")
 		if done(written) {
 			return nil
 		}
-		if written > most {
-			most, since = written, time.Now()
+		if all := written + t.written(ctx, "receipts"); all > most {
+			most, since = all, time.Now()
 		}
-		if err := errors.Join(t.membersAlive(), sleep(ctx, 50*time.Millisecond)); err != nil {
+		if err := errors.Join(t.membersAlive(), sleep(ctx, pollEvery)); err != nil {
 			return err
 		}
 	}
@@ -215,9 +229,9 @@ func (t *trial) await(ctx context.Context, done func(written int) bool) error {
 
 func (t *trial) membersAlive() (err error) {
 	for _, m := range t.members {
-		if m.turn.TryAcquire(1) {
+		if m.lock.TryAcquire(1) {
 			err = errors.Join(err, m.alive())
-			m.turn.Release(1)
+			m.lock.Release(1)
 		}
 	}
 	return err

@@ -17,8 +17,13 @@ const (
 	sideTopic = "doors-side"
 	// lifeLength is the number of events that each entity has.
 	lifeLength = 10
-	// cohort is how many entities take turns before the next ones start.
+	// cohort is how many entities are interleaved before the next ones start.
 	cohort = 2000
+	// Every emitEvery-th event of an entity emits a message to outboxTopic. Many
+	// entities share each of its keys, so a message's number depends on timing.
+	outboxTopic = "tallies"
+	emitEvery   = 4
+	tallies     = 256
 )
 
 var door = config.Machine{Name: "door", Topics: []string{mainTopic, sideTopic}, Initial: "closed",
@@ -28,8 +33,29 @@ var door = config.Machine{Name: "door", Topics: []string{mainTopic, sideTopic}, 
 		{Event: "knock", From: []string{"closed"}, To: "closed"},
 	}}
 
+// tally is the machine that consumes the outbox.
+var tally = config.Machine{Name: "tally", Topics: []string{outboxTopic}, Initial: "counting",
+	Transitions: []statemachine.Transition{{Event: "count", From: []string{"counting"}, To: "counting"}}}
+
 // event names one event of one entity.
 type event struct{ entity, seq int }
+
+// eventOf reads the key and number of a record from newRecord.
+func eventOf(key, seq []byte) (e event) {
+	e.entity, _ = strconv.Atoi(string(key))
+	e.seq, _ = strconv.Atoi(string(seq))
+	return e
+}
+
+func (e event) emits() bool { return e.seq%emitEvery == 0 }
+func (e event) tally() int  { return e.entity % tallies }
+func (e event) bit() uint16 { return 1 << (e.seq - 1) }
+
+// eventSet has a bit for each event of each entity.
+type eventSet []uint16
+
+func (s eventSet) add(e event)      { s[e.entity] |= e.bit() }
+func (s eventSet) has(e event) bool { return s[e.entity]&e.bit() != 0 }
 
 // step is what an event does to its entity.
 type step struct {
@@ -48,6 +74,14 @@ func newWorkload(seed uint64, events int) workload {
 }
 
 func (w workload) events() int { return w.entities * lifeLength }
+
+func (w workload) messages() int { return w.entities * (lifeLength / emitEvery) }
+
+func (w workload) newSet() eventSet { return make(eventSet, w.entities) }
+
+func (w workload) has(e event) bool {
+	return e.entity >= 0 && e.entity < w.entities && e.seq >= 1 && e.seq <= lifeLength
+}
 
 // roll returns the same random number for an event in every process.
 func (w workload) roll(e event, purpose uint64) uint64 {
