@@ -27,34 +27,6 @@ type File struct {
 	Registry Registry `yaml:"registry"`
 }
 
-// Kafka says how to reach the brokers.
-type Kafka struct {
-	Brokers []string `yaml:"brokers"`
-	// Group is the consumer group. A publisher needs none.
-	Group string `yaml:"group"`
-	TLS   *TLS   `yaml:"tls"`
-	SASL  *SASL  `yaml:"sasl"`
-	// Partitioner names the client whose key hashing a publisher matches:
-	// "java" (default), "librdkafka" or "sarama".
-	Partitioner string `yaml:"partitioner"`
-}
-
-// TLS turns on encryption. The zero value trusts the system's roots.
-type TLS struct {
-	CAFile     string `yaml:"ca_file"`
-	CertFile   string `yaml:"cert_file"`
-	KeyFile    string `yaml:"key_file"`
-	ServerName string `yaml:"server_name"`
-}
-
-// SASL holds the credentials for the brokers.
-type SASL struct {
-	// Mechanism is "plain", "scram-sha-256" or "scram-sha-512".
-	Mechanism string `yaml:"mechanism"`
-	Username  string `yaml:"username"`
-	Password  string `yaml:"password"`
-}
-
 // Machine declares one kind of entity: its states, the topics that feed it,
 // and how its events are read and ordered.
 type Machine struct {

@@ -44,7 +44,7 @@ func TestEveryKey(t *testing.T) {
 		Kafka: Kafka{
 			Brokers: []string{"a:9092", "[::1]:9092"}, Group: "orders", Partitioner: "sarama",
 			TLS:  &TLS{filepath.Join("conf", "ca.pem"), filepath.Join("conf", "certs", "me.pem"), "me.key", "kafka"},
-			SASL: &SASL{"scram-sha-256", "app", "hunter2"},
+			SASL: &SASL{Mechanism: "scram-sha-256", Username: "app", Password: "hunter2"},
 		},
 		Registry: Registry{"https://schemas/", "reader", "hunter2"},
 		Machines: []Machine{{
@@ -171,6 +171,7 @@ func TestLoadMachinesNeedsOnlyItsOwnVariables(t *testing.T) {
 
 func TestPasswordsAreNotPrinted(t *testing.T) {
 	f := mustParse(t, full)
+	f.Kafka.SASL.ClientSecret = "hunter2"
 	for _, store := range []string{
 		f.Store,
 		"postgres://db/shop?password=hunter2",

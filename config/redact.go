@@ -36,7 +36,7 @@ func (f File) redacted() redactedFile {
 }
 
 func (s SASL) redacted() redactedSASL {
-	s.Password = hidden
+	s.Password, s.ClientSecret = hidden, hidden
 	return redactedSASL(s)
 }
 

@@ -50,35 +50,6 @@ func isAddress(addr string) bool {
 	return err == nil && !strings.ContainsAny(host, "/@, ")
 }
 
-func (k Kafka) check() *Error {
-	for i, broker := range k.Brokers {
-		if !isAddress(broker) {
-			return faultf(index("kafka.brokers", i), "want one HOST:PORT, such as localhost:9092")
-		}
-	}
-	if k.TLS != nil && (k.TLS.CertFile == "") != (k.TLS.KeyFile == "") {
-		return faultf("kafka.tls", "cert_file and key_file go together")
-	}
-	return cmp.Or(
-		oneOf("kafka.partitioner", cmp.Or(k.Partitioner, "java"), "java", "librdkafka", "sarama"),
-		k.SASL.check(),
-	)
-}
-
-func (s *SASL) check() *Error {
-	switch {
-	case s == nil:
-		return nil
-	case !slices.Contains([]string{"plain", "scram-sha-256", "scram-sha-512"}, s.Mechanism):
-		return faultf("kafka.sasl.mechanism", "want plain, scram-sha-256 or scram-sha-512")
-	case s.Username == "":
-		return faultf("kafka.sasl.username", "missing")
-	case s.Password == "":
-		return faultf("kafka.sasl.password", "missing")
-	}
-	return nil
-}
-
 func checkMachines(machines []Machine) *Error {
 	if len(machines) == 0 {
 		return faultf("machines", "missing: declare at least one")

@@ -91,7 +91,7 @@ func TestTLSAndSASLOnApacheKafka(t *testing.T) {
 		check(t, r.publisher().Publish(t.Context(), r.record("A", "A1")))
 		r.start(nil).want("A1")
 		r.cfg.SASL.Password += "!"
-		wantMessage(t, r.start(nil).result(), "check the username and password")
+		wantMessage(t, r.start(nil).result(), "check the credentials")
 	}
 }
 
@@ -156,7 +156,9 @@ func TestBadSettingsAreRefusedAtOnce(t *testing.T) {
 		"brokers is empty": {},
 		"host:port":        {Brokers: []string{"kafka://svc:" + password + "@localhost:9092"}},
 		"partitioner":      {Brokers: brokers, Partitioner: "random"},
-		"mechanism":        {Brokers: brokers, SASL: &config.SASL{Mechanism: "oauthbearer", Username: "svc", Password: password}},
+		"mechanism":        {Brokers: brokers, SASL: &config.SASL{Mechanism: "gssapi", Username: "svc", Password: password}},
+		"kafkaio/mskiam":   {Brokers: brokers, SASL: &config.SASL{Mechanism: "aws-msk-iam"}},
+		"client_id has":    {Brokers: brokers, ClientID: strings.Repeat("x", 1<<15)},
 		"SCRAM forbids":    {Brokers: brokers, SASL: &config.SASL{Mechanism: "scram-sha-256", Username: "svc", Password: password + "\a"}},
 		"no PEM":           {Brokers: brokers, TLS: &config.TLS{CAFile: "doc.go"}},
 		"both its file":    {Brokers: brokers, TLS: &config.TLS{CertFile: "doc.go"}},

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/inorder/inorder/config"
@@ -28,21 +27,7 @@ type Source struct {
 var _ stream.Source = (*Source)(nil)
 
 // NewSource checks the settings. It does not connect.
-func NewSource(cfg config.Kafka) (*Source, error) {
-	dialer, err := wire.NewDialer(cfg)
-	if err != nil {
-		return nil, fmt.Errorf("kafka: %w", err)
-	}
-	if cfg.Group == "" {
-		return nil, errors.New("kafka: group is empty, and a consumer needs one")
-	}
-	return &Source{
-		dialer:    dialer,
-		group:     cfg.Group,
-		bootstrap: strings.Join(cfg.Brokers, ","),
-		secured:   cfg.TLS != nil || cfg.SASL != nil,
-	}, nil
-}
+func NewSource(cfg config.Kafka) (*Source, error) { return Connection{}.NewSource(cfg) }
 
 // Group returns the name of the consumer group.
 func (s *Source) Group() string { return s.group }

@@ -66,6 +66,17 @@ func TestLocksPullInNothingOfTheConsumer(t *testing.T) {
 		"github.com/segmentio/kafka-go")
 }
 
+func TestOnlyThoseWhoAskLinkAWS(t *testing.T) {
+	const aws, adapter, command = "github.com/aws", module + "consumer/kafkaio/mskiam", module + "cmd/inorder"
+	deps := dependencies(t, "./...")
+	if !slices.Contains(deps[command], adapter) {
+		t.Errorf("%s lacks %s", command, adapter)
+	}
+	delete(deps, adapter)
+	delete(deps, command)
+	forbid(t, deps, aws)
+}
+
 // An internal package is checked through the public ones that link it.
 func TestLibraryImportsNoTestHelper(t *testing.T) {
 	deps := dependencies(t, "./...")

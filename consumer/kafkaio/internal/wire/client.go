@@ -13,14 +13,11 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"net"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go/protocol"
-
-	"github.com/inorder/inorder/config"
 )
 
 const (
@@ -31,29 +28,6 @@ const (
 	// rotateTimeout is how long Rotate waits for a broker that may be down.
 	rotateTimeout = 2 * time.Second
 )
-
-// Dialer holds checked connection settings.
-type Dialer struct {
-	seeds []string
-	security
-}
-
-// NewDialer checks the settings and reads the files that they name.
-func NewDialer(cfg config.Kafka) (*Dialer, error) {
-	if len(cfg.Brokers) == 0 {
-		return nil, errors.New("brokers is empty")
-	}
-	for i, addr := range cfg.Brokers {
-		if host, port, err := net.SplitHostPort(addr); err != nil || host == "" || port == "" {
-			return nil, fmt.Errorf("broker %d is not of the form host:port", i+1)
-		}
-	}
-	sec, err := newSecurity(cfg)
-	if err != nil {
-		return nil, err
-	}
-	return &Dialer{seeds: slices.Clone(cfg.Brokers), security: sec}, nil
-}
 
 // Client is a pool of connections to a cluster, safe for concurrent use.
 type Client struct {
@@ -92,9 +66,15 @@ func (c *Client) closeIdle(addr string) {
 func (c *Client) take(addr string) *conn {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	idle := c.idle[addr]
-	if len(idle) == 0 || time.Since(idle[len(idle)-1].lastUsed) > maxIdleTime {
-		c.closeIdle(addr)
+	idle := slices.DeleteFunc(c.idle[addr], func(cn *conn) bool {
+		spent := time.Since(cn.lastUsed) > maxIdleTime || !cn.retireAt.IsZero() && time.Now().After(cn.retireAt)
+		if spent {
+			cn.close()
+		}
+		return spent
+	})
+	if len(idle) == 0 {
+		delete(c.idle, addr)
 		return nil
 	}
 	c.idle[addr] = idle[:len(idle)-1]

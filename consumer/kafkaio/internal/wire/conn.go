@@ -3,7 +3,6 @@ package wire
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -18,8 +17,6 @@ import (
 )
 
 const (
-	clientID    = "inorder"
-	dialTimeout = 5 * time.Second
 	// silenceLimit is how long a broker may send nothing when an answer is due.
 	// A large response on a slow link may take longer in all.
 	silenceLimit = 10 * time.Second
@@ -47,31 +44,9 @@ type conn struct {
 	versions map[protocol.ApiKey]int16
 	serial   int32
 	silence  time.Duration
+	clientID string
 	lastUsed time.Time
-}
-
-func (d *Dialer) dial(ctx context.Context, addr string) (*conn, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, dialTimeout, fmt.Errorf("no answer within %v", dialTimeout))
-	defer cancel()
-	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-	if err != nil {
-		return nil, err
-	}
-	cn := &conn{tcp: tcp, stream: tcp}
-	if d.tls != nil {
-		cn.stream = tls.Client(tcp, d.tlsFor(addr))
-	}
-	err = cn.until(ctx, func(cn *conn) error {
-		if err := cn.learnVersions(); err != nil {
-			return err
-		}
-		return d.authenticate(ctx, cn)
-	})
-	if err != nil {
-		cn.close()
-		return nil, err
-	}
-	return cn, nil
+	retireAt time.Time // shortly before its login runs out, if it does
 }
 
 func (cn *conn) close() { _ = cn.tcp.Close() }
@@ -95,16 +70,12 @@ func (cn *conn) until(ctx context.Context, f func(*conn) error) error {
 }
 
 func (cn *conn) Read(b []byte) (int, error) {
-	if err := cn.tcp.SetDeadline(time.Now().Add(cn.silence)); err != nil {
-		return 0, err
-	}
+	_ = cn.tcp.SetDeadline(time.Now().Add(cn.silence)) // a tunnel may have none
 	return cn.stream.Read(b)
 }
 
 func (cn *conn) Write(b []byte) (int, error) {
-	if err := cn.tcp.SetDeadline(time.Now().Add(silenceLimit)); err != nil {
-		return 0, err
-	}
+	_ = cn.tcp.SetDeadline(time.Now().Add(silenceLimit))
 	return cn.stream.Write(b)
 }
 
@@ -131,7 +102,7 @@ func call[R protocol.Message](cn *conn, req protocol.Message, wait time.Duration
 		p.Prepare(version)
 	}
 	cn.serial++
-	if err := protocol.WriteRequest(cn, version, cn.serial, clientID, req); err != nil {
+	if err := protocol.WriteRequest(cn, version, cn.serial, cn.clientID, req); err != nil {
 		return res, err
 	}
 	frame, err := cn.readFrame(nil, wait)
@@ -152,7 +123,7 @@ func (cn *conn) begin(key protocol.ApiKey, version int16, flexible bool) *encode
 	e.int16(int16(key))
 	e.int16(version)
 	e.int32(cn.serial)
-	e.string(clientID)
+	e.string(cn.clientID)
 	e.flexible = flexible
 	e.tags()
 	return e

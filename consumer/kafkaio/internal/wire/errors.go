@@ -3,16 +3,24 @@ package wire
 import (
 	"crypto/tls"
 	"errors"
+	"fmt"
 
 	"github.com/segmentio/kafka-go"
 )
 
 // Code returns the error that a response's error code stands for, or nil.
 func Code(code int16) error {
-	if code == 0 {
+	// Either permission on a topic, and Read on a group, implies Describe.
+	switch err := kafka.Error(code); err {
+	case 0:
 		return nil
+	case kafka.TopicAuthorizationFailed:
+		return fmt.Errorf("a consumer needs the permission Read on the topic, and a publisher Write: %w", err)
+	case kafka.GroupAuthorizationFailed:
+		return fmt.Errorf("a consumer needs the permission Read on its group: %w", err)
+	default:
+		return err
 	}
-	return kafka.Error(code)
 }
 
 type permanent struct{ error }

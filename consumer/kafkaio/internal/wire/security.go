@@ -6,9 +6,11 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
+	"math"
 	"os"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/segmentio/kafka-go/protocol/saslauthenticate"
 	"github.com/segmentio/kafka-go/protocol/saslhandshake"
@@ -19,24 +21,12 @@ import (
 	"github.com/inorder/inorder/config"
 )
 
-// security is what every connection is set up with. Either part may be nil.
-type security struct {
-	tls  *tls.Config
-	sasl sasl.Mechanism
-}
+// loginTimeout is how long a mechanism may take to get its credentials.
+const loginTimeout = 20 * time.Second
 
-func newSecurity(cfg config.Kafka) (s security, err error) {
-	if cfg.TLS != nil {
-		if s.tls, err = loadTLS(*cfg.TLS); err != nil {
-			return s, fmt.Errorf("tls: %w", err)
-		}
-	}
-	if cfg.SASL != nil {
-		if s.sasl, err = mechanism(*cfg.SASL); err != nil {
-			return s, fmt.Errorf("sasl: %w", err)
-		}
-	}
-	return s, nil
+// MSKIAM makes the mechanism aws-msk-iam. Package mskiam sets it.
+var MSKIAM = func() (sasl.Mechanism, error) {
+	return nil, errors.New(`sasl aws-msk-iam is not linked; add import _ "github.com/inorder/inorder/consumer/kafkaio/mskiam"`)
 }
 
 func loadTLS(cfg config.TLS) (*tls.Config, error) {
@@ -67,58 +57,81 @@ func loadTLS(cfg config.TLS) (*tls.Config, error) {
 	return t, nil
 }
 
-func (s security) tlsFor(addr string) *tls.Config {
-	t := s.tls.Clone()
-	if t.ServerName == "" {
-		t.ServerName, _, _ = net.SplitHostPort(addr) // it has just been dialed
-	}
-	return t
-}
-
 func mechanism(cfg config.SASL) (sasl.Mechanism, error) {
-	if cfg.Username == "" || cfg.Password == "" {
-		return nil, errors.New("username and password must both be set")
+	cfg.Mechanism = strings.ToLower(cfg.Mechanism)
+	if err := cfg.Validate(); err != nil {
+		return nil, err
 	}
 	algorithm := scram.SHA256
-	switch strings.ToLower(cfg.Mechanism) {
+	switch cfg.Mechanism {
 	case "plain":
 		return plain.Mechanism{Username: cfg.Username, Password: cfg.Password}, nil
-	case "scram-sha-256":
+	case "oauthbearer":
+		return clientCredentials(cfg), nil
+	case "aws-msk-iam":
+		return MSKIAM()
 	case "scram-sha-512":
 		algorithm = scram.SHA512
-	default:
-		return nil, fmt.Errorf("mechanism %q is not plain, scram-sha-256 or scram-sha-512", cfg.Mechanism)
 	}
 	m, err := scram.Mechanism(algorithm, cfg.Username, cfg.Password)
 	if err != nil { // it quotes the password
-		return nil, errors.New("the username or password has a character that SCRAM forbids")
+		return nil, errors.New("sasl: the username or password has a character that SCRAM forbids")
 	}
 	return m, nil
 }
 
-func (s security) authenticate(ctx context.Context, cn *conn) error {
-	if s.sasl == nil {
-		return nil
+// login is a SASL exchange that has its first message.
+type login struct {
+	mechanism string
+	broker    *sasl.Metadata
+	session   sasl.StateMachine
+	message   []byte
+}
+
+// startLogin comes before the connection, so that a slow token server is not
+// taken for a silent broker. With no mechanism it returns nil.
+func startLogin(ctx context.Context, m sasl.Mechanism, host, port string) (l *login, err error) {
+	if m == nil {
+		return nil, nil
 	}
-	offer, err := call[*saslhandshake.Response](cn, &saslhandshake.Request{Mechanism: s.sasl.Name()}, 0)
+	l = &login{mechanism: m.Name(), broker: &sasl.Metadata{Host: host}}
+	l.broker.Port, _ = strconv.Atoi(port) // the dial reports a bad one
+	ctx, cancel := context.WithTimeout(sasl.WithMetadata(ctx, l.broker), loginTimeout)
+	defer cancel()
+	if l.session, l.message, err = m.Start(ctx); err != nil {
+		return nil, fmt.Errorf("sasl %s: %w", l.mechanism, err)
+	}
+	return l, nil
+}
+
+func (l *login) finish(ctx context.Context, cn *conn) error {
+	offer, err := call[*saslhandshake.Response](cn, &saslhandshake.Request{Mechanism: l.mechanism}, 0)
 	if err != nil {
 		return err
 	}
 	if err := Code(offer.ErrorCode); err != nil {
-		return fmt.Errorf("sasl %s, where the broker offers %q: %w", s.sasl.Name(), offer.Mechanisms, err)
+		return fmt.Errorf("sasl %s, where the broker offers %q: %w", l.mechanism, offer.Mechanisms, err)
 	}
-	session, message, err := s.sasl.Start(ctx)
-	for done := false; err == nil && !done; {
-		res, callErr := call[*saslauthenticate.Response](cn, &saslauthenticate.Request{AuthBytes: message}, 0)
-		if callErr != nil {
-			return callErr
+	for done := false; !done; {
+		sent := time.Now()
+		res, err := call[*saslauthenticate.Response](cn, &saslauthenticate.Request{AuthBytes: l.message}, 0)
+		if err != nil {
+			return err
 		}
 		if err = Code(res.ErrorCode); err == nil {
-			done, message, err = session.Next(ctx, res.AuthBytes)
+			done, l.message, err = l.session.Next(sasl.WithMetadata(ctx, l.broker), res.AuthBytes)
+		} else if res.ErrorMessage != "" {
+			err = fmt.Errorf("%w (%.200q)", err, res.ErrorMessage)
 		}
-	}
-	if err != nil {
-		return Permanent(fmt.Errorf("sasl %s: check the username and password: %w", s.sasl.Name(), err))
+		if errors.Is(err, errOldToken) {
+			return err
+		} else if err != nil {
+			return Permanent(fmt.Errorf("sasl %s: check the credentials: %w", l.mechanism, err))
+		}
+		// A broker hangs up on the first request after the session's end.
+		if life := time.Duration(min(res.SessionLifetimeMs, math.MaxInt32)) * time.Millisecond; life > 0 {
+			cn.retireAt = sent.Add(life - life/5)
+		}
 	}
 	return nil
 }
