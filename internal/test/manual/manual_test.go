@@ -1,7 +1,7 @@
 package manual
 
 import (
-	"../../.."
+	"io/fs"
 	"fmt"
 	"os"
 	"path/filepath"
