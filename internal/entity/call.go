@@ -1,0 +1,155 @@
+package entity
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/inorder/inorder/sequence"
+)
+
+// CallKind is which of the service's functions a call runs.
+type CallKind uint8
+
+// The kinds of call.
+const (
+	Handle     CallKind = iota + 1 // the event's handler
+	Compensate                     // the rejection hook
+	Backfill                       // the gap hook
+)
+
+// Task is what a call is given.
+type Task struct {
+	Kind CallKind
+
+	Identity
+	Body *Body
+	// Number is Seq, or in arrival mode the count of events.
+	Number   sequence.Number
+	From, To string
+	Attempt  int
+	ResetAt  Micros
+	Refusal  *Refusal
+	// Arrived is the event, unless it was loaded from the store. Size is its memory.
+	Arrived *Event
+	Size    int64
+
+	Gap Span
+}
+
+// Result is what a call came to.
+type Result struct {
+	Err    error
+	Staged Staged
+	// Supplied are the events from the gap hook.
+	Supplied []*Event
+}
+
+// purpose is all that a call's result depends on. The result serves only a call
+// whose purpose is equal.
+type purpose struct {
+	kind        CallKind
+	version     int64
+	state       string
+	seq         sequence.Number
+	fingerprint int64
+	reason      string
+	// compensate says that the rejection hook follows a handler that rejects.
+	compensate bool
+	gap        Span
+}
+
+type callPhase uint8
+
+const (
+	noCall callPhase = iota
+	asked
+	running
+	returned
+)
+
+// call is one run of the service's code: a handler, the rejection hook, one and
+// then the other, or the gap hook.
+type call struct {
+	Task
+	purpose purpose
+	phase   callPhase
+	// slow says that the entity's events are parked while it runs.
+	slow   bool
+	staged Staged
+	err    error
+}
+
+func (c *call) active() bool { return c.phase == asked || c.phase == running }
+
+func (c *call) forEvent() bool { return c.purpose.kind == Handle || c.purpose.kind == Compensate }
+
+// fail records what went wrong in the service's code, or in what it staged.
+func (c *call) fail(err error) {
+	c.staged = StagedNothing
+	_, rejected := errors.AsType[rejectError](err)
+	switch {
+	case c.Kind == Compensate:
+		c.err = fmt.Errorf("the rejection hook failed: %w", err)
+		return
+	case c.Kind == Handle && rejected:
+		c.Refusal = &Refusal{ByHandler, err.Error()}
+	case c.Kind == Handle && errors.Is(err, ErrMissed):
+		c.Refusal = &Refusal{ByExecOne, ErrMissed.Error()}
+	default:
+		c.err = err
+		return
+	}
+	if c.purpose.compensate {
+		c.Kind, c.To, c.phase = Compensate, c.From, asked
+	}
+}
+
+// ErrMissed is the failure of an ExecOne.
+var ErrMissed = errors.New("the statement did not change exactly one row")
+
+type (
+	rejectError struct{ error }
+	holdError   struct{ error }
+)
+
+func (e rejectError) Unwrap() error { return e.error }
+func (e holdError) Unwrap() error   { return e.error }
+
+// Reject marks a call's error as a rejection of its event.
+func Reject(err error) error { return rejectError{err} }
+
+// Hold marks a call's error as a request for an operator.
+func Hold(err error) error { return holdError{err} }
+
+// Final reports whether no retry follows an error.
+func Final(err error) bool {
+	_, rejected := errors.AsType[rejectError](err)
+	_, held := errors.AsType[holdError](err)
+	return rejected || held
+}
+
+// WantsCall reports whether a call is waiting to begin.
+func (e *Entity) WantsCall() bool { return e.call.phase == asked }
+
+// Calling reports whether a call has begun, and has yet to return.
+func (e *Entity) Calling() bool { return e.call.phase == running }
+
+// BeginCall returns the task of the call that is wanted. Returned must follow.
+func (e *Entity) BeginCall() Task {
+	e.call.phase, e.call.slow = running, false
+	return e.call.Task
+}
+
+// Returned ends the running call.
+func (e *Entity) Returned(r Result) {
+	c := &e.call
+	if c.phase, c.staged = returned, r.Staged; r.Err != nil {
+		c.fail(r.Err)
+	} else {
+		e.queue = append(e.queue, r.Supplied...)
+	}
+}
+
+// Slow has the entity park its events while its running call goes on, so that they
+// hold back no offset and no memory.
+func (e *Entity) Slow() { e.call.slow = true }

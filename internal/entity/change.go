@@ -1,0 +1,95 @@
+package entity
+
+// Change is all that one commit does to one entity. It lands whole or not at all,
+// and only if the stored row is still Base.
+type Change struct {
+	Base, Row Row
+	At        Micros
+
+	// Steps are those that it adds. They are in Row, or in Blocks.
+	Steps      []Step
+	Blocks     []Block
+	Sightings  []Sighting
+	Park       []Waiter
+	Unpark     []Slot
+	Rejections []Rejection
+	Violations []Violation
+	// Wait replaces the entity's wait. It ends when Row is no longer Waiting.
+	Wait *Wait
+	// Amendment is nil in what a consumer decides about events.
+	Amendment *Amendment
+
+	// Staged is what commits along with it, from the entity's latest call.
+	Staged Staged
+	// Duplicates counts the events that it drops, and Failure is that of the call
+	// whose event it parks. Neither is written.
+	Duplicates int
+	Failure    error
+
+	// lenientFor is the owner whose change stays right if events were parked since
+	// the load, or 0. raced says that some may have been.
+	lenientFor int64
+	raced      bool
+}
+
+// Staged is what a call has left to run in its event's transaction.
+type Staged uint8
+
+// What can be staged.
+const (
+	StagedNothing    Staged = iota
+	StagedStatements        // they can read the entity
+	StagedCode              // it can also move the entity
+)
+
+// Amendment is the part of a change that rearranges what is stored.
+type Amendment struct {
+	DropBlocks []Block
+	// Skip, if set, is numbers that were given up on.
+	Skip *Span
+	// GiveUp, if set, is a parked event whose Skips rises.
+	GiveUp *Slot
+	// Readmit is rejected events to park again.
+	Readmit []Readmission
+	// Nudge has a consumer judge the wait again, which keeps its kind and age.
+	Nudge bool
+}
+
+// Readmission moves the rejection of that identity and arrival into a slot.
+type Readmission struct {
+	Identity
+	Arrival int64
+	Slot    Slot
+}
+
+// ParkedDelta is by how much the change raises the number of parked events.
+func (c *Change) ParkedDelta() int {
+	n := len(c.Park) - len(c.Unpark)
+	if c.Amendment != nil {
+		n += len(c.Amendment.Readmit)
+	}
+	return n
+}
+
+// Rebase reports whether the change may be written over stored, the row as it is
+// under its lock. If others have only parked events meanwhile, which a change in
+// dense mode can bear, it is adjusted so that those cannot be forgotten.
+func (c *Change) Rebase(stored *Row) bool {
+	switch {
+	case stored.Version != c.Base.Version:
+		return false
+	case stored.Revision == c.Base.Revision:
+		return true
+	case c.lenientFor == 0:
+		return false
+	}
+	c.Base, c.raced = *stored, true
+	c.Row.Revision, c.Row.Waiting, c.Row.High = stored.Revision+1, stored.Waiting, max(c.Row.High, stored.High)
+	if c.Wait = nil; stored.Waiting {
+		c.Wait = &Wait{Kind: WaitReady, Since: c.At, Owner: c.lenientFor, WakeAt: c.At + LeaseTime}
+	}
+	return true
+}
+
+// Raced reports whether Rebase has adjusted the change.
+func (c *Change) Raced() bool { return c.raced }

@@ -1,0 +1,244 @@
+package entity
+
+import "slices"
+
+// Entity is one that a consumer has work for. Tell it what happens, and then call
+// Next. It has at most one load, lookup or commit under way, and beside that at
+// most one call.
+type Entity struct {
+	Machine *Machine
+	Key     string
+	// Tag is the caller's.
+	Tag any
+
+	phase Phase
+	// queue holds the events that lack a durable outcome, in arrival order.
+	queue []*Event
+	view  *view
+	call  call
+	duty  duty
+	wants wants
+	// standing is the lookup hook's answer.
+	standing *Standing
+	// leaseEnds is when its lease on stored events does, or 0.
+	leaseEnds Micros
+	// backedUp says that its queue is to be parked, to make room for others.
+	backedUp bool
+	// contested says that another process has written it since its last commit.
+	contested bool
+
+	oneEvent [1]*Event // backs queue
+}
+
+// Phase is what an entity is doing, apart from its call.
+type Phase uint8
+
+// The phases. An entity leaves the middle three when it is told their result.
+const (
+	Deciding   Phase = iota // it awaits its call, if anything
+	Loading                 // BeginLoad, then Loaded or LoadFailed
+	LookingUp               // LookedUp
+	Committing              // Change, then Committed or NotCommitted
+	Done                    // it can be dropped
+)
+
+// duty is what an entity has to do for its stored events.
+type duty uint8
+
+const (
+	noDuty duty = iota
+	toDrain
+	toReload // its timer was claimed after its view was loaded
+)
+
+// wants is what its last decision found missing.
+type wants struct {
+	draining bool
+	body     *Slot
+	bodySize int64
+}
+
+// Phase returns what Next last did, unless that has had its result.
+func (e *Entity) Phase() Phase { return e.phase }
+
+// Queue returns the events that lack a durable outcome. They must not be changed
+// while it is Committing.
+func (e *Entity) Queue() []*Event { return e.queue }
+
+// Arrive queues an event.
+func (e *Entity) Arrive(ev *Event) {
+	if e.queue == nil {
+		e.queue = e.oneEvent[:0]
+	}
+	e.queue = append(e.queue, ev)
+}
+
+// Wake says that the process has claimed the entity's timer, with a lease.
+func (e *Entity) Wake(leaseEnds Micros) { e.duty, e.leaseEnds = toReload, leaseEnds }
+
+// Draining reports whether it has stored events to see to.
+func (e *Entity) Draining() bool { return e.duty != noDuty }
+
+// RenewLease reports whether its lease should be extended now, and takes it as done.
+// A call on a stored event keeps the lease for as long as it runs, whoever has the
+// partition by then.
+func (e *Entity) RenewLease(now Micros) bool {
+	due := e.leaseEnds != 0 && e.leaseEnds-now < LeaseTime*2/3
+	if due {
+		e.leaseEnds = now + LeaseTime
+	}
+	return due
+}
+
+// Spill has the entity park its queue, even though it could go on with it.
+func (e *Entity) Spill() { e.backedUp = true }
+
+func (e *Entity) spilling() bool { return (e.backedUp || e.Calling() && e.call.slow) && len(e.queue) > 0 }
+
+// Memory is that of the stored events that it has loaded.
+func (e *Entity) Memory() int64 {
+	if e.view == nil || e.phase == Loading {
+		return 0
+	}
+	return e.view.memory
+}
+
+// Next takes an entity that is Deciding as far as it can go, and returns the phase
+// that it has entered. In any phase it may then want a call.
+func (e *Entity) Next(p *Process) Phase {
+	for e.phase == Deciding {
+		e.dropRevoked(p)
+		switch calling := e.call.active(); {
+		case calling && !e.spilling():
+			if e.call.slow && len(e.queue) == 0 {
+				e.forget(p)
+			}
+			return Deciding
+		case len(e.queue) == 0 && e.duty == noDuty:
+			e.forget(p)
+			e.phase = Done
+		case e.view == nil, e.duty == toReload && !calling:
+			e.forget(p)
+			e.phase = Loading
+		case e.mustLookUp(p):
+			e.phase = LookingUp
+		default:
+			d := decision{view: e.view, p: p, e: e, m: e.Machine}
+			if d.advance() == atCall && !e.spilling() {
+				return Deciding // the draft stays open until the call ends
+			}
+			if d.seal() {
+				e.phase = Committing
+			} else {
+				e.settle(p)
+			}
+		}
+	}
+	return e.phase
+}
+
+// BodyWanted is the size of a parked record that the load must bring, or 0.
+func (e *Entity) BodyWanted() int64 { return e.wants.bodySize }
+
+// BeginLoad returns the request for the store to fill. tenure is the current one.
+func (e *Entity) BeginLoad(p *Process, tenure Tenure) *Load {
+	e.view = p.spareViews.Get()
+	l := &e.view.loaded
+	l.Machine, l.Key, l.queue, l.tenure = e.Machine, e.Key, e.queue[:min(len(e.queue), MaxEvents)], tenure
+	l.Draining, l.Body, l.BodySize = e.wants.draining, e.wants.body, e.wants.bodySize
+	e.duty, e.wants = min(e.duty, toDrain), wants{}
+	return l
+}
+
+// Loaded says that the request is filled.
+func (e *Entity) Loaded(p *Process) {
+	e.phase = Deciding
+	e.view.open()
+	e.join(p)
+}
+
+// LoadFailed says that the request was not, or not consistently.
+func (e *Entity) LoadFailed(p *Process) {
+	e.phase = Deciding
+	e.forget(p)
+}
+
+// Change returns what an entity that is Committing has decided, and about how many
+// bytes of events that concerns.
+func (e *Entity) Change() (_ *Change, bytes int64) { return &e.view.Change, e.view.bytes }
+
+// Committed says that the change is durable.
+func (e *Entity) Committed(p *Process) {
+	e.phase = Deciding
+	e.settle(p)
+}
+
+// NotCommitted says that the change was not written, or may not have been. All is
+// loaded and decided again. outdated says that another write came first; blame is
+// set if what the call staged is at fault, which then counts as the call's failure.
+func (e *Entity) NotCommitted(p *Process, outdated bool, blame error) {
+	if e.phase, e.contested = Deciding, e.contested || outdated; blame != nil && e.view.callUsed {
+		e.call.fail(blame)
+	}
+	e.forget(p)
+}
+
+// forget discards the view and whatever was decided in it.
+func (e *Entity) forget(p *Process) {
+	if e.view == nil {
+		return
+	}
+	for _, ev := range e.queue[:e.view.admitted] {
+		ev.decided = false
+	}
+	p.spareViews.Put(e.view)
+	e.view = nil
+}
+
+// settle ends a draft that is durable, or was empty.
+func (e *Entity) settle(p *Process) {
+	v := e.view
+	p.Settled(e, &v.Change)
+	undecided := slices.DeleteFunc(e.queue[:v.admitted], func(ev *Event) bool {
+		if ev.decided {
+			p.Released(e, ev, true)
+		}
+		return ev.decided
+	})
+	// The undecided move up to the rest of the queue, which may be long.
+	gone := v.admitted - len(undecided)
+	copy(e.queue[gone:], undecided)
+	clear(e.queue[:gone])
+	e.queue = e.queue[gone:]
+	v.admitted, v.recalled = len(undecided), max(0, v.recalled-gone)
+
+	if v.callUsed {
+		e.call = call{}
+	}
+	e.contested, e.backedUp = false, e.backedUp && len(e.queue) > 0
+	e.takeDuty(p)
+	if v.spent() {
+		e.forget(p)
+	} else {
+		v.nextDraft()
+	}
+}
+
+// takeDuty notes whether the entity goes on with its stored events, and its lease.
+func (e *Entity) takeDuty(p *Process) {
+	v := e.view
+	if e.duty == toReload {
+		return
+	}
+	if e.duty = noDuty; v.Row.Waiting && (v.raced || v.stop.runnable()) {
+		e.duty = toDrain
+	}
+	switch {
+	case e.duty == noDuty:
+		e.leaseEnds = 0
+	case v.Wait != nil:
+		e.leaseEnds = v.Wait.WakeAt
+	case e.leaseEnds == 0 && v.wait.Owner == p.Owner:
+		e.leaseEnds = v.wait.WakeAt
+	}
+}

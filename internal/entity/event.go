@@ -1,0 +1,138 @@
+package entity
+
+import (
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/sequence"
+)
+
+// Outcomes, as history and the counters name them.
+const (
+	Applied   = "applied"
+	Ignored   = "ignored"
+	Rejected  = "rejected"
+	Duplicate = "duplicate"
+	Parked    = "parked"
+	Malformed = "malformed"
+	Tombstone = "tombstone"
+)
+
+// Kinds of violation. Conflict, Stale and IllegalTransition are also reasons
+// for a rejection.
+const (
+	Gap               = "gap"
+	GapTimeout        = "gap_timeout"
+	Conflict          = "conflict"
+	Stale             = "stale"
+	UnknownEvent      = "unknown_event"
+	IllegalTransition = "illegal_transition"
+	PartitionChange   = "partition_change"
+)
+
+// The other reasons for a rejection.
+const (
+	ByHandler = "handler"  // the handler rejected it
+	ByExecOne = "exec_one" // an ExecOne did not change exactly one row
+	Skipped   = "skipped"  // an operator gave up on it
+)
+
+// Identity is what tells an event from its entity's others.
+type Identity struct {
+	Type string
+	// Seq is None in arrival mode. There Digest, more of the fingerprint's hash,
+	// takes its place in idempotency keys.
+	Seq                 sequence.Number
+	Fingerprint, Digest int64
+}
+
+// Body is a record and what was decoded from it.
+type Body struct {
+	Record  stream.Record
+	ID      string
+	Payload []byte
+}
+
+// Event is one that has arrived, and has no durable outcome yet.
+type Event struct {
+	Identity
+	Body
+	// Place stands for its partition in arrival mode, and is not 0 there.
+	Place int64
+	// Size is the memory that it takes.
+	Size int64
+	// Tenure is the one under which it was delivered, or 0 if a hook supplied it.
+	Tenure Tenure
+	// Tag is the caller's.
+	Tag any
+
+	// decided says that it has an outcome once its entity's change commits.
+	decided bool
+}
+
+// before reports whether the record was written before a stored time.
+func (ev *Event) before(t Micros) bool { return t > 0 && ev.Record.Time.UnixMicro() < t }
+
+// Slot is an event's place in line. Rank is usually its number, or 0 if it has none.
+type Slot struct{ Rank, Arrival int64 }
+
+// rankFirst puts an event that only awaits its rejection hook before all others.
+const rankFirst = -1
+
+func (s Slot) before(o Slot) bool {
+	return s.Rank < o.Rank || s.Rank == o.Rank && s.Arrival < o.Arrival
+}
+
+// Serial returns the nth of the 2^20 numbers that belong to one revision of an entity.
+func Serial(revision int64, n int) int64 { return revision<<20 + int64(n) }
+
+// Waiter is an event in an entity's line: parked, or about to be.
+type Waiter struct {
+	Identity
+	Slot
+	At Micros
+	// Verdict is Conflict, Stale or Ignored if that is already decided.
+	Verdict string
+	// Skips counts the times that an operator gave up on it. At the second, its
+	// rejection hook, which keeps failing, is passed by.
+	Skips int64
+	// Compensated says that the rejection hook has committed for it before.
+	Compensated bool
+	// Anonymous says that it has no id, and has yet to be compared with the
+	// events of its number and type.
+	Anonymous bool
+	// Body is nil if it was too large to be loaded along with the rest.
+	Body *Body
+	Size int64
+
+	// arrived is nil if the event is stored.
+	arrived *Event
+}
+
+// refused says that it was turned away for its number, and only awaits its
+// rejection hook.
+func (w *Waiter) refused() bool { return w.Verdict == Conflict || w.Verdict == Stale }
+
+// mayBeKnown says that the entity may have dealt with it, or with its number,
+// since it got in line. A copy of it is not noticed there if it is out of place.
+func (w *Waiter) mayBeKnown(row *Row) bool {
+	return w.Seq != sequence.None && (w.Seq <= row.Last || w.Rank != int64(w.Seq) || w.refused())
+}
+
+// Refusal says why an event is rejected.
+type Refusal struct{ Reason, Cause string }
+
+// Rejection is an event that is kept as rejected.
+type Rejection struct {
+	Identity
+	Refusal
+	Arrival int64
+	// After is the entity's version before it. If it has a step, that is the next.
+	After                int64
+	HasStep, Compensated bool
+	Body                 *Body
+}
+
+// Violation is one breach of order.
+type Violation struct {
+	Kind, Type, State, Detail string
+	Seq                       sequence.Number
+}

@@ -1,0 +1,77 @@
+package entity
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/inorder/inorder/sequence"
+	"github.com/inorder/inorder/statemachine"
+)
+
+// Standing is where an entity already is, as an import or the lookup hook says.
+// The zero Standing is that of an entity which is new.
+type Standing struct {
+	State string
+	// Seq is the last number that State reflects, or nil if that is unknown.
+	Seq *sequence.Number
+}
+
+// Check refuses a standing that the lookup hook must not give.
+func (s Standing) Check() error {
+	if err := statemachine.CheckName(s.State); err != nil {
+		return fmt.Errorf("its state: %w", err)
+	}
+	if s.Seq != nil && *s.Seq < 0 {
+		return errors.New("its number is negative")
+	}
+	return nil
+}
+
+// stand puts the row at a standing, and no further back than it is.
+func (r *Row) stand(m *Machine, s Standing, now Micros) {
+	if r.Unseen = false; s.State == "" {
+		return
+	}
+	to, was := m.Rules.Import(s.Seq), *r
+	if r.State, r.High = s.State, max(r.High, to.High); r.Last == sequence.None && r.Floor < 0 {
+		r.Last, r.Floor = to.Last, to.Floor
+	} else {
+		r.Last, r.Floor = max(r.Last, to.Last), max(r.Floor, to.Floor)
+	}
+	if r.Floor != was.Floor && !m.unnumbered() {
+		r.FloorAt = now
+	}
+}
+
+// mustLookUp says that the hook is to be asked where the entity stands. After a
+// failure it is asked again only by the process that claims the entity's timer.
+func (e *Entity) mustLookUp(p *Process) bool {
+	v := e.view
+	return v.Row.Unseen && v.lookupFailure == nil && (!v.Row.Waiting || v.wait.Owner == p.Owner)
+}
+
+// LookupFailures is how often the hook has failed for an entity that is LookingUp.
+func (e *Entity) LookupFailures() int { return int(e.view.wait.Attempts) }
+
+// LookedUp gives the hook's answer. After an error the entity parks its events.
+func (e *Entity) LookedUp(p *Process, s Standing, err error) {
+	if e.phase, e.view.lookupFailure = Deciding, err; err == nil {
+		e.standing = &s
+		e.join(p)
+	}
+}
+
+// join puts an unseen entity where the hook has said that it stands.
+func (e *Entity) join(p *Process) {
+	v := e.view
+	if !v.Row.Unseen || e.standing == nil && e.Machine.OnUnseen {
+		return
+	}
+	if v.Row.Unseen = false; e.standing != nil {
+		v.Row.stand(e.Machine, *e.standing, p.Now)
+	}
+	if v.Row.Waiting {
+		// The parked events were not asked about: the floor now stands for any that are known.
+		v.wait, v.reliance = Wait{}, onParked
+	}
+}
