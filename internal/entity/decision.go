@@ -112,7 +112,7 @@ func (d *decision) judgeArrival(w *Waiter) Outcome {
 	if len(d.line) > 0 {
 		lowest = min(lowest, d.line[0].Seq)
 	}
-	d.Row.Position = d.m.Rules.Join(d.Row.Position, lowest)
+	d.Row.join(d.m, lowest)
 	var prior sequence.Prior
 	if w.Seq <= d.Row.High || d.Row.ResetAt != 0 {
 		prior = d.prior(w, w.arrived)

@@ -56,7 +56,7 @@ func (d *decision) decideHead(w *Waiter) stop {
 // judgeHead judges an event again, now that it is first: the entity may have passed
 // it since it got in line.
 func (d *decision) judgeHead(w *Waiter) (Outcome, string) {
-	d.Row.Position = d.m.Rules.Join(d.Row.Position, w.Seq)
+	d.Row.join(d.m, w.Seq)
 	var prior sequence.Prior
 	if w.mayBeKnown(&d.Row) {
 		prior = d.prior(w, nil)

@@ -93,7 +93,9 @@ func (e *Entity) RenewLease(now Micros) bool {
 // Spill has the entity park its queue, even though it could go on with it.
 func (e *Entity) Spill() { e.backedUp = true }
 
-func (e *Entity) spilling() bool { return (e.backedUp || e.Calling() && e.call.slow) && len(e.queue) > 0 }
+func (e *Entity) spilling() bool {
+	return (e.backedUp || e.Calling() && e.call.slow) && len(e.queue) > 0
+}
 
 // Memory is that of the stored events that it has loaded.
 func (e *Entity) Memory() int64 {
@@ -154,7 +156,7 @@ func (e *Entity) BeginLoad(p *Process, tenure Tenure) *Load {
 func (e *Entity) Loaded(p *Process) {
 	e.phase = Deciding
 	e.view.open()
-	e.join(p)
+	e.takeStanding(p)
 }
 
 // LoadFailed says that the request was not, or not consistently.

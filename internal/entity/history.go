@@ -75,6 +75,14 @@ func (c *Change) archive() {
 	c.Blocks, row.Archived, row.Steps = append(c.Blocks, block), block.High, ""
 }
 
+// MayHaveBlocks says that the row's steps do not reach back to its first version.
+func (r *Row) MayHaveBlocks() bool {
+	for s := range r.Steps.All() {
+		return s.Version > 1
+	}
+	return r.Version > 0
+}
+
 // arrivesInOrder says that the entity's events have no numbers to be found by. Once
 // out of its row's steps, they are known by their fingerprints alone.
 func (r *Row) arrivesInOrder() bool { return r.Place != 0 }

@@ -73,7 +73,9 @@ func (s *Snapshot) Restart() (r Restart) {
 	refused := slices.DeleteFunc(slices.Clone(s.Past.Rejections), func(k Rejection) bool {
 		return k.HasStep || k.Reason != Conflict && k.Reason != Stale
 	})
-	slices.SortFunc(refused, func(a, b Rejection) int { return cmp.Or(cmp.Compare(a.After, b.After), cmp.Compare(a.Arrival, b.Arrival)) })
+	slices.SortFunc(refused, func(a, b Rejection) int {
+		return cmp.Or(cmp.Compare(a.After, b.After), cmp.Compare(a.Arrival, b.Arrival))
+	})
 	for _, k := range refused {
 		if s.Machine.dense() && k.Seq == s.Machine.Rules.First {
 			anchor = k.After
@@ -122,11 +124,10 @@ func (s *Snapshot) takeBack(c *Change, taken []Step) (last sequence.Number) {
 		if c.rememberStep(&step); s.Machine.unnumbered() {
 			id.Seq = sequence.None
 		}
-		slot := Slot{Rank: int64(max(id.Seq, 0)), Arrival: step.Version - 1<<62}
 		if k := rejections[step.Version]; k != nil {
-			a.Readmit = append(a.Readmit, Readmission{k.Identity, k.Arrival, slot})
+			a.Readmit = append(a.Readmit, Readmission{k.Identity, k.Arrival, formerSlot(id, step.Version)})
 		} else {
-			c.Park = append(c.Park, Waiter{Identity: id, Slot: slot, At: c.At, Verdict: Ignored, Body: &Body{}})
+			c.parkIgnored(id, step.Version)
 		}
 	}
 	first := s.Row.Steps
@@ -137,4 +138,14 @@ func (s *Snapshot) takeBack(c *Change, taken []Step) (last sequence.Number) {
 	}
 	c.Row.Steps = Pack(slices.DeleteFunc(slices.Collect(first.All()), func(step Step) bool { return step.Version >= taken[0].Version }))
 	return newBlock(c.Row.Steps, 0, c.Row.Archived).High
+}
+
+// formerSlot puts the event of a step before those that never had one.
+func formerSlot(id Identity, version int64) Slot {
+	return Slot{Rank: int64(max(id.Seq, 0)), Arrival: version - 1<<62}
+}
+
+// parkIgnored puts the event of a step in line again, only to use its number up.
+func (c *Change) parkIgnored(id Identity, version int64) {
+	c.Park = append(c.Park, Waiter{Identity: id, Slot: formerSlot(id, version), At: c.At, Verdict: Ignored, Body: &Body{}})
 }

@@ -1,9 +1,9 @@
 package entity
 
-// Prune returns the change that trims the steps from before a time, in the row and
-// in the snapshot's blocks, and their number; or nil. What tells a repeat of an
-// event stays, so no outcome changes, and neither does the entity's version.
-func (s *Snapshot) Prune(before Micros) (*Change, int64) {
+// Prune returns the change that trims the steps from before a time, in the
+// snapshot's blocks and perhaps its row, and their number; or nil. What tells a repeat
+// of an event stays, so no outcome changes, and neither does the entity's version.
+func (s *Snapshot) Prune(before Micros, rowToo bool) (*Change, int64) {
 	p := pruner{Change: s.amend(0), m: s.Machine, before: before}
 	p.Row.Version = s.Row.Version
 	var run []Step
@@ -30,7 +30,8 @@ func (s *Snapshot) Prune(before Micros) (*Change, int64) {
 		run, last, p.Amendment.DropBlocks = append(run, left...), b, append(p.Amendment.DropBlocks, b)
 	}
 	flush()
-	if left, _, trimmed := p.trim(s.Row.Steps, s.Row.ResetAt, true); trimmed {
+	if rowToo {
+		left, _, _ := p.trim(s.Row.Steps, s.Row.ResetAt, true)
 		p.Row.Steps = Pack(left)
 	}
 	if p.count == 0 {

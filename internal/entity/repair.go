@@ -116,7 +116,8 @@ func (s *Snapshot) rewind(c *Change, taken []Step) {
 }
 
 // reset starts a new numbering. The events that were rejected for bearing its
-// numbers are parked again, to be applied.
+// numbers are parked again, to be applied. Those that overtook them and cannot be
+// taken back keep their numbers in it, so that they leave no gap.
 func (s *Snapshot) reset(c *Change) Plan {
 	switch {
 	case s.Machine.unnumbered():
@@ -128,6 +129,14 @@ func (s *Snapshot) reset(c *Change) Plan {
 	if len(r.Overtook) > 0 && !r.Final {
 		s.takeBack(c, r.Overtook)
 	}
+	again := c.ParkedDelta() + len(r.Refused)
+	if r.Final && s.Machine.dense() {
+		for _, step := range r.Overtook {
+			if step.Seq != sequence.None {
+				c.parkIgnored(Identity{Type: step.Type, Seq: step.Seq, Fingerprint: step.Fingerprint}, step.Version)
+			}
+		}
+	}
 	high := r.high()
 	if row.Waiting || c.ParkedDelta() > 0 {
 		high = max(high, row.High)
@@ -138,11 +147,11 @@ func (s *Snapshot) reset(c *Change) Plan {
 	c.archive()
 	row.OldFloor, row.FloorAt = max(row.OldFloor, row.Floor), min(row.FloorAt, c.At)
 	row.Position, row.Archived, row.ResetAt = sequence.Start(), sequence.None, max(c.At, row.ResetAt+1)
-	if row.High = high; c.ParkedDelta() > 0 {
-		text += " and try " + events(c.ParkedDelta()) + " again"
+	if row.High = high; again > 0 {
+		text += " and try " + events(again) + " again"
 	}
 	if r.Final {
-		text += "; " + events(len(r.Overtook)) + " consumed since cannot be taken back, and may leave a gap to skip"
+		text += "; " + events(len(r.Overtook)) + " consumed since cannot be taken back, and will count for the new numbering"
 	}
 	return Plan{text, c.wake()}
 }

@@ -2,7 +2,9 @@ package entity
 
 import "slices"
 
-func (p *Process) gaveUp(ev *Event) bool { return p.Stopping || ev.Tenure != 0 && ev.Tenure <= p.Revoked }
+func (p *Process) gaveUp(ev *Event) bool {
+	return p.Stopping || ev.Tenure != 0 && ev.Tenure <= p.Revoked
+}
 
 // dropRevoked leaves to the next owner the events of partitions that were given up.
 // A call that has begun is seen through: if it is still running its event is parked

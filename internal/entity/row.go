@@ -23,7 +23,8 @@ type Row struct {
 
 	// ResetAt is when its numbering last started afresh.
 	ResetAt Micros
-	// OldFloor is the floor of the numberings before that.
+	// OldFloor is a floor only for records that were written before FloorAt, as that
+	// of an earlier numbering is.
 	OldFloor sequence.Number
 	// FloorAt is a time after all the events that a floor stands for.
 	FloorAt Micros

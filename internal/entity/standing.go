@@ -43,6 +43,17 @@ func (r *Row) stand(m *Machine, s Standing, now Micros) {
 	}
 }
 
+// join starts an unknown numbering at n. Nothing says that the state reflects the
+// lower numbers, so only records from before it was set are taken for repeats.
+func (r *Row) join(m *Machine, n sequence.Number) {
+	if r.Floor != sequence.Unknown {
+		return
+	}
+	if r.Position = m.Rules.Join(r.Position, n); r.Floor != sequence.Unknown {
+		r.OldFloor, r.Floor = max(r.OldFloor, r.Floor), sequence.None
+	}
+}
+
 // mustLookUp says that the hook is to be asked where the entity stands. After a
 // failure it is asked again only by the process that claims the entity's timer.
 func (e *Entity) mustLookUp(p *Process) bool {
@@ -57,12 +68,12 @@ func (e *Entity) LookupFailures() int { return int(e.view.wait.Attempts) }
 func (e *Entity) LookedUp(p *Process, s Standing, err error) {
 	if e.phase, e.view.lookupFailure = Deciding, err; err == nil {
 		e.standing = &s
-		e.join(p)
+		e.takeStanding(p)
 	}
 }
 
-// join puts an unseen entity where the hook has said that it stands.
-func (e *Entity) join(p *Process) {
+// takeStanding puts an unseen entity where the hook has said that it stands.
+func (e *Entity) takeStanding(p *Process) {
 	v := e.view
 	if !v.Row.Unseen || e.standing == nil && e.Machine.OnUnseen {
 		return
@@ -71,7 +82,6 @@ func (e *Entity) join(p *Process) {
 		v.Row.stand(e.Machine, *e.standing, p.Now)
 	}
 	if v.Row.Waiting {
-		// The parked events were not asked about: the floor now stands for any that are known.
 		v.wait, v.reliance = Wait{}, onParked
 	}
 }

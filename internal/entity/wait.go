@@ -7,7 +7,9 @@ import (
 
 func (d *decision) leased() bool { return d.wait.Owner == d.p.Owner }
 
-func (v *view) waitsOn(w *Waiter) bool { return v.wait.Head == w.Fingerprint && v.wait.HeadSeq == w.Seq }
+func (v *view) waitsOn(w *Waiter) bool {
+	return v.wait.Head == w.Fingerprint && v.wait.HeadSeq == w.Seq
+}
 
 // holdsAnother says that w has got in front of an event that its handler held.
 // Only an operator may end that wait, so w borrows just its timer.

@@ -7,17 +7,11 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/entity"
 )
 
-// Body is a record and what was decoded from it, kept byte for byte in the
-// envelope and value columns.
-type Body struct {
-	Record  stream.Record
-	ID      string
-	Payload []byte
-}
-
-// envelope is a storage format. Everything that may not be UTF-8 is bytes.
+// envelope is a storage format: with the value, it keeps a record byte for byte.
+// Everything that may not be UTF-8 is bytes.
 type envelope struct {
 	Topic     string      `json:"topic"`
 	Partition int32       `json:"partition"`
@@ -31,7 +25,7 @@ type envelope struct {
 }
 
 // Body adds the envelope and value columns.
-func (s *Set) Body(b *Body) *Set {
+func (s *Set) Body(b *entity.Body) *Set {
 	r := &b.Record
 	e := envelope{
 		Topic: r.Partition.Topic, Partition: r.Partition.Index, Offset: int64(r.Offset),
@@ -51,7 +45,7 @@ func (s *Set) Body(b *Body) *Set {
 }
 
 // ParseBody reads the envelope and value columns. It keeps value.
-func ParseBody(text, value []byte) (*Body, error) {
+func ParseBody(text, value []byte) (*entity.Body, error) {
 	var e envelope
 	if err := json.Unmarshal(text, &e); err != nil {
 		return nil, fmt.Errorf("read a stored record's envelope: %w", err)
@@ -61,7 +55,7 @@ func ParseBody(text, value []byte) (*Body, error) {
 	} else if value == nil {
 		value = []byte{}
 	}
-	b := &Body{ID: string(e.ID), Payload: value, Record: stream.Record{
+	b := &entity.Body{ID: string(e.ID), Payload: value, Record: stream.Record{
 		Partition: stream.Partition{Topic: e.Topic, Index: e.Partition},
 		Offset:    stream.Offset(e.Offset), Key: e.Key, Value: value,
 	}}

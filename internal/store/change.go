@@ -5,29 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+
+	"github.com/inorder/inorder/internal/entity"
 )
 
-// Change is all that one commit does to one entity. It lands whole or not at
-// all, and only if the entity's row is still as it was read.
+// Change is one entity's part in a commit.
 type Change struct {
 	Ref
-	// BaseVersion and BaseRevision are as they were read.
-	BaseVersion, BaseRevision int64
-	// Entity is the row to write.
-	Entity Entity
-	// Lenient says that the change stays right if events were parked since the
-	// read, so that only BaseVersion must match.
-	Lenient bool
-	At      int64
-
-	// Wait replaces the entity's wait, and EndWait removes it.
-	Wait       *Wait
-	EndWait    bool
-	History    []Step
-	Park       []Park
-	Unpark     []Slot
-	Rejections []Rejection
-	Violations []Violation
+	*entity.Change
 	// Ops is what a handler staged.
 	Ops []Op
 
@@ -35,9 +20,10 @@ type Change struct {
 	// Err is the error of the op to blame for Busy, Failed or Missed. With
 	// Unknown, it says that the connection broke while only this change used it.
 	Err error
-	// Raced says that a lenient change met events parked since the read.
-	Raced bool
 }
+
+// Creates reports whether the change is its entity's first.
+func (c *Change) Creates() bool { return c.Base.Revision == 0 }
 
 // Result is what became of a Change.
 type Result int
@@ -56,7 +42,7 @@ const (
 var ErrOutdated = errors.New("an entity changed since it was read")
 
 // ErrMissed is the failure of an ExecOne.
-var ErrMissed = errors.New("the statement did not change exactly one row")
+var ErrMissed = entity.ErrMissed
 
 // Blame decides a change by the error of one of its ops, unless it is decided.
 func (c *Change) Blame(err error, transient bool) {
@@ -71,23 +57,6 @@ func (c *Change) Blame(err error, transient bool) {
 		c.Result = Failed
 	}
 	c.Err = err
-}
-
-// rebase checks the change against the entity's locked row. If events were
-// parked meanwhile, the entity is marked to be looked at again, so that they
-// cannot be forgotten.
-func (c *Change) rebase(row Entity) Result {
-	switch {
-	case row.Revision == c.BaseRevision && row.Version == c.BaseVersion:
-		return Unknown
-	case !c.Lenient || row.Version != c.BaseVersion:
-		return Outdated
-	}
-	c.Raced, c.BaseRevision = true, row.Revision
-	c.Entity.Revision, c.Entity.Waiting = row.Revision+1, true
-	c.Entity.High = max(c.Entity.High, row.High)
-	c.Wait, c.EndWait = &Wait{Kind: WaitReady, Since: c.At, WakeAt: WakeNow}, false
-	return Unknown
 }
 
 // Undecided returns the changes whose Result is Unknown.
@@ -110,17 +79,11 @@ func Decide(changes []*Change, r Result) {
 	}
 }
 
-// final is an error that no retry follows: a rejection or a hold.
-type final interface {
-	error
-	Final()
-}
-
 // Unmiss reopens the changes of a transaction that did not commit, if they missed
 // or failed for good: that may have been because of writes that are now undone.
 func Unmiss(changes []*Change) {
 	for _, c := range changes {
-		if _, forGood := errors.AsType[final](c.Err); c.Result == Missed || c.Result == Failed && forGood {
+		if c.Result == Missed || c.Result == Failed && entity.Final(c.Err) {
 			c.Result, c.Err = Unknown, nil
 		}
 	}
@@ -191,13 +154,4 @@ func Recover(err *error) {
 	if v := recover(); v != nil {
 		*err = fmt.Errorf("panic: %v\n%s", v, debug.Stack())
 	}
-}
-
-// Amend returns a change that writes row, which was read under its lock and may
-// have been modified since, and outdates whatever else was decided from it.
-func Amend(ref Ref, row Entity, at int64) *Change {
-	c := &Change{Ref: ref, BaseVersion: row.Version, BaseRevision: row.Revision, Entity: row, At: at}
-	c.Entity.Version++
-	c.Entity.Revision++
-	return c
 }

@@ -2,51 +2,104 @@ package store
 
 import (
 	"context"
+	"errors"
 
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/entity"
 )
 
 // Checkpoints maps a group's partitions to where they resume.
 type Checkpoints = map[stream.Partition]stream.Checkpoint
 
 const (
-	checkpointParams = "group_name:text topic:text part topic_id:text pos"
-	checkpointUpsert = "ON CONFLICT (group_name, topic, part) DO UPDATE SET topic_id = excluded.topic_id, pos = excluded.pos"
+	checkpointParams = "group_name:text topic:text part topic_id:text pos term"
+	checkpointUpsert = `ON CONFLICT (group_name, machine, topic, part)
+		DO UPDATE SET topic_id = excluded.topic_id, pos = excluded.pos, term = excluded.term`
 )
 
 var (
-	setCheckpoint   = NewInsert("inorder_checkpoints", checkpointParams, checkpointUpsert)
-	raiseCheckpoint = NewInsert("inorder_checkpoints", checkpointParams, checkpointUpsert+
-		" WHERE inorder_checkpoints.topic_id = excluded.topic_id AND inorder_checkpoints.pos < excluded.pos")
+	setCheckpoint   = NewInsert("inorder_progress", checkpointParams, checkpointUpsert)
+	raiseCheckpoint = NewInsert("inorder_progress", checkpointParams, checkpointUpsert+`
+		WHERE inorder_progress.topic_id = excluded.topic_id AND inorder_progress.pos < excluded.pos`)
+	insertTruncation = NewInsert("inorder_truncations", "machine:text topic:text part from_pos to_pos at", "ON CONFLICT DO NOTHING")
+	readIncarnation  = NewStatement("i", "SELECT /*pg: (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint + */ @i")
 )
+
+// ReadIncarnation returns a value that changes whenever the database may have lost
+// commits: when it restarts, or another takes its place.
+func ReadIncarnation(ctx context.Context, c Conn) (incarnation int64, err error) {
+	err = c.Run(ctx, incarnationInto(&incarnation))
+	return incarnation, err
+}
+
+func incarnationInto(into *int64) *Set {
+	set := readIncarnation.Set(1).Int(0)
+	set.Each = func(r Row) error { return r.Scan(into) }
+	return set
+}
 
 // ReadCheckpoints returns a group's checkpoints.
 func ReadCheckpoints(ctx context.Context, c Conn, group string) (Checkpoints, error) {
 	all := Checkpoints{}
-	err := c.Query(ctx, "SELECT topic, part, topic_id, pos FROM inorder_checkpoints WHERE group_name = $1",
+	err := c.Query(ctx, "SELECT topic, part, topic_id, pos, term FROM inorder_progress WHERE group_name = $1 AND machine = ''",
 		[]any{group}, func(r Row) error {
 			var p stream.Partition
 			var at stream.Checkpoint
-			err := r.Scan(&p.Topic, &p.Index, &at.TopicID, (*int64)(&at.Offset))
+			err := r.Scan(&p.Topic, &p.Index, &at.TopicID, (*int64)(&at.Offset), (*int32)(&at.Term))
 			all[p] = at
 			return err
 		})
 	return all, err
 }
 
-// SetCheckpoints returns a set that overwrites checkpoints.
-func SetCheckpoints(group string, at Checkpoints) *Set { return checkpoints(setCheckpoint, group, at) }
+// ErrLost reports a store that may have lost commits.
+var ErrLost = errors.New("the store may have lost commits")
 
-// RaiseCheckpoints returns a set that moves checkpoints forward only, so that a
-// former owner cannot move them back.
-func RaiseCheckpoints(group string, at Checkpoints) *Set {
-	return checkpoints(raiseCheckpoint, group, at)
+// GroupProgress is a group's checkpoints, in one incarnation of a store.
+type GroupProgress struct {
+	Driver
+	Group       string
+	Incarnation int64
 }
 
-func checkpoints(stmt *Statement, group string, all Checkpoints) *Set {
-	set := stmt.Set(len(all))
-	for p, at := range all {
-		set.Text(group, p.Topic).Int(int64(p.Index)).Text(at.TopicID).Int(int64(at.Offset))
-	}
-	return set
+// Set overwrites checkpoints, or returns ErrLost.
+func (g GroupProgress) Set(ctx context.Context, to Checkpoints) error {
+	return g.write(ctx, setCheckpoint, nil, to)
+}
+
+// Raise moves checkpoints forward only, so that a former owner cannot move them
+// back. It returns ErrLost if any is below what it had been.
+func (g GroupProgress) Raise(ctx context.Context, had, to Checkpoints) error {
+	return g.write(ctx, raiseCheckpoint, had, to)
+}
+
+func (g GroupProgress) write(ctx context.Context, stmt *Statement, had, to Checkpoints) error {
+	return g.InTx(ctx, func(c Conn) error {
+		incarnation, err := ReadIncarnation(ctx, c)
+		if err != nil {
+			return err
+		}
+		stored, err := ReadCheckpoints(ctx, c, g.Group)
+		if err != nil {
+			return err
+		}
+		lost := incarnation != g.Incarnation
+		for partition, at := range had {
+			lost = lost || stored[partition].Offset < at.Offset
+		}
+		if lost {
+			return ErrLost
+		}
+		set := stmt.Set(len(to))
+		for p, at := range to {
+			set.Text(g.Group, p.Topic).Int(int64(p.Index)).Text(at.TopicID).Int(int64(at.Offset), int64(at.Term))
+		}
+		return c.Run(ctx, set)
+	})
+}
+
+// KeepTruncation records that a log of the machine's has lost records.
+func (es Entities) KeepTruncation(ctx context.Context, t stream.Truncation, now entity.Micros) error {
+	return es.Run(ctx, insertTruncation.Set(1).Text(es.Machine.Name, t.Partition.Topic).
+		Int(int64(t.Partition.Index), int64(t.From), int64(t.To), now))
 }

@@ -1,6 +1,6 @@
-// Package store is the protocol between the pipeline and a database, and the
-// SQL that both databases share. A Driver only carries statements; it knows no
-// rule about order or legality.
+// Package store reads and writes entities: it has all the SQL about them, written
+// once for every database, behind typed operations. It decides nothing, and a
+// Driver only carries its statements.
 package store
 
 import (

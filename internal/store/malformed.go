@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -14,7 +15,7 @@ type BadRecord struct {
 	Ref
 	Type, Cause string
 	Seq         sequence.Number
-	Body        *Body
+	Body        *entity.Body
 }
 
 var insertMalformed = NewInsert("inorder_malformed",

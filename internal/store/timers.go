@@ -1,48 +1,83 @@
 package store
 
-import "context"
+import (
+	"context"
+
+	"github.com/inorder/inorder/internal/entity"
+)
 
 // Lease is a consumer's claim on waiting entities. It only spares work from
 // being done twice; safety never rests on it.
-type Lease struct{ Owner, Until int64 }
+type Lease struct {
+	Owner int64
+	Ends  entity.Micros
+}
 
 var (
-	claimDue   = claimWaits("wake_at > 0 AND wake_at <= @bound ORDER BY wake_at", "")
-	claimOlder = claimWaits("rules > 0 AND rules < @bound ORDER BY rules", ", rules = @bound")
-	renewLease = NewStatement(RefParams+"owner until", `UPDATE inorder_waits AS t SET wake_at = @until
-		{FROM} WHERE t.key = @key AND t.machine = @machine AND t.owner = @owner`)
+	claimDue     = claimWaits("now", "wake_at > 0 AND wake_at <= @now ORDER BY wake_at")
+	claimStamped = claimWaits("stamps:text", "stamps > '' AND stamps = @stamps AND owner = 0")
+	renewLease   = NewStatement(RefParams+"owner ends", "UPDATE inorder_waits AS t SET wake_at = @ends {FROM}"+ofTarget+"AND t.owner = @owner")
+
+	// There are few distinct lists, however many waits there are, and this steps from one to the next.
+	distinctStamps = NewStatement("machine:text", `SELECT stamps FROM (WITH RECURSIVE found (stamps) AS (SELECT /*pg: ''::text COLLATE "C" */ /*sqlite: '' */
+		UNION ALL SELECT (SELECT min(w.stamps) FROM inorder_waits AS w WHERE w.machine = @machine AND w.stamps > found.stamps AND w.stamps > '')
+		FROM found WHERE found.stamps IS NOT NULL) SELECT stamps FROM found) AS lists WHERE stamps > ''`)
 )
 
 // claimWaits declares a statement that is only run with one row of parameters.
-func claimWaits(filter, also string) *Statement {
-	return NewStatement("machine:text bound owner until n", `UPDATE inorder_waits
-		SET owner = @owner, wake_at = @until`+also+`
+func claimWaits(param, filter string) *Statement {
+	return NewStatement("machine:text owner ends n "+param, `UPDATE inorder_waits SET owner = @owner, wake_at = @ends
 		WHERE /*pg: ctid = ANY (ARRAY(SELECT ctid */ /*sqlite: (rowid IN (SELECT rowid */
 			FROM inorder_waits WHERE machine = @machine AND `+filter+` LIMIT @n /*pg: FOR UPDATE SKIP LOCKED */))
-		RETURNING key, machine`)
+		RETURNING key`)
 }
 
-// ClaimWaits leases up to n entities of a machine whose timers are due at now,
-// and up to n that were judged by rules older than the given ones.
-func ClaimWaits(ctx context.Context, c Conn, machine string, now, rules int64, l Lease, n int) ([]Ref, error) {
-	var refs []Ref
-	due := claimDue.Set(1).Text(machine).Int(now, l.Owner, l.Until, int64(n))
-	older := claimOlder.Set(1).Text(machine).Int(rules, l.Owner, l.Until, int64(n))
-	due.Each = func(r Row) error {
-		ref, err := ScanRef(r)
-		refs = append(refs, ref)
+// ClaimWaits leases up to n entities whose timers are due at now, and up to n that
+// only other definitions of the machine have made wait. It returns their keys, some
+// of them also with an error.
+func (es Entities) ClaimWaits(ctx context.Context, now entity.Micros, l Lease, n int) (keys []string, err error) {
+	claim := func(stmt *Statement) *Set {
+		set := stmt.Set(1).Text(es.Machine.Name).Int(l.Owner, l.Ends, int64(n))
+		set.Each = func(r Row) error {
+			key, err := scanKey(r)
+			keys = append(keys, key)
+			return err
+		}
+		return set
+	}
+	var foreign []string
+	lists := distinctStamps.Set(1).Text(es.Machine.Name)
+	lists.Each = func(r Row) error {
+		var stamps string
+		err := r.Scan(&stamps)
+		if !entity.Stamps(stamps).Has(es.Machine) {
+			foreign = append(foreign, stamps)
+		}
 		return err
 	}
-	older.Each = due.Each
-	err := c.Run(ctx, due, older)
-	return refs, err
+	if err := es.Run(ctx, claim(claimDue).Int(now), lists); err != nil {
+		return nil, err
+	}
+	for due := len(keys); len(foreign) > 0 && len(keys)-due < n; foreign = foreign[1:] {
+		claimed := len(keys)
+		if err := es.Run(ctx, claim(claimStamped).Text(foreign[0])); err != nil {
+			return keys[:claimed], err
+		}
+	}
+	return keys, nil
 }
 
 // RenewLeases extends the leases that l.Owner still has.
 func RenewLeases(ctx context.Context, c Conn, refs []Ref, l Lease) error {
 	set := renewLease.Set(len(refs))
 	for _, ref := range refs {
-		set.Ref(ref).Int(l.Owner, l.Until)
+		set.Ref(ref).Int(l.Owner, l.Ends)
 	}
 	return c.Run(ctx, set)
+}
+
+// NextWake returns the first time after now at which a timer is due, or else never.
+func NextWake(ctx context.Context, c Conn, now, never entity.Micros) (at entity.Micros, err error) {
+	_, err = QueryRow(ctx, c, "SELECT coalesce(min(wake_at), $2) FROM inorder_waits WHERE wake_at > $1", []any{now, never}, &at)
+	return at, err
 }

@@ -1,84 +1,124 @@
 package store
 
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/inorder/inorder/internal/entity"
+)
+
 const (
-	entityParams = RefParams + "state:text version revision seq high floor epoch place pos waiting"
-	byRef        = " key = @key AND machine = @machine "
+	identityParams = RefParams + "type:text seq fingerprint digest "
+	bodyParams     = " envelope:bytea value:bytea"
+	ofSlot         = ofTarget + narrow + "AND t.rank = @rank AND t.arrival = @arrival"
+	ofRejection    = ofTarget + narrow + "AND t.seq = @seq AND t.fingerprint = @fingerprint AND t.arrival = @arrival"
 )
 
-var (
-	insertEntity = NewInsert("inorder_entities", entityParams, "")
-	claimNew     = NewInsert("inorder_entities", entityParams, "ON CONFLICT DO NOTHING RETURNING key, machine")
-	claimStored  = NewStatement(RefParams+"i", selectEntity+" /*pg: FOR NO KEY UPDATE SKIP LOCKED */")
-	updateEntity = NewStatement(entityParams+" base", `UPDATE inorder_entities AS t
-		SET state = @state, version = @version, revision = @revision, seq = @seq, high = @high,
-			floor = @floor, epoch = @epoch, place = @place, pos = @pos, waiting = @waiting
-		{FROM} WHERE t.key = @key AND t.machine = @machine AND t.revision = @base`)
-	deleteEntity = NewStatement(RefParams,
-		"DELETE FROM inorder_entities AS t {USING} WHERE t.key = @key AND t.machine = @machine")
+// table names one kind of write. They run in this order.
+type table int
 
-	insertStep = NewInsert("inorder_history",
-		RefParams+"type:text seq probe fingerprint from_state:text to_state:text outcome:text version epoch at", "")
-	insertPark = NewInsert("inorder_parked",
-		RefParams+"type:text seq probe fingerprint rank arrival at verdict:text envelope:bytea value:bytea", "")
-	deletePark = NewStatement(RefParams+"rank arrival", `DELETE FROM inorder_parked AS t {USING}
-		WHERE t.key = @key AND t.machine = @machine AND t.rank = @rank AND t.arrival = @arrival`)
-	insertRejection = NewInsert("inorder_rejected",
-		RefParams+"type:text seq probe fingerprint arrival version epoch at reason:text cause:text envelope:bytea value:bytea", "")
-	insertViolation = NewInsert("inorder_violations", RefParams+"kind:text type:text state:text detail:text seq at", "")
-	upsertWait      = NewInsert("inorder_waits",
-		RefParams+"kind:text cause:text head_type:text head_seq head parked since attempts wake_at owner overdue_at rules",
-		`ON CONFLICT (key, machine) DO UPDATE SET kind = excluded.kind, cause = excluded.cause,
-			head_type = excluded.head_type, head_seq = excluded.head_seq, head = excluded.head,
-			parked = inorder_waits.parked + excluded.parked, since = excluded.since,
-			attempts = excluded.attempts, wake_at = excluded.wake_at, owner = excluded.owner,
-			overdue_at = excluded.overdue_at, rules = excluded.rules`)
-	deleteWait = NewStatement(RefParams,
-		"DELETE FROM inorder_waits AS t {USING} WHERE t.key = @key AND t.machine = @machine")
+const (
+	insertUsualRows table = iota
+	insertWholeRows
+	updateUsualRows
+	updateWholeRows
+	deleteRows
+	deleteBlocks
+	insertBlocks
+	addSightings
+	deleteParked
+	insertParked
+	giveUpParked
+	parkRejected
+	deleteRejected
+	insertRejected
+	insertViolations
+	insertSkips
+	upsertWaits
+	nudgeWaits
+	deleteWaits
+	tables
 )
+
+var writes = [tables]*Statement{
+	insertUsualRows: insertUsualRow,
+	insertWholeRows: insertWholeRow,
+	updateUsualRows: updateUsualRow,
+	updateWholeRows: updateWholeRow,
+	deleteRows:      deleteRow,
+	deleteBlocks: NewStatement(RefParams+"reset_at high version", "DELETE FROM inorder_history AS t {USING}"+ofTarget+narrow+
+		"AND t.reset_at = @reset_at AND t.high = @high AND t.version = @version"),
+	insertBlocks: NewInsert("inorder_history", RefParams+"reset_at high version low oldest steps:bytea", ""),
+	addSightings: NewInsert("inorder_seen", RefParams+"bucket fingerprints:bytea", `ON CONFLICT (key, machine, bucket)
+		DO UPDATE SET fingerprints = CAST(inorder_seen.fingerprints || excluded.fingerprints AS /*pg: bytea */ /*sqlite: blob */)`),
+	deleteParked: NewStatement(RefParams+"rank arrival", "DELETE FROM inorder_parked AS t {USING}"+ofSlot),
+	insertParked: NewInsert("inorder_parked", identityParams+"rank arrival at skips compensated anonymous verdict:text"+bodyParams, ""),
+	giveUpParked: NewStatement(RefParams+"rank arrival", "UPDATE inorder_parked AS t SET skips = t.skips + 1 {FROM}"+ofSlot),
+	parkRejected: NewStatement(RefParams+"seq fingerprint arrival rank slot at", `INSERT INTO inorder_parked (key, machine, type, seq,
+			fingerprint, digest, rank, arrival, at, skips, compensated, anonymous, verdict, envelope, value)
+		SELECT t.key, t.machine, t.type, t.seq, t.fingerprint, t.digest, @rank, @slot, @at, 0, t.compensated, 0, '', t.envelope, t.value
+		FROM inorder_rejected AS t /*pg: CROSS */ {JOIN}`+ofRejection),
+	deleteRejected: NewStatement(RefParams+"seq fingerprint arrival", "DELETE FROM inorder_rejected AS t {USING}"+ofRejection),
+	insertRejected: NewInsert("inorder_rejected",
+		identityParams+"arrival reset_at after has_step compensated at reason:text cause:text"+bodyParams, ""),
+	insertViolations: NewInsert("inorder_violations", RefParams+"kind:text type:text state:text detail:text serial seq at", ""),
+	insertSkips: NewInsert("inorder_skips", RefParams+"reset_at from_seq to_seq at",
+		"ON CONFLICT (key, machine, source, reset_at, from_seq) DO UPDATE SET to_seq = excluded.to_seq"),
+	upsertWaits: NewInsert("inorder_waits",
+		RefParams+"kind:text cause:text head_type:text stamps:text head_seq head parked since attempts wake_at owner timed_out overdue_at",
+		`ON CONFLICT (key, machine, source) DO UPDATE SET kind = excluded.kind, cause = excluded.cause,
+			head_type = excluded.head_type, stamps = excluded.stamps, head_seq = excluded.head_seq, head = excluded.head,
+			parked = inorder_waits.parked + excluded.parked, since = excluded.since, attempts = excluded.attempts,
+			wake_at = excluded.wake_at, owner = excluded.owner, timed_out = excluded.timed_out, overdue_at = excluded.overdue_at`),
+	nudgeWaits:  NewStatement(RefParams+"at", "UPDATE inorder_waits AS t SET wake_at = @at, stamps = '' {FROM}"+ofTarget),
+	deleteWaits: NewStatement(RefParams, "DELETE FROM inorder_waits AS t {USING}"+ofTarget),
+}
 
 // Optimistic returns sets that write all of the changes but their ops, and fail
 // if any entity is not as it was read: with ErrOutdated, or for a new entity a
 // unique violation.
 func Optimistic(changes []*Change) []*Set {
-	insert := insertEntity.Set(countNew(changes))
+	w := writer{expected: len(changes)}
 	for _, c := range changes {
-		if c.BaseRevision == 0 {
-			insert.entity(c)
+		switch {
+		case !c.Creates():
+		case rareOf(&c.Row) == usualValues:
+			w.to(insertUsualRows).row(c)
+		default:
+			w.to(insertWholeRows).wholeRow(c)
 		}
 	}
-	return append([]*Set{insert}, Finish(changes)...)
+	return w.finish(changes)
 }
 
 // Claim returns sets that lock the changes' entities without waiting for stored
 // rows, and create the new ones. Once they have run, decide marks the changes
 // that are Outdated or Busy.
 func Claim(changes []*Change) (sets []*Set, decide func()) {
-	n := countNew(changes)
-	create, lock := claimNew.Set(n), claimStored.Set(len(changes)-n)
-	results := make([]Result, len(changes))
-	index := make(map[Ref]int, n)
+	create, lock := claimNewRow.Set(0), tryLockRow.Set(len(changes))
+	results, index := make([]Result, len(changes)), map[Ref]int{}
 	for i, c := range changes {
-		if c.BaseRevision == 0 {
+		if c.Creates() {
 			results[i], index[c.Ref] = Outdated, i
-			create.entity(c)
+			create.wholeRow(c)
 		} else {
 			results[i] = Busy // or gone, as after a restore; the next load tells
 			lock.Ref(c.Ref).Int(int64(i))
 		}
 	}
-	create.Each = func(r Row) error {
-		ref, err := ScanRef(r)
+	create.Each = func(r Row) (err error) {
+		var ref Ref
+		ref.Key, err = scanKey(r, &ref.Machine)
 		results[index[ref]] = Unknown
 		return err
 	}
-	var row entityScanner
-	lock.Each = func(r Row) error {
-		if err := row.scan(r); err != nil {
-			return err
+	lock.Each = eachRow(func(i int, row *entity.Row) error {
+		if results[i] = Outdated; changes[i].Rebase(row) {
+			results[i] = Unknown
 		}
-		results[row.i] = changes[row.i].rebase(row.Entity)
 		return nil
-	}
+	})
 	return []*Set{create, lock}, func() {
 		for i, c := range changes {
 			c.Result = results[i]
@@ -89,85 +129,112 @@ func Claim(changes []*Change) (sets []*Set, decide func()) {
 // Finish returns the sets that complete claimed changes: it writes the
 // undecided ones, and takes back the entities created for those that failed.
 func Finish(claimed []*Change) []*Set {
-	steps := 0
-	for _, c := range claimed {
-		steps += len(c.History)
-	}
-	w := writer{
-		update: updateEntity.Set(len(claimed) - countNew(claimed)), history: insertStep.Set(steps),
-		uncreate: deleteEntity.Set(0), park: insertPark.Set(0), unpark: deletePark.Set(0),
-		reject: insertRejection.Set(0), violate: insertViolation.Set(0),
-		wait: upsertWait.Set(0), endWait: deleteWait.Set(0),
-	}
-	w.update.Exact = true
-	for _, c := range claimed {
-		if c.Result == Unknown {
-			w.add(c)
-		} else if c.BaseRevision == 0 {
-			w.uncreate.Ref(c.Ref)
-		}
-	}
-	return []*Set{w.update, w.uncreate, w.history, w.unpark, w.park, w.reject, w.violate, w.wait, w.endWait}
+	w := writer{expected: len(claimed)}
+	return w.finish(claimed)
 }
 
+// writer gathers the rows of each kind of write.
 type writer struct {
-	update, uncreate, history, park, unpark, reject, violate, wait, endWait *Set
+	sets     [tables]*Set
+	expected int
+}
+
+func (w *writer) to(t table) *Set {
+	if w.sets[t] == nil {
+		w.sets[t] = writes[t].Set(w.expected)
+		w.sets[t].Exact = t == updateUsualRows || t == updateWholeRows
+	}
+	return w.sets[t]
+}
+
+func (w *writer) finish(changes []*Change) []*Set {
+	for _, c := range changes {
+		if c.Result == Unknown {
+			w.add(c)
+		} else if c.Creates() {
+			w.to(deleteRows).Ref(c.Ref)
+		}
+	}
+	return slices.DeleteFunc(w.sets[:], func(s *Set) bool { return s == nil })
 }
 
 func (w *writer) add(c *Change) {
-	if c.BaseRevision != 0 {
-		w.update.entity(c).Int(c.BaseRevision)
+	switch {
+	case c.Creates():
+	case rareOf(&c.Row) == rareOf(&c.Base):
+		w.to(updateUsualRows).row(c).Int(c.Base.Revision)
+	default:
+		w.to(updateWholeRows).wholeRow(c).Int(c.Base.Revision)
 	}
-	for i := range c.History {
-		s := &c.History[i]
-		w.history.identity(c, s.Identity).Text(s.From, s.To, s.Outcome).Int(s.Version, c.Entity.Epoch, c.At)
+	for _, b := range c.Blocks {
+		w.to(insertBlocks).block(c, b).Int(int64(b.Low), b.Oldest).Text(string(b.Steps))
 	}
-	for _, p := range c.Park {
-		w.park.identity(c, p.Identity).Int(p.Rank, p.Arrival, p.At).Text(p.Verdict).Body(p.Body)
-	}
+	w.addSightings(c)
 	for _, s := range c.Unpark {
-		w.unpark.Ref(c.Ref).Int(s.Rank, s.Arrival)
+		w.to(deleteParked).Ref(c.Ref).Int(s.Rank, s.Arrival)
 	}
-	for _, r := range c.Rejections {
-		w.reject.identity(c, r.Identity).Int(r.Arrival, r.Version, c.Entity.Epoch, c.At).
+	for i := range c.Park {
+		p := &c.Park[i]
+		w.to(insertParked).identity(c, &p.Identity).Int(p.Rank, p.Arrival, p.At, p.Skips, Flag(p.Compensated), Flag(p.Anonymous)).
+			Text(p.Verdict).Body(p.Body)
+	}
+	for i := range c.Rejections {
+		r := &c.Rejections[i]
+		w.to(insertRejected).identity(c, &r.Identity).Int(r.Arrival, c.Row.ResetAt, r.After, Flag(r.HasStep), Flag(r.Compensated), c.At).
 			Text(r.Reason, Printable(r.Cause)).Body(r.Body)
 	}
-	for _, v := range c.Violations {
-		w.violate.Ref(c.Ref).Text(v.Kind, v.Type, v.State, Printable(v.Detail)).Int(int64(v.Seq), c.At)
+	for i, v := range c.Violations {
+		w.to(insertViolations).Ref(c.Ref).Text(v.Kind, v.Type, v.State, Printable(v.Detail)).
+			Int(entity.Serial(c.Row.Revision, i), int64(v.Seq), c.At)
 	}
 	if t := c.Wait; t != nil {
-		w.wait.Ref(c.Ref).Text(string(t.Kind), Printable(t.Cause), t.HeadType).
-			Int(int64(t.HeadSeq), t.Head, int64(len(c.Park)-len(c.Unpark))).
-			Int(t.Since, t.Attempts, t.WakeAt, t.Owner, t.OverdueAt, t.Rules)
+		w.to(upsertWaits).Ref(c.Ref).Text(string(t.Kind), Printable(t.Cause), t.HeadType, string(t.Stamps)).
+			Int(int64(t.HeadSeq), t.Head, int64(c.ParkedDelta()), t.Since, t.Attempts, t.WakeAt, t.Owner, Flag(t.TimedOut), t.OverdueAt)
 	}
-	if c.EndWait {
-		w.endWait.Ref(c.Ref)
+	if c.Base.Waiting && !c.Row.Waiting {
+		w.to(deleteWaits).Ref(c.Ref)
+	}
+	if c.Amendment != nil {
+		w.amend(c, c.Amendment)
 	}
 }
 
-func (s *Set) entity(c *Change) *Set {
-	e := &c.Entity
-	return s.Ref(c.Ref).Text(e.State).Int(e.Version, e.Revision,
-		int64(e.Last), int64(e.High), int64(e.Floor), e.Epoch, e.Place, e.Offset, Flag(e.Waiting))
-}
-
-func (s *Set) identity(c *Change, id Identity) *Set {
-	return s.Ref(c.Ref).Text(id.Type).Int(int64(id.Seq), id.Probe, id.Fingerprint)
-}
-
-// Flag is how a boolean is stored.
-func Flag(b bool) int64 {
-	if b {
-		return 1
-	}
-	return 0
-}
-
-func countNew(changes []*Change) (n int) {
-	for _, c := range changes {
-		if c.BaseRevision == 0 {
-			n++
+// addSightings writes each bucket once, as an upsert must.
+func (w *writer) addSightings(c *Change) {
+	slices.SortFunc(c.Sightings, func(a, b entity.Sighting) int { return cmp.Compare(a.Bucket, b.Bucket) })
+	var fingerprints []byte
+	for i, s := range c.Sightings {
+		fingerprints = binary.BigEndian.AppendUint64(fingerprints, uint64(s.Fingerprint))
+		if i+1 == len(c.Sightings) || c.Sightings[i+1].Bucket != s.Bucket {
+			w.to(addSightings).Ref(c.Ref).Int(s.Bucket).Bytes(fingerprints)
+			fingerprints = fingerprints[:0]
 		}
 	}
-	return n
+}
+
+func (w *writer) amend(c *Change, a *entity.Amendment) {
+	for _, b := range a.DropBlocks {
+		w.to(deleteBlocks).block(c, b)
+	}
+	for _, r := range a.Readmit {
+		w.to(parkRejected).Ref(c.Ref).Int(int64(r.Seq), r.Fingerprint, r.Arrival, r.Slot.Rank, r.Slot.Arrival, c.At)
+		w.to(deleteRejected).Ref(c.Ref).Int(int64(r.Seq), r.Fingerprint, r.Arrival)
+	}
+	if s := a.GiveUp; s != nil {
+		w.to(giveUpParked).Ref(c.Ref).Int(s.Rank, s.Arrival)
+	}
+	if s := a.Skip; s != nil {
+		w.to(insertSkips).Ref(c.Ref).Int(c.Row.ResetAt, int64(s.From), int64(s.To), c.At)
+	}
+	if a.Nudge {
+		w.to(nudgeWaits).Ref(c.Ref).Int(entity.WakeNow)
+	}
+}
+
+func (s *Set) identity(c *Change, id *entity.Identity) *Set {
+	return s.Ref(c.Ref).Text(id.Type).Int(int64(id.Seq), id.Fingerprint, id.Digest)
+}
+
+func (s *Set) block(c *Change, b entity.Block) *Set {
+	return s.Ref(c.Ref).Int(b.ResetAt, int64(b.High), b.Version)
 }

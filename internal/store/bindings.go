@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/inorder/inorder/sequence"
 )
 
 // Binding is what all consumers of a machine must agree on, lest one make the
@@ -17,32 +19,30 @@ type Binding struct {
 var ErrBound = errors.New("the store knows this machine differently")
 
 // Bind checks b against what the store remembers, and remembers it unless it has
-// no group. It returns the machine's rules, which rise whenever definition
-// differs from the one last bound.
-func Bind(ctx context.Context, d Driver, machine string, b Binding, definition string) (rules int64, err error) {
-	err = d.InTx(ctx, func(c Conn) error {
-		_, err := c.Exec(ctx, `INSERT INTO inorder_machines VALUES ($1, '', '', '', 0, 1, $2) ON CONFLICT DO NOTHING`,
-			machine, definition)
+// no group. looksUp says that the consumer has an OnUnseen hook.
+func Bind(ctx context.Context, d Driver, machine string, b Binding, looksUp bool) error {
+	return d.InTx(ctx, func(c Conn) error {
+		_, err := c.Exec(ctx, `INSERT INTO inorder_bindings (machine, group_name, mode, key_fields, handled, looks_up)
+			VALUES ($1, '', '', '', 0, 0) ON CONFLICT DO NOTHING`, machine)
 		if err != nil {
 			return err
 		}
 		old, err := checkBinding(ctx, c, machine, b, " /*pg: FOR UPDATE */")
-		if err != nil {
+		if err != nil || b.Group == "" && old.Group != "" {
 			return err
 		}
-		rules = old.rules
-		if b.Group == "" && old.Group != "" {
-			return nil
-		}
-		if definition != old.definition {
-			rules++
-		}
-		_, err = c.Exec(ctx, `UPDATE inorder_machines SET group_name = $2, mode = $3, key_fields = $4,
-			handled = $5, rules = $6, definition = $7 WHERE name = $1`,
-			machine, b.Group, b.Mode, b.KeyFields, Flag(b.Handled), rules, definition)
+		_, err = c.Exec(ctx, "UPDATE inorder_bindings SET group_name = $2, mode = $3, key_fields = $4, handled = $5, looks_up = $6 WHERE machine = $1",
+			machine, b.Group, b.Mode, b.KeyFields, Flag(b.Handled), Flag(looksUp))
 		return err
 	})
-	return rules, err
+}
+
+// Bound returns what a machine's latest consumer, if any, told the store: its mode,
+// and whether it has an OnUnseen hook.
+func Bound(ctx context.Context, c Conn, machine string) (mode sequence.Mode, looksUp bool, err error) {
+	var flag int64
+	_, err = QueryRow(ctx, c, "SELECT mode, looks_up FROM inorder_bindings WHERE machine = $1", []any{machine}, (*string)(&mode), &flag)
+	return mode, flag != 0, err
 }
 
 // CheckBinding is the check of Bind alone.
@@ -51,19 +51,13 @@ func CheckBinding(ctx context.Context, c Conn, machine string, b Binding) error 
 	return err
 }
 
-type bound struct {
-	Binding
-	rules      int64
-	definition string
-}
-
-func checkBinding(ctx context.Context, c Conn, machine string, b Binding, locking string) (old bound, err error) {
+func checkBinding(ctx context.Context, c Conn, machine string, b Binding, locking string) (old Binding, err error) {
 	var handled, started, filled int64
-	_, err = QueryRow(ctx, c, `SELECT group_name, mode, key_fields, handled, rules, definition,
-			(SELECT count(*) FROM inorder_checkpoints c WHERE c.group_name = m.group_name),
+	_, err = QueryRow(ctx, c, `SELECT group_name, mode, key_fields, handled,
+			(SELECT count(*) FROM inorder_progress c WHERE c.group_name = m.group_name),
 			(SELECT count(*) FROM (SELECT 1 FROM inorder_entities LIMIT 1) AS one)
-		FROM inorder_machines m WHERE name = $1`+locking, []any{machine},
-		&old.Group, &old.Mode, &old.KeyFields, &handled, &old.rules, &old.definition, &started, &filled)
+		FROM inorder_bindings m WHERE machine = $1`+locking, []any{machine},
+		&old.Group, &old.Mode, &old.KeyFields, &handled, &started, &filled)
 	old.Handled = handled != 0
 	// A consumer that never reached its broker, as one with a mistake in its
 	// settings, has no claim on the machine.
@@ -72,7 +66,7 @@ func checkBinding(ctx context.Context, c Conn, machine string, b Binding, lockin
 			old.Mode = ""
 		}
 	}
-	if difference := b.differs(old.Binding); err == nil && difference != "" {
+	if difference := b.differs(old); err == nil && difference != "" {
 		err = fmt.Errorf("machine %q: %w: %s. To change that on purpose, stop its consumers and run "+
 			"`inorder migrate --rebind --machine %q`", machine, ErrBound, difference, machine)
 	}
@@ -101,6 +95,6 @@ func (b Binding) differs(old Binding) string {
 
 // Unbind makes the store accept, and remember, the next consumer of a machine.
 func Unbind(ctx context.Context, c Conn, machine string) error {
-	_, err := c.Exec(ctx, "UPDATE inorder_machines SET group_name = '', mode = '' WHERE name = $1", machine)
+	_, err := c.Exec(ctx, "UPDATE inorder_bindings SET group_name = '', mode = '' WHERE machine = $1", machine)
 	return err
 }

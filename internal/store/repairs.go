@@ -1,0 +1,175 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/inorder/inorder/internal/entity"
+)
+
+// Nothing opens the result of a request that changed nothing.
+const Nothing = "nothing: "
+
+// RepairBatch is the most repairs that one call carries out.
+const RepairBatch = 250
+
+const repairParams = RefParams + "action:text reason:text result:text version requested_at done_at"
+
+var (
+	findRequest = NewStatement(RefParams+"action:text",
+		"SELECT id FROM inorder_repairs WHERE"+ofEntity+soleSource+"AND action = @action AND pending = 1")
+	insertRequest = NewInsert("inorder_repairs", repairParams+" pending",
+		"ON CONFLICT (key, machine, source, action, pending) DO UPDATE SET version = excluded.version RETURNING id")
+	insertDone    = NewInsert("inorder_repairs", repairParams, "")
+	readPending   = NewStatement("id i", "SELECT @i, version FROM inorder_repairs WHERE id = @id AND done_at = 0")
+	finishRequest = NewStatement("id now result:text", "UPDATE inorder_repairs AS t SET done_at = @now, pending = NULL, result = @result "+
+		"{FROM} WHERE t.id = /*pg: ANY (ARRAY[ */ @id /*pg: ]) */")
+)
+
+// Request asks running consumers for a repair of each entity, as it was inspected.
+// It returns the requests' ids, and how many were pending already. A dry run only counts.
+func (es Entities) Request(ctx context.Context, action, reason string, snapshots []*entity.Snapshot, now entity.Micros, dryRun bool,
+) (ids []int64, pending int64, err error) {
+	find, insert := findRequest.Set(len(snapshots)), insertRequest.Set(len(snapshots))
+	for _, s := range snapshots {
+		if find.Ref(refOf(s)).Text(action); !dryRun {
+			insert.Ref(refOf(s)).Text(action, Printable(reason), "").Int(s.Row.Version, now, 0, 1)
+		}
+	}
+	find.Each = func(Row) error { pending++; return nil }
+	insert.Each = func(r Row) error {
+		ids = append(ids, 0)
+		return r.Scan(&ids[len(ids)-1])
+	}
+	err = es.Run(ctx, find, insert)
+	return ids, pending, err
+}
+
+// RecordDone records a repair of the whole machine that is already done.
+func (es Entities) RecordDone(ctx context.Context, action, reason, result string, now entity.Micros) error {
+	return es.Run(ctx, insertDone.Set(1).Text("", es.Machine.Name, action, Printable(reason), result).Int(0, now, now))
+}
+
+type request struct {
+	id          int64
+	key, action string
+}
+
+// CarryOut does the oldest pending requests, and returns how many.
+func (es Entities) CarryOut(ctx context.Context, now entity.Micros) (int, error) {
+	requests, err := es.requests(ctx, "SELECT key, id, action FROM inorder_repairs WHERE machine = $1 AND done_at = 0 ORDER BY id LIMIT $2", RepairBatch)
+	if err != nil {
+		return 0, err
+	}
+	return es.repair(ctx, requests, func(c Conn, requests []request, snapshots []*entity.Snapshot) error {
+		var changes amendments
+		pending, results := readPending.Set(len(requests)), finishRequest.Set(len(requests))
+		for i, q := range requests {
+			pending.Int(q.id, int64(i))
+		}
+		pending.Each = func(r Row) error { // another consumer has done the rest
+			var i, version int64
+			if err := r.Scan(&i, &version); err != nil {
+				return err
+			}
+			plan := snapshots[i].Requested(requests[i].action, version, now)
+			if changes.add(snapshots[i], plan.Change); plan.Change == nil {
+				plan.Text = Nothing + plan.Text
+			}
+			results.Int(requests[i].id, now).Text(plan.Text)
+			return nil
+		}
+		if err := c.Run(ctx, pending); err != nil {
+			return err
+		}
+		return c.Run(ctx, append(Optimistic(changes), results)...)
+	})
+}
+
+const selectOverdue = "SELECT key, 0, 'skip' FROM inorder_waits WHERE machine = $1 AND overdue_at > 0 AND overdue_at <= $2 ORDER BY overdue_at LIMIT $3"
+
+// AnyOverdue reports whether a gap is overdue.
+func (es Entities) AnyOverdue(ctx context.Context, now entity.Micros) (bool, error) {
+	gaps, err := es.requests(ctx, selectOverdue, now, 1)
+	return len(gaps) > 0, err
+}
+
+// SkipOverdue skips gaps that were overdue by the horizon, and returns how many.
+func (es Entities) SkipOverdue(ctx context.Context, horizon, now entity.Micros) (int, error) {
+	gaps, err := es.requests(ctx, selectOverdue, horizon, RepairBatch)
+	if err != nil {
+		return 0, err
+	}
+	return es.repair(ctx, gaps, func(c Conn, _ []request, snapshots []*entity.Snapshot) error {
+		var changes amendments
+		done := insertDone.Set(len(snapshots))
+		for _, s := range snapshots {
+			if plan := s.SkipOverdue(horizon, now); plan.Change != nil {
+				changes.add(s, plan.Change)
+				done.Ref(refOf(s)).Text(entity.Skip, "on_gap_timeout: skip", plan.Text).Int(s.Row.Version, now, now)
+			}
+		}
+		return c.Run(ctx, append(Optimistic(changes), done)...)
+	})
+}
+
+// requests returns the first of each key, in key order. A key's later ones must see
+// what that did, so they wait for another call.
+func (es Entities) requests(ctx context.Context, sql string, args ...any) (requests []request, err error) {
+	err = es.Query(ctx, sql, append([]any{es.Machine.Name}, args...), func(r Row) (err error) {
+		var q request
+		q.key, err = scanKey(r, &q.id, &q.action)
+		requests = append(requests, q)
+		return err
+	})
+	slices.SortStableFunc(requests, func(a, b request) int { return strings.Compare(a.key, b.key) })
+	return slices.CompactFunc(requests, func(a, b request) bool { return a.key == b.key }), err
+}
+
+// repair calls fn in one transaction with the requests' entities locked. If that
+// fails, it tries each half alone, so that one failure holds up no other request.
+func (es Entities) repair(ctx context.Context, requests []request, fn func(Conn, []request, []*entity.Snapshot) error) (done int, err error) {
+	if len(requests) == 0 {
+		return 0, nil
+	}
+	err = es.InTx(ctx, func(c Conn) error {
+		ours, snapshots, err := es.lockFree(ctx, c, requests)
+		if done = len(ours); err != nil {
+			return err
+		}
+		return fn(c, ours, snapshots)
+	})
+	switch {
+	case err == nil:
+		return done, nil
+	case len(requests) == 1 || ctx.Err() != nil:
+		return 0, fmt.Errorf("repair %q: %w", requests[0].key, err)
+	}
+	done, err = es.repair(ctx, requests[:len(requests)/2], fn)
+	more, later := es.repair(ctx, requests[len(requests)/2:], fn)
+	if err == nil {
+		err = later
+	}
+	return done + more, err
+}
+
+// lockFree locks and reads the requests' entities. It leaves out the requests whose
+// rows someone else has locked, rather than wait while it holds the others.
+func (es Entities) lockFree(ctx context.Context, c Conn, requests []request) (ours []request, snapshots []*entity.Snapshot, err error) {
+	keys := make([]string, len(requests))
+	for i, q := range requests {
+		keys[i] = q.key
+	}
+	locked, stored := es.snapshots(keys), es.snapshots(keys)
+	if err := c.Run(ctx, rowsOf(tryLockRow, locked), rowsOf(readRow, stored)); err != nil {
+		return nil, nil, err
+	}
+	for i, s := range locked {
+		if s.Row.Revision == stored[i].Row.Revision {
+			ours, snapshots = append(ours, requests[i]), append(snapshots, s)
+		}
+	}
+	return ours, snapshots, readForRepair(ctx, c, snapshots, func(i int) bool { return entity.NeedsPast(ours[i].action) })
+}
