@@ -17,10 +17,9 @@ import (
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
-	"github.com/inorder/inorder/internal/repair"
+	"github.com/inorder/inorder/internal/compile"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
-	"github.com/inorder/inorder/sequence"
-	"github.com/inorder/inorder/statemachine"
 )
 
 var (
@@ -34,12 +33,7 @@ var (
 )
 
 // Admin operates on one machine. It is safe for concurrent use.
-type Admin struct {
-	db      store.Driver
-	machine config.Machine
-	table   *statemachine.Machine
-	rules   sequence.Rules
-}
+type Admin struct{ db store.Entities }
 
 // New checks the machine, which needs no topics. It does no I/O.
 func New(s consumer.Store, machine config.Machine) (*Admin, error) {
@@ -49,22 +43,18 @@ func New(s consumer.Store, machine config.Machine) (*Admin, error) {
 	if err := config.Validate([]config.Machine{machine}); err != nil {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
-	machine = machine.WithDefaults()
-	table, err := machine.Compile()
+	m, err := compile.Machine(machine)
 	if err != nil {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
-	rules := sequence.Rules{Mode: machine.Sequence.Mode, First: *machine.Sequence.First}
-	return &Admin{db: store.DriverOf(s), machine: machine, table: table, rules: rules}, nil
+	return &Admin{store.Entities{Driver: store.DriverOf(s), Machine: m}}, nil
 }
 
-func (a *Admin) target() repair.Target {
-	return repair.Target{Store: a.db, Machine: a.machine.Name, Rules: a.rules, Now: time.Now().UnixMicro()}
-}
+func now() entity.Micros { return time.Now().UnixMicro() }
 
 // query runs sql with the machine's name as $1.
 func (a *Admin) query(ctx context.Context, sql string, each func(store.Row) error, args ...any) error {
-	return a.db.Query(ctx, sql, append([]any{a.machine.Name}, args...), each)
+	return a.db.Query(ctx, sql, append([]any{a.db.Machine.Name}, args...), each)
 }
 
 // collect is query for a result that fits in memory.
@@ -81,11 +71,10 @@ func collect[T any](ctx context.Context, a *Admin, sql string, scan func(store.R
 // checkMode comes before every write, since stored numbers mean something else
 // in each mode.
 func (a *Admin) checkMode(ctx context.Context) error {
-	return a.query(ctx, "SELECT mode FROM inorder_machines WHERE name = $1 AND mode <> ''", func(r store.Row) error {
-		var mode string
-		if err := r.Scan(&mode); err != nil || mode == string(a.rules.Mode) {
-			return err
-		}
-		return fmt.Errorf("machine %q: %w: its sequence mode is %s, not %s", a.machine.Name, consumer.ErrBound, mode, a.rules.Mode)
-	})
+	m := a.db.Machine
+	mode, _, err := store.Bound(ctx, a.db, m.Name)
+	if err != nil || mode == "" || mode == m.Rules.Mode {
+		return err
+	}
+	return fmt.Errorf("machine %q: %w: its sequence mode is %s, not %s", m.Name, consumer.ErrBound, mode, m.Rules.Mode)
 }

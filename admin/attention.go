@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/words"
 )
 
@@ -20,15 +20,15 @@ type signs struct {
 const requestPatience = 10 * time.Second
 
 var waitAdvice = []struct {
-	kind store.WaitKind
+	kind entity.WaitKind
 	text string
 }{
-	{store.WaitOverdue, "A gap has timed out for %s: have the missing events sent again, or give up on them with `inorder skip`."},
-	{store.WaitRetry, "A handler keeps failing for %s, and is retried with backoff: `inorder explain` shows the error."},
-	{store.WaitHold, "A handler has asked for an operator for %s: fix the cause, then `inorder retry` or `inorder skip`."},
-	{store.WaitUnknownEvent, "An undeclared event or state holds %s: declare it, ignore the event, or `inorder skip`."},
-	{store.WaitIllegal, "An illegal move holds %s: allow it in the machine, or `inorder skip`."},
-	{store.WaitBelowFirst, "A number below sequence.first holds %s: lower that setting, or `inorder skip`."},
+	{entity.WaitOverdue, "A gap has timed out for %s: have the missing events sent again, or give up on them with `inorder skip`."},
+	{entity.WaitRetry, "A handler keeps failing for %s, and is retried with backoff: `inorder explain` shows the error."},
+	{entity.WaitHold, "A handler has asked for an operator for %s: fix the cause, then `inorder retry` or `inorder skip`."},
+	{entity.WaitUnknownEvent, "An undeclared event or state holds %s: declare it, ignore the event, or `inorder skip`."},
+	{entity.WaitIllegal, "An illegal move holds %s: allow it in the machine, or `inorder skip`."},
+	{entity.WaitBelowFirst, "A number below sequence.first holds %s: lower that setting, or `inorder skip`."},
 }
 
 func (a *Admin) attention(s *Status, signs signs) []string {
@@ -36,7 +36,7 @@ func (a *Admin) attention(s *Status, signs signs) []string {
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	if n := a.unstarted(s, signs); n > 0 {
 		add("Nearly all entities (%d of %d) cannot get past state %q. If they were under way before this consumer started, "+
-			"set their states with `inorder import`. Parked events then drain, and `inorder retry` brings back rejected ones.", n, s.Entities, a.machine.Initial)
+			"set their states with `inorder import`. Parked events then drain, and `inorder retry` brings back rejected ones.", n, s.Entities, a.db.Machine.Table.Initial())
 	}
 	for _, advice := range waitAdvice {
 		if n := s.Waits[string(advice.kind)]; n > 0 {
@@ -47,7 +47,7 @@ func (a *Admin) attention(s *Status, signs signs) []string {
 	for _, state := range slices.Sorted(maps.Keys(stranded)) {
 		add("The machine no longer declares state %q, which has %s.", state, words.Count(stranded[state], "entity"))
 	}
-	if n := signs.rejected[store.Conflict]; n > 0 {
+	if n := signs.rejected[entity.Conflict]; n > 0 {
 		add("%s bore a number that another event had: `inorder export rejected` lists them. "+
 			"If a producer restarted its numbering, `inorder reset`.", words.Count(n, "event"))
 	}
@@ -64,9 +64,9 @@ func (a *Admin) attention(s *Status, signs signs) []string {
 // unstarted returns the number of entities in the initial state if that is
 // nearly all, and their events go nowhere: the mark of a forgotten import.
 func (a *Admin) unstarted(s *Status, signs signs) int64 {
-	initial := s.States[a.machine.Initial]
-	stopped := s.Waits[string(store.WaitGap)] + s.Waits[string(store.WaitOverdue)] +
-		s.Waits[string(store.WaitIllegal)] + signs.rejected[store.IllegalTransition]
+	initial := s.States[a.db.Machine.Table.Initial()]
+	stopped := s.Waits[string(entity.WaitGap)] + s.Waits[string(entity.WaitOverdue)] +
+		s.Waits[string(entity.WaitIllegal)] + signs.rejected[entity.IllegalTransition]
 	if n := min(initial, stopped); n >= 3 && n*5 >= s.Entities*4 {
 		return n
 	}

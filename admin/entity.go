@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 )
 
 // Entity returns an entity's state and last number, or [ErrNotFound].
@@ -25,11 +24,14 @@ func (a *Admin) History(ctx context.Context, key string, limit int) ([]Step, err
 	if limit <= 0 {
 		limit = math.MaxInt
 	}
-	steps, err := collect(ctx, a, selectSteps+"AND key = $2 ORDER BY version DESC LIMIT $3", scanStep, []byte(key), limit)
-	slices.Reverse(steps)
+	stored, err := a.db.History(ctx, key, limit)
+	steps := make([]Step, len(stored))
+	for i, s := range stored {
+		steps[i] = stepOf(key, s)
+	}
 	return steps, err
 }
 
 func (a *Admin) notFound(key string) error {
-	return fmt.Errorf("%w: machine %q has no key %q", ErrNotFound, a.machine.Name, key)
+	return fmt.Errorf("%w: machine %q has no key %q", ErrNotFound, a.db.Machine.Name, key)
 }

@@ -10,8 +10,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/inorder/inorder/internal/repair"
-	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/words"
 	"github.com/inorder/inorder/sequence"
 )
@@ -77,7 +76,7 @@ func (a *Admin) Explain(ctx context.Context, key string, opts ExplainOptions) (E
 	if err != nil {
 		return Explanation{}, err
 	}
-	x := Explanation{Machine: a.machine.Name, Entity: entityOf(e), Wait: waitOf(e), Remedies: a.remedies(e)}
+	x := Explanation{Machine: a.db.Machine.Name, Entity: entityOf(e), Wait: waitOf(e), Remedies: a.remedies(e)}
 	x.Summary = summary(e, x.Wait)
 	t := timeline{Admin: a, key: key, limit: min(cmp.Or(opts.Limit, 100), math.MaxInt-1), records: withoutRecords}
 	if opts.Payloads {
@@ -88,8 +87,8 @@ func (a *Admin) Explain(ctx context.Context, key string, opts ExplainOptions) (E
 	return x, err
 }
 
-func (a *Admin) inspect(ctx context.Context, key string) (*repair.Entity, error) {
-	found, err := a.target().Inspect(ctx, []string{key})
+func (a *Admin) inspect(ctx context.Context, key string) (*entity.Snapshot, error) {
+	found, err := a.db.Inspect(ctx, []string{key})
 	switch {
 	case err != nil:
 		return nil, err
@@ -99,11 +98,11 @@ func (a *Admin) inspect(ctx context.Context, key string) (*repair.Entity, error)
 	return found[0], nil
 }
 
-func entityOf(e *repair.Entity) Entity {
+func entityOf(e *entity.Snapshot) Entity {
 	return Entity{Keyed: keyed([]byte(e.Key)), Seq: number(int64(e.Row.Last)), State: e.Row.State}
 }
 
-func waitOf(e *repair.Entity) *Wait {
+func waitOf(e *entity.Snapshot) *Wait {
 	if len(e.Page) == 0 || e.Wait.Kind == "" {
 		return nil
 	}
@@ -113,72 +112,76 @@ func waitOf(e *repair.Entity) *Wait {
 	}
 	switch {
 	case e.AtGap() && w.Cause != "":
-		w.Cause = "missing " + repair.Numbers(e.Missing()) + "; the gap hook failed: " + w.Cause
+		w.Cause = "missing " + e.Missing().String() + "; the gap hook failed: " + w.Cause
 	case e.AtGap():
-		w.Cause = "missing " + repair.Numbers(e.Missing())
-	case e.Wait.Kind == store.WaitRetry:
+		w.Cause = "missing " + e.Missing().String()
+	case e.Wait.Kind == entity.WaitRetry:
 		w.Attempts = e.Wait.Attempts
-		if e.Wait.Owner == 0 && e.Wait.WakeAt > store.WakeNow {
+		if e.Wait.Owner == 0 && e.Wait.WakeAt > entity.WakeNow {
 			w.NextAttempt = moment(e.Wait.WakeAt)
 		}
 	}
 	return w
 }
 
-func summary(e *repair.Entity, w *Wait) string {
+func summary(e *entity.Snapshot, w *Wait) string {
 	var text string
 	switch {
 	case w == nil:
 		text = "It waits for nothing."
 	case e.AtGap():
-		text = fmt.Sprintf("It waits for %s, with %s parked.", repair.Numbers(e.Missing()), words.Count(w.Parked, "event"))
-	case e.Wait.Kind == store.WaitReady:
+		text = fmt.Sprintf("It waits for %s, with %s parked.", e.Missing().String(), words.Count(w.Parked, "event"))
+	case e.Wait.Kind == entity.WaitReady:
 		text = fmt.Sprintf("It waits for a consumer to drain %s.", words.Count(w.Parked, "event"))
-	case e.Wait.Kind == store.WaitRetry:
+	case e.Row.Unseen:
+		text = fmt.Sprintf("It waits for the OnUnseen hook to say where it stands, with %s parked. Fix the hook, or `inorder import` it.",
+			words.Count(w.Parked, "event"))
+	case e.Wait.Kind == entity.WaitRetry:
 		text = fmt.Sprintf("Its event %q has failed %s and is being retried, with %s parked.",
 			w.Type, words.Count(w.Attempts, "time"), words.Count(w.Parked, "event"))
 	default:
 		text = fmt.Sprintf("It is held at its event %q, with %s parked.", w.Type, words.Count(w.Parked, "event"))
 	}
-	if n := e.Refused.Events; n > 0 {
+	if n := len(e.Restart().Refused); n > 0 {
 		text += fmt.Sprintf(" It has rejected %s for bearing a number that it had passed.", words.Count(n, "event"))
 	}
 	return text
 }
 
-func (a *Admin) remedies(e *repair.Entity) []Remedy {
+func (a *Admin) remedies(e *entity.Snapshot) []Remedy {
 	remedies := []Remedy{}
 	offer := func(action, when string) {
-		if plan := e.Plan(action); plan.Possible() {
+		if plan := e.Repair(action, now()); plan.Change != nil {
 			remedies = append(remedies, Remedy{action, when + ", " + plan.Text + ".", a.command(action, e.Key)})
 		}
 	}
 	const restarted = "If the producer restarted its numbering"
-	if e.Refused.Events > 0 && e.Refused.Applied == 0 {
-		offer(repair.Reset, restarted)
+	restart := e.Restart()
+	if len(restart.Refused) > 0 && !restart.Final {
+		offer(entity.Reset, restarted)
 	}
 	switch {
-	case e.Wait.Kind == store.WaitReady:
+	case e.Wait.Kind == entity.WaitReady:
 		return remedies
 	case e.AtGap():
-		offer(repair.Skip, "If the producer cannot send what is missing")
-	case e.Wait.Kind == store.WaitRetry, e.Wait.Kind == store.WaitHold:
-		offer(repair.Retry, "Once the cause is fixed")
-		offer(repair.Skip, "If it can never succeed")
+		offer(entity.Skip, "If the producer cannot send what is missing")
+	case e.Wait.Kind == entity.WaitRetry, e.Wait.Kind == entity.WaitHold:
+		offer(entity.Retry, "Once the cause is fixed")
+		offer(entity.Skip, "If it can never succeed")
 	default:
-		offer(repair.Skip, "A changed machine frees the entity by itself. If the event is at fault")
+		offer(entity.Skip, "A changed machine frees the entity by itself. If the event is at fault")
 	}
-	if e.Rewinds() {
-		offer(repair.Retry, "If the cause of the rejection is fixed")
+	if len(e.Rewind()) > 0 {
+		offer(entity.Retry, "If the cause of the rejection is fixed")
 	}
-	if e.Refused.Applied > 0 { // life has gone on, so a stray event is likelier
-		offer(repair.Reset, restarted)
+	if restart.Final { // life has gone on, so a stray event is likelier
+		offer(entity.Reset, restarted)
 	}
 	return remedies
 }
 
 func (a *Admin) command(action, key string) string {
-	command := "inorder " + action + " --machine=" + words.Shell(a.machine.Name)
+	command := "inorder " + action + " --machine=" + words.Shell(a.db.Machine.Name)
 	switch {
 	case Text(key).IsZero() || strings.ContainsFunc(key, func(r rune) bool { return !unicode.IsPrint(r) }):
 		return command + " --key-base64 " + base64.StdEncoding.EncodeToString([]byte(key))

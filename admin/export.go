@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -37,7 +38,7 @@ func (a *Admin) Export(ctx context.Context, table Table, w io.Writer) error {
 	case Entities:
 		err = a.query(ctx, selectEntities+"ORDER BY key", encode(out, scanEntity))
 	case History:
-		err = a.query(ctx, selectSteps+"ORDER BY key, version", encode(out, scanStep))
+		err = a.db.EachStep(ctx, func(key string, s entity.Step) error { return out.Encode(stepOf(key, s)) })
 	case Parked:
 		err = a.query(ctx, selectParked(withRecords)+"ORDER BY key, rank, arrival", encode(out, scanKept))
 	case Rejected:
@@ -45,7 +46,7 @@ func (a *Admin) Export(ctx context.Context, table Table, w io.Writer) error {
 			err = a.query(ctx, selectMalformed+"ORDER BY at, digest", encode(out, scanKept))
 		}
 	case Violations:
-		err = a.query(ctx, selectViolations+"ORDER BY key, at, seq", encode(out, scanViolation))
+		err = a.query(ctx, selectViolations+"ORDER BY key, at, seq, serial", encode(out, scanViolation))
 	case Repairs:
 		err = a.query(ctx, selectRepairs+"ORDER BY id", encode(out, scanRepair))
 	default:

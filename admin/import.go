@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/inorder/inorder/internal/decode"
+	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -62,7 +64,7 @@ func (a *Admin) Import(ctx context.Context, rows iter.Seq2[ImportRow, error]) (I
 	}
 	sorted := sorter{runBytes: runBytes}
 	defer sorted.close()
-	states := a.table.States()
+	states := a.db.Machine.Table.States()
 	for row, err := range rows {
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return Imported{}, err
@@ -126,7 +128,7 @@ func (a *Admin) placeAll(ctx context.Context, sorted *sorter, states []string) (
 			n, err := a.placeBatch(ctx, mine, states)
 			mu.Lock()
 			defer mu.Unlock()
-			total = total.plus(n)
+			total = Imported{total.Created + n.Created, total.Updated + n.Updated, total.Unchanged + n.Unchanged}
 			return err
 		})
 	}
@@ -143,4 +145,13 @@ func (a *Admin) placeAll(ctx context.Context, sorted *sorter, states []string) (
 		err = failure
 	}
 	return total, err
+}
+
+// placeBatch writes a part of an import in one transaction.
+func (a *Admin) placeBatch(ctx context.Context, batch []placement, states []string) (store.Imported, error) {
+	keys, standings := make([]string, len(batch)), make([]entity.Standing, len(batch))
+	for i, p := range batch {
+		keys[i], standings[i] = p.key, entity.Standing{State: states[p.state], Seq: number(p.seq)}
+	}
+	return a.db.Import(ctx, keys, standings, now())
 }

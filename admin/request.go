@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inorder/inorder/internal/repair"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -56,20 +56,20 @@ const (
 // that it could do nothing for, and an empty receipt for a filter that matches
 // no entity. A skip or a retry lapses if its entity moves on first.
 func (a *Admin) Skip(ctx context.Context, r Request) (Receipt, error) {
-	return a.request(ctx, repair.Skip, r)
+	return a.request(ctx, entity.Skip, r)
 }
 
 // Retry tries a held or failing event now. Otherwise it rewinds to the first
 // event rejected since the last one that was applied or skipped over.
 func (a *Admin) Retry(ctx context.Context, r Request) (Receipt, error) {
-	return a.request(ctx, repair.Retry, r)
+	return a.request(ctx, entity.Retry, r)
 }
 
 // Reset starts an entity's numbering afresh, after its producer did, and keeps
 // its state. The latest run of events rejected as conflict or stale is tried
 // again under the new numbering.
 func (a *Admin) Reset(ctx context.Context, r Request) (Receipt, error) {
-	return a.request(ctx, repair.Reset, r)
+	return a.request(ctx, entity.Reset, r)
 }
 
 func (a *Admin) request(ctx context.Context, action string, r Request) (Receipt, error) {
@@ -80,7 +80,7 @@ func (a *Admin) request(ctx context.Context, action string, r Request) (Receipt,
 	if err := a.checkMode(ctx); err != nil {
 		return receipt, err
 	}
-	submit := func(entities []*repair.Entity) error { return a.submit(ctx, entities, r.Reason, &receipt) }
+	submit := func(entities []*entity.Snapshot) error { return a.submit(ctx, entities, r.Reason, &receipt) }
 	if r.Key == "" {
 		err := a.match(ctx, action, r.Where, submit)
 		return receipt, err
@@ -89,47 +89,26 @@ func (a *Admin) request(ctx context.Context, action string, r Request) (Receipt,
 	if err != nil {
 		return receipt, err
 	}
-	if plan := e.Plan(action); !plan.Possible() {
+	if plan := e.Repair(action, now()); plan.Change == nil {
 		return receipt, fmt.Errorf("%s %q: %w: %s", action, r.Key, ErrNothingToDo, plan.Text)
 	}
-	err = submit([]*repair.Entity{e})
+	err = submit([]*entity.Snapshot{e})
 	return receipt, err
 }
 
-var (
-	findRequest = store.NewStatement(store.RefParams+"action:text",
-		"SELECT id FROM inorder_repairs WHERE key = @key AND machine = @machine AND action = @action AND done_at = 0")
-	insertRequest = store.NewInsert("inorder_repairs",
-		store.RefParams+"action:text reason:text result:text version requested_at done_at",
-		"ON CONFLICT (key, machine, action) WHERE done_at = 0 DO UPDATE SET version = excluded.version RETURNING id")
-	readDone = store.NewStatement("id", repairColumns+"WHERE id = @id AND done_at <> 0")
-)
+var readDone = store.NewStatement("id", repairColumns+"WHERE id = @id AND done_at <> 0")
 
 // submit records a request for each entity, and adds them to the receipt.
-func (a *Admin) submit(ctx context.Context, entities []*repair.Entity, reason string, receipt *Receipt) error {
-	find, insert := findRequest.Set(len(entities)), insertRequest.Set(len(entities))
-	now, reason := time.Now().UnixMicro(), store.Printable(reason)
-	for _, e := range entities {
-		find.Ref(e.Ref).Text(receipt.Action)
-		if !receipt.DryRun {
-			insert.Ref(e.Ref).Text(receipt.Action, reason, "").Int(e.Row.Version, now, 0)
-		}
-	}
-	var pending int64
-	var ids []int64
-	find.Each = func(store.Row) error { pending++; return nil }
-	insert.Each = func(r store.Row) error {
-		ids = append(ids, 0)
-		return r.Scan(&ids[len(ids)-1])
-	}
-	if err := a.db.Run(ctx, find, insert); err != nil {
+func (a *Admin) submit(ctx context.Context, entities []*entity.Snapshot, reason string, receipt *Receipt) error {
+	ids, pending, err := a.db.Request(ctx, receipt.Action, reason, entities, now(), receipt.DryRun)
+	if err != nil {
 		return err
 	}
 	receipt.Requested += int64(len(entities))
 	receipt.AlreadyPending += pending
 	receipt.ids = append(receipt.ids, ids...)
 	for _, e := range entities[:min(len(entities), sampleSize-len(receipt.Sample))] {
-		receipt.Sample = append(receipt.Sample, Effect{keyed([]byte(e.Key)), e.Plan(receipt.Action).Text})
+		receipt.Sample = append(receipt.Sample, Effect{keyed([]byte(e.Key)), e.Repair(receipt.Action, now()).Text})
 	}
 	return nil
 }
@@ -184,7 +163,7 @@ func (a *Admin) tally(ctx context.Context, open map[int64]bool, results *Results
 			return err
 		}
 		delete(open, p.ID)
-		if results.Pending--; strings.HasPrefix(p.Result, repair.Nothing) {
+		if results.Pending--; strings.HasPrefix(p.Result, store.Nothing) {
 			results.Lapsed++
 		} else {
 			results.Done++

@@ -4,6 +4,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/sequence"
 )
@@ -140,7 +141,6 @@ func moment(micros int64) time.Time {
 // Each query ends in a condition, so that more can follow.
 const (
 	selectEntities   = "SELECT key, seq, state FROM inorder_entities WHERE machine = $1 "
-	selectSteps      = "SELECT key, seq, type, from_state, to_state, outcome, at, version FROM inorder_history WHERE machine = $1 "
 	selectViolations = "SELECT key, seq, kind, type, state, detail, at FROM inorder_violations WHERE machine = $1 "
 	repairColumns    = "SELECT id, key, action, reason, result, requested_at, done_at FROM inorder_repairs "
 	selectRepairs    = repairColumns + "WHERE machine = $1 "
@@ -154,7 +154,7 @@ func selectParked(records string) string {
 }
 
 func selectRejected(records string) string {
-	return "SELECT key, seq, type, reason, cause, at, version, " + records + " FROM inorder_rejected WHERE machine = $1 "
+	return "SELECT key, seq, type, reason, cause, at, has_step * (after + 1), " + records + " FROM inorder_rejected WHERE machine = $1 "
 }
 
 const selectMalformed = "SELECT key, seq, type, 'malformed', cause, at, 0, envelope, value FROM inorder_malformed WHERE machine = $1 "
@@ -167,12 +167,8 @@ func scanEntity(r store.Row) (e Entity, err error) {
 	return e, err
 }
 
-func scanStep(r store.Row) (s Step, err error) {
-	var key []byte
-	var seq, at int64
-	err = r.Scan(&key, &seq, &s.Type, &s.From, &s.To, &s.Outcome, &at, &s.version)
-	s.Keyed, s.Seq, s.At = keyed(key), number(seq), moment(at)
-	return s, err
+func stepOf(key string, s entity.Step) Step {
+	return Step{keyed([]byte(key)), number(int64(s.Seq)), s.Type, s.From, s.To, s.Outcome, moment(s.At), s.Version}
 }
 
 func scanViolation(r store.Row) (v violation, err error) {

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -25,16 +26,16 @@ type Backlog struct {
 }
 
 var (
-	gapKinds  = []store.WaitKind{store.WaitGap, store.WaitOverdue}
-	heldKinds = []store.WaitKind{store.WaitHold, store.WaitUnknownEvent, store.WaitIllegal, store.WaitBelowFirst}
-	waitKinds = append(append([]store.WaitKind{store.WaitReady, store.WaitRetry}, gapKinds...), heldKinds...)
+	gapKinds  = []entity.WaitKind{entity.WaitGap, entity.WaitOverdue}
+	heldKinds = []entity.WaitKind{entity.WaitHold, entity.WaitUnknownEvent, entity.WaitIllegal, entity.WaitBelowFirst}
+	waitKinds = append(append([]entity.WaitKind{entity.WaitReady, entity.WaitRetry}, gapKinds...), heldKinds...)
 )
 
 // Backlog reads only the entities that wait, so its cost does not grow with
 // the store.
 func (a *Admin) Backlog(ctx context.Context) (Backlog, error) {
 	b := Backlog{Waits: map[string]int64{}}
-	since := map[store.WaitKind]time.Time{}
+	since := map[entity.WaitKind]time.Time{}
 	for _, kind := range waitKinds {
 		b.Waits[string(kind)] = 0
 	}
@@ -43,7 +44,7 @@ func (a *Admin) Backlog(ctx context.Context) (Backlog, error) {
 		var kind string
 		var entities, parked, oldest int64
 		err := r.Scan(&kind, &entities, &parked, &oldest)
-		b.Waits[kind], b.Parked, since[store.WaitKind(kind)] = entities, b.Parked+parked, moment(oldest)
+		b.Waits[kind], b.Parked, since[entity.WaitKind(kind)] = entities, b.Parked+parked, moment(oldest)
 		return err
 	})
 	for _, kind := range gapKinds {
@@ -82,7 +83,7 @@ type Status struct {
 
 // Status counts every entity, so it takes time in proportion to the store.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
-	s := Status{Machine: a.machine.Name}
+	s := Status{Machine: a.db.Machine.Name}
 	var signs signs
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
@@ -128,7 +129,7 @@ func (a *Admin) StrandedStates(ctx context.Context) (map[string]int64, error) {
 
 func (a *Admin) stranded(states map[string]int64) map[string]int64 {
 	states = maps.Clone(states)
-	for _, declared := range a.table.States() {
+	for _, declared := range a.db.Machine.Table.States() {
 		delete(states, declared)
 	}
 	return states

@@ -22,7 +22,7 @@ func (a *Admin) Stuck(ctx context.Context, kind string, limit int) ([]Stuck, err
 	if err != nil {
 		return nil, err
 	}
-	entities, err := a.target().Inspect(ctx, keys)
+	entities, err := a.db.Inspect(ctx, keys)
 	stuck := make([]Stuck, 0, len(entities))
 	for _, e := range entities {
 		if wait := waitOf(e); wait != nil {

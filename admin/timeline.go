@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inorder/inorder/internal/repair"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/sequence"
 )
@@ -64,14 +64,19 @@ func (t *timeline) read(ctx context.Context) error {
 	t.entries = append(t.entries, latest(ctx, t,
 		"SELECT from_seq, to_seq, at FROM inorder_skips WHERE machine = $1 ", "at DESC, from_seq DESC", scanSkip)...)
 	rejections := latest(ctx, t, selectRejected(t.records), "at DESC, arrival DESC", scanKept)
-	t.addSteps(latest(ctx, t, selectSteps, "version DESC", scanStep), rejections)
+	var steps []Step
+	if t.err == nil {
+		steps, t.err = t.History(ctx, t.key, t.limit+1)
+	}
+	t.truncated = t.truncated || len(steps) > t.limit
+	t.addSteps(steps[max(0, len(steps)-t.limit):], rejections)
 	for _, v := range latest(ctx, t, selectViolations, "at DESC, seq DESC", scanViolation) {
 		if !slices.ContainsFunc(rejections, func(k kept) bool { return k.Reason == v.Kind && k.Cause == v.Detail && k.At.Equal(v.At) }) {
 			t.entries = append(t.entries, Entry{At: v.At, Kind: "violation", Seq: v.Seq, Type: v.Type, Reason: v.Kind, Detail: v.Detail})
 		}
 	}
 	for _, k := range first(ctx, t, selectParked(t.records), "rank, arrival", scanKept) {
-		t.entries = append(t.entries, k.entry(store.Parked))
+		t.entries = append(t.entries, k.entry(entity.Parked))
 	}
 	slices.SortStableFunc(t.entries, func(a, b Entry) int { return a.At.Compare(b.At) })
 	return t.err
@@ -94,7 +99,7 @@ func (t *timeline) addSteps(steps []Step, rejections []kept) {
 		t.entries = append(t.entries, entry)
 	}
 	for _, k := range rejections {
-		t.entries = append(t.entries, k.entry(store.Rejected))
+		t.entries = append(t.entries, k.entry(entity.Rejected))
 	}
 }
 
@@ -116,5 +121,5 @@ func repairEntry(p Repair) Entry {
 func scanSkip(r store.Row) (Entry, error) {
 	var from, to, at int64
 	err := r.Scan(&from, &to, &at)
-	return Entry{At: moment(at), Kind: store.Skipped, Seq: number(from), Detail: repair.Numbers(sequence.Number(from), sequence.Number(to))}, err
+	return Entry{At: moment(at), Kind: entity.Skipped, Seq: number(from), Detail: entity.Span{From: sequence.Number(from), To: sequence.Number(to)}.String()}, err
 }

@@ -97,7 +97,6 @@ func (c Config) withDefaults() (Config, error) {
 type Consumer struct {
 	cfg      Config
 	machines []*machine
-	byTopic  map[string]*machine
 	flow     atomic.Pointer[Flow]
 
 	mu       sync.Mutex
@@ -112,7 +111,7 @@ func New(cfg Config) (*Consumer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
-	c := &Consumer{cfg: cfg, byTopic: map[string]*machine{}}
+	c := &Consumer{cfg: cfg}
 	c.flow.Store(&Flow{})
 	for _, declared := range cfg.Machines {
 		m, err := newMachine(declared)
@@ -120,9 +119,6 @@ func New(cfg Config) (*Consumer, error) {
 			return nil, fmt.Errorf("consumer: machine %q: %w", declared.Name, err)
 		}
 		c.machines = append(c.machines, m)
-		for _, topic := range m.Topics {
-			c.byTopic[topic] = m
-		}
 	}
 	return c, nil
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/sequence"
 )
@@ -39,7 +40,8 @@ type Event struct {
 	Attempt int
 	Record  stream.Record
 
-	epoch, probe, fingerprint int64
+	// discriminant is its number, or with none more of its fingerprint.
+	resetAt, discriminant, fingerprint int64
 }
 
 // IdempotencyKey returns 32 hex digits that are the same for every attempt at
@@ -47,7 +49,7 @@ type Event struct {
 // whatever the handler calls outside the store.
 func (e Event) IdempotencyKey() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d:%s%d:%s%d,%d,%d",
-		len(e.Machine), e.Machine, len(e.Key), e.Key, e.epoch, e.probe, e.fingerprint))
+		len(e.Machine), e.Machine, len(e.Key), e.Key, e.resetAt, e.discriminant, e.fingerprint))
 	return hex.EncodeToString(sum[:16])
 }
 
@@ -72,21 +74,11 @@ func (w *Write) ExecOne(sql string, args ...any) {
 // Reject returns an error by which a handler rejects its event for good: the
 // event is kept with err as its cause, its number is consumed, the state stays,
 // and what was staged is discarded.
-func Reject(err error) error { return rejectError{orUnstated(err)} }
+func Reject(err error) error { return entity.Reject(orUnstated(err)) }
 
 // Hold returns an error by which a handler parks its event and stops the entity
 // until an operator retries or skips it.
-func Hold(err error) error { return holdError{orUnstated(err)} }
-
-type (
-	rejectError struct{ error }
-	holdError   struct{ error }
-)
-
-func (e rejectError) Unwrap() error { return e.error }
-func (e holdError) Unwrap() error   { return e.error }
-func (rejectError) Final()          {}
-func (holdError) Final()            {}
+func Hold(err error) error { return entity.Hold(orUnstated(err)) }
 
 func orUnstated(err error) error {
 	if err == nil {

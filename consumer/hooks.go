@@ -16,13 +16,13 @@ import (
 // the machine lacks, makes Run fail at once.
 func (c *Consumer) Handle(machineName, eventType string, h Handler) {
 	c.register(machineName, h == nil, func(m *machine) error {
-		if slices.Contains(m.Ignore, eventType) || !slices.Contains(m.table.Events(), eventType) {
+		if slices.Contains(m.Ignore, eventType) || !slices.Contains(m.core.Table.Events(), eventType) {
 			return fmt.Errorf("no transition has the event %q", eventType)
 		}
-		if m.registered[eventType] != nil {
+		if m.handlers[eventType] != nil {
 			return fmt.Errorf("event %q has two handlers", eventType)
 		}
-		m.registered[eventType] = h
+		m.handlers[eventType] = h
 		return nil
 	})
 }

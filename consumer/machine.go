@@ -1,74 +1,128 @@
 package consumer
 
 import (
-	"encoding/json"
+	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/compile"
 	"github.com/inorder/inorder/internal/decode"
+	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/pipeline"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/sequence"
-	"github.com/inorder/inorder/statemachine"
 )
 
 // machine is a declared machine with everything that was registered for it.
 type machine struct {
 	config.Machine
-	table    *statemachine.Machine
-	sequence sequence.Rules
+	core     *entity.Machine
 	fields   *decode.Decoder
-	counters counters
+	counters *pipeline.Counters
 
-	registered map[string]Handler
-	onReject   RejectHook
-	onGap      GapHook
-	lookup     LookupHook
-	decoder    Decoder
-
-	// Set as each Run starts.
-	handlers map[string]Handler // registered, inside their wrappers
-	rules    int64
-	entities map[string]*entity
-	toLookUp queue[*entity]
-	lookups  int
+	handlers map[string]Handler
+	onReject RejectHook
+	onGap    GapHook
+	lookup   LookupHook
+	decoder  Decoder
 }
 
 func newMachine(declared config.Machine) (m *machine, err error) {
 	if len(declared.Topics) == 0 {
 		return nil, errors.New("it has no topics")
 	}
-	m = &machine{Machine: declared.WithDefaults(), registered: map[string]Handler{}, counters: newCounters()}
+	m = &machine{Machine: declared.WithDefaults(), handlers: map[string]Handler{}, counters: pipeline.NewCounters()}
 	m.Topics = slices.Clone(m.Topics)
-	m.sequence = sequence.Rules{Mode: m.Sequence.Mode, First: *m.Sequence.First}
-	if m.table, err = m.Compile(); err != nil {
+	if m.core, err = compile.Machine(declared); err != nil {
 		return nil, err
 	}
 	m.fields, err = decode.New(m.Machine)
 	return m, err
 }
 
-func (m *machine) dense() bool { return m.sequence.Mode == sequence.Dense }
-
-func (m *machine) unnumbered() bool { return m.sequence.Mode == sequence.Arrival }
-
-func (m *machine) binding(group string) store.Binding {
-	b := store.Binding{
-		Group: group, Mode: string(m.sequence.Mode), KeyFields: m.fields.KeyMapping(),
-		Handled: len(m.registered) > 0 || m.onReject != nil,
+// forRun puts the registered functions into the pipeline's terms.
+func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry) *pipeline.Machine {
+	core, handlers := *m.core, maps.Clone(m.handlers)
+	core.Handled, core.OnReject, core.OnGap, core.OnUnseen = map[string]bool{}, m.onReject != nil, m.onGap != nil, m.lookup != nil
+	for eventType := range handlers {
+		core.Handled[eventType] = true
+		for _, wrap := range slices.Backward(wrappers) {
+			handlers[eventType] = wrap(handlers[eventType])
+		}
+	}
+	p := &pipeline.Machine{
+		Machine: &core, Topics: m.Topics, SkipsGaps: m.Sequence.OnGapTimeout == config.Skip, Counters: m.counters,
+		Binding: store.Binding{Mode: string(core.Rules.Mode), KeyFields: m.fields.KeyMapping(), Handled: len(handlers) > 0 || core.OnReject},
+		Decode:  func(_ context.Context, r *stream.Record) (decode.Event, error) { return m.fields.Decode(r) },
+		Call: func(ctx context.Context, key string, t *entity.Task) ([]store.Op, error) {
+			return m.call(ctx, handlers[t.Type], key, t)
+		},
+		Backfill: func(ctx context.Context, key string, gap entity.Span) ([]stream.Record, error) {
+			return m.onGap(ctx, Gap{Machine: m.Name, Key: key, From: gap.From, To: gap.To})
+		},
+		LookUp: func(ctx context.Context, keys []string) ([]entity.Standing, error) {
+			found, err := m.lookup(ctx, slices.Clone(keys))
+			if err != nil {
+				return nil, err
+			}
+			return entity.Standings(keys, found)
+		},
 	}
 	if m.decoder != nil {
-		b.KeyFields = "a Go decoder"
+		p.Decode, p.Binding.KeyFields = m.decodeWithHook, "a Go decoder"
+	} else if m.Format != config.FormatPlain {
+		p.Decode = func(ctx context.Context, r *stream.Record) (decode.Event, error) {
+			return m.fields.Read(ctx, registry, r)
+		}
 	}
-	return b
+	return p
 }
 
-// definition is all that decides whether the machine holds an entity, and for
-// how long.
-func (m *machine) definition() string {
-	text, _ := json.Marshal(map[string]any{ // plain data cannot fail to marshal
-		"initial": m.Initial, "transitions": m.Transitions, "ignore": m.Ignore, "on_illegal": m.OnIllegal,
-		"first": m.sequence.First, "gap_timeout": m.Sequence.GapTimeout.String(), "on_unseen": m.lookup != nil,
-	})
-	return string(text)
+func (m *machine) call(ctx context.Context, h Handler, key string, t *entity.Task) (ops []store.Op, err error) {
+	e := Event{
+		Machine: m.Name, Key: key, Seq: t.Number, Type: t.Type, ID: t.Body.ID, Payload: t.Body.Payload,
+		From: t.From, To: t.To, Attempt: t.Attempt, Record: t.Body.Record,
+		resetAt: t.ResetAt, discriminant: int64(t.Seq), fingerprint: t.Fingerprint,
+	}
+	if t.Seq == sequence.None {
+		e.discriminant = t.Digest
+	}
+	w := new(Write) // never reused, in case the service's code keeps it
+	if t.Kind == entity.Compensate {
+		err = m.onReject(ctx, e, Rejection(*t.Refusal), w)
+	} else {
+		err = h(ctx, e, w)
+	}
+	ops = store.Unstage(w)
+	for i := 0; i < len(ops) && err == nil; i++ {
+		if ops[i].Call == nil {
+			err = store.CheckStatement(ops[i].SQL)
+		}
+	}
+	return ops, err
+}
+
+func (m *machine) decodeWithHook(ctx context.Context, r *stream.Record) (e decode.Event, err error) {
+	e.Seq = sequence.None
+	defer func() {
+		if err != nil && r.Value == nil && !errors.Is(err, ErrTryLater) {
+			err = ErrTombstone
+		}
+	}()
+	defer store.Recover(&err)
+	d, err := m.decoder(ctx, *r)
+	if err != nil {
+		return e, err
+	}
+	if m.Sequence.Mode == sequence.Arrival {
+		d.Seq = sequence.None
+	}
+	found := decode.Event{Key: d.Key, Seq: d.Seq, Type: d.Type, ID: d.ID, Payload: d.Payload}
+	if err := m.fields.Check(r, found); err != nil {
+		return e, err
+	}
+	return found, nil
 }

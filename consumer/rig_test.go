@@ -20,6 +20,7 @@ import (
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/feed"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/test/testenv"
@@ -179,8 +180,14 @@ func (r *rig) column(sql string) string {
 
 // history marks an event that was rejected with ! and one that was ignored with ?.
 func (r *rig) history() string {
-	return r.column(`SELECT seq || ':' || type || CASE outcome WHEN 'rejected' THEN '!' WHEN 'ignored' THEN '?' ELSE '' END
-		FROM inorder_history WHERE machine = $1 ORDER BY key, version`)
+	var steps []string
+	marks := map[string]string{entity.Rejected: "!", entity.Ignored: "?"}
+	entities := store.Entities{Driver: store.DriverOf(r.store), Machine: &entity.Machine{Name: r.machine.Name}}
+	check(r.T, entities.EachStep(r.Context(), func(_ string, s entity.Step) error {
+		steps = append(steps, fmt.Sprint(s.Seq, ":", s.Type, marks[s.Outcome]))
+		return nil
+	}))
+	return strings.Join(steps, " ")
 }
 
 func (r *rig) parked() string {

@@ -1,15 +1,14 @@
 package consumer
 
 import (
-	"sync/atomic"
 	"time"
 
-	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/pipeline"
 	"github.com/inorder/inorder/lock"
 )
 
 // RowLock is the resource under which entity row locks are measured.
-const RowLock = "inorder_entity"
+const RowLock = pipeline.RowLock
 
 // Observer receives timings. Its methods are called concurrently and must not
 // block.
@@ -47,6 +46,9 @@ type Counts struct {
 	Violations map[string]int64
 	// Fenced counts writes that the store refused as outdated.
 	Fenced int64
+	// Truncations counts the times that a partition turned out to have lost
+	// records which had been read.
+	Truncations int64
 }
 
 // Flow is the state of the pipeline, at most a quarter of a second old.
@@ -77,62 +79,9 @@ func (c *Consumer) Stats() Stats {
 	s := Stats{Machines: map[string]Counts{}, Flow: *c.flow.Load()}
 	for _, m := range c.machines {
 		s.Machines[m.Name] = Counts{
-			Events: m.counters.events.read(), Violations: m.counters.violations.read(), Fenced: m.counters.fenced.Load(),
+			Events: m.counters.Events.Read(), Violations: m.counters.Violations.Read(),
+			Fenced: m.counters.Fenced.Load(), Truncations: m.counters.Truncations.Load(),
 		}
 	}
 	return s
-}
-
-type counters struct {
-	events, violations tally
-	fenced             *atomic.Int64
-}
-
-func newCounters() counters {
-	return counters{
-		events: newTally(store.Applied, store.Ignored, store.Rejected, store.Duplicate, store.Parked,
-			store.Malformed, store.Tombstone),
-		violations: newTally(store.Gap, store.GapTimeout, store.Conflict, store.Stale, store.UnknownEvent,
-			store.IllegalTransition, store.PartitionChange),
-		fenced: new(atomic.Int64),
-	}
-}
-
-func (c counters) add(change *store.Change, duplicates int) {
-	for i := range change.History {
-		if outcome := change.History[i].Outcome; outcome != store.Rejected {
-			c.events.add(outcome, 1)
-		}
-	}
-	c.events.add(store.Rejected, len(change.Rejections))
-	c.events.add(store.Parked, len(change.Park))
-	c.events.add(store.Duplicate, duplicates)
-	for _, v := range change.Violations {
-		c.violations.add(v.Kind, 1)
-	}
-}
-
-// tally is a fixed set of named counters.
-type tally map[string]*atomic.Int64
-
-func newTally(names ...string) tally {
-	t := tally{}
-	for _, name := range names {
-		t[name] = new(atomic.Int64)
-	}
-	return t
-}
-
-func (t tally) add(name string, n int) {
-	if n > 0 {
-		t[name].Add(int64(n))
-	}
-}
-
-func (t tally) read() map[string]int64 {
-	values := make(map[string]int64, len(t))
-	for name, n := range t {
-		values[name] = n.Load()
-	}
-	return values
 }

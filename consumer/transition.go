@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/statemachine"
 )
 
@@ -21,14 +22,7 @@ type TransitionError struct {
 }
 
 func (e *TransitionError) Error() string {
-	cause := fmt.Sprintf("%q is not allowed in state %q", e.Event, e.State)
-	switch e.Verdict {
-	case statemachine.UnknownEvent:
-		cause = fmt.Sprintf("the machine has no event %q", e.Event)
-	case statemachine.UnknownState:
-		cause = fmt.Sprintf("the machine has no state %q", e.State)
-	}
-	return fmt.Sprintf("%s %q: %s", e.Machine, e.Key, cause)
+	return fmt.Sprintf("%s %q: %s", e.Machine, e.Key, entity.Forbidden(e.Verdict, e.State, e.Event))
 }
 
 // ErrUnseen is returned by a store's Transition for an entity that it has no row

@@ -9,7 +9,7 @@ import (
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer"
-	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/entity"
 )
 
 const (
@@ -43,7 +43,7 @@ type reading struct {
 
 func readerOf(a *admin.Admin, s consumer.Store) func(context.Context) (reading, error) {
 	return func(ctx context.Context) (r reading, err error) {
-		const retry = string(store.WaitRetry)
+		const retry = string(entity.WaitRetry)
 		if r.oldestMessage, err = oldestMessage(ctx, s); err != nil {
 			return r, err
 		}

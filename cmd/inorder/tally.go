@@ -2,7 +2,7 @@ package main
 
 import (
 	"github.com/inorder/inorder/consumer"
-	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/entity"
 )
 
 // tally is what became of the records that one command consumed.
@@ -19,8 +19,8 @@ type tally struct {
 
 func tallyOf(c consumer.Counts) tally {
 	return tally{
-		Applied: c.Events[store.Applied], Ignored: c.Events[store.Ignored], Duplicate: c.Events[store.Duplicate],
-		Rejected: c.Events[store.Rejected], Malformed: c.Events[store.Malformed], Tombstone: c.Events[store.Tombstone],
+		Applied: c.Events[entity.Applied], Ignored: c.Events[entity.Ignored], Duplicate: c.Events[entity.Duplicate],
+		Rejected: c.Events[entity.Rejected], Malformed: c.Events[entity.Malformed], Tombstone: c.Events[entity.Tombstone],
 		Violations: sum(c.Violations),
 	}
 }
@@ -43,8 +43,8 @@ type figure struct {
 
 func (t *tally) outcomes() []figure {
 	return []figure{
-		{store.Applied, t.Applied}, {store.Ignored, t.Ignored}, {store.Duplicate, t.Duplicate},
-		{store.Rejected, t.Rejected}, {store.Malformed, t.Malformed}, {store.Tombstone, t.Tombstone},
+		{entity.Applied, t.Applied}, {entity.Ignored, t.Ignored}, {entity.Duplicate, t.Duplicate},
+		{entity.Rejected, t.Rejected}, {entity.Malformed, t.Malformed}, {entity.Tombstone, t.Tombstone},
 	}
 }
 

@@ -120,9 +120,7 @@ func (h *Harness) Advance(d time.Duration) {
 	}
 	end := h.Now().Add(d).UnixMicro()
 	for reached := false; !reached; reached = h.micros.Load() == end {
-		var next int64
-		_, err := store.QueryRow(h.tb.Context(), h.driver(), "SELECT coalesce(min(wake_at), $2) FROM inorder_waits WHERE wake_at > $1",
-			[]any{h.micros.Load(), end}, &next)
+		next, err := store.NextWake(h.tb.Context(), h.driver(), h.micros.Load(), end)
 		h.check(err)
 		h.micros.Store(min(next, end))
 		h.Settle()

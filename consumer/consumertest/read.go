@@ -8,6 +8,7 @@ import (
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/outgoing"
 	"github.com/inorder/inorder/internal/store"
 )
@@ -31,7 +32,7 @@ func (h *Harness) History(key string) (lines []string) {
 	h.checkFound(err)
 	for _, s := range steps {
 		line := s.Type + ": " + s.Outcome
-		if s.Outcome == store.Applied {
+		if s.Outcome == entity.Applied {
 			line = fmt.Sprintf("%s: %s -> %s", s.Type, s.From, s.To)
 		}
 		if s.Seq != nil {
@@ -55,7 +56,7 @@ func (h *Harness) Wait(key string) admin.Wait {
 func (h *Harness) Rejections(key string) (all []consumer.Rejection) {
 	h.tb.Helper()
 	for _, entry := range h.explain(key).Timeline {
-		if entry.Kind == store.Rejected {
+		if entry.Kind == entity.Rejected {
 			all = append(all, consumer.Rejection{Reason: entry.Reason, Cause: entry.Detail})
 		}
 	}

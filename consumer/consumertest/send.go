@@ -7,6 +7,7 @@ import (
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/transition"
 	"github.com/inorder/inorder/sequence"
@@ -53,8 +54,8 @@ func (h *Harness) Send(events ...Event) {
 	for i, e := range events {
 		records[i] = e.Record()
 	}
-	before := h.Counts().Events[store.Malformed]
-	if h.SendRecords(records...); h.Counts().Events[store.Malformed] > before {
+	before := h.Counts().Events[entity.Malformed]
+	if h.SendRecords(records...); h.Counts().Events[entity.Malformed] > before {
 		h.tb.Fatalf("consumertest: an event is malformed: %s. For a machine with its own fields or decoder, use SendRecords",
 			Value[string](h, "SELECT cause FROM inorder_malformed WHERE machine = $1 ORDER BY at DESC LIMIT 1", h.machine.Name))
 	}

@@ -226,7 +226,7 @@ func (b *batch) becomeCareful() {
 // sideline handles a wait for one of our own rows. Only the insert of a new
 // entity can wait for long, and nothing says which one did.
 func sideline(part []*store.Change) {
-	created := slices.DeleteFunc(store.Undecided(part), func(c *store.Change) bool { return c.BaseRevision != 0 })
+	created := slices.DeleteFunc(store.Undecided(part), func(c *store.Change) bool { return !c.Creates() })
 	if len(created) == 0 {
 		created = part
 	}

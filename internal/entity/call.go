@@ -128,6 +128,9 @@ func Final(err error) bool {
 	return rejected || held
 }
 
+// HasCall reports whether a call is wanted, running, or about to be committed.
+func (e *Entity) HasCall() bool { return e.call.phase != noCall }
+
 // WantsCall reports whether a call is waiting to begin.
 func (e *Entity) WantsCall() bool { return e.call.phase == asked }
 

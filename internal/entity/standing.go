@@ -1,7 +1,6 @@
 package entity
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/inorder/inorder/sequence"
@@ -16,15 +15,26 @@ type Standing struct {
 	Seq *sequence.Number
 }
 
-// Check refuses a standing that the lookup hook must not give.
-func (s Standing) Check() error {
-	if err := statemachine.CheckName(s.State); err != nil {
-		return fmt.Errorf("its state: %w", err)
+// Standings checks the lookup hook's answer, and returns a standing for each key.
+func Standings[S ~struct {
+	State string
+	Seq   *sequence.Number
+}](keys []string, answer map[string]S) ([]Standing, error) {
+	standings := make([]Standing, len(keys))
+	for i, key := range keys {
+		found, underWay := answer[key]
+		if !underWay {
+			continue
+		}
+		s := Standing(found)
+		if err := statemachine.CheckName(s.State); err != nil {
+			return standings, fmt.Errorf("the state of %q: %w", key, err)
+		}
+		if standings[i] = s; s.Seq != nil && *s.Seq < 0 {
+			return standings, fmt.Errorf("the number of %q is negative", key)
+		}
 	}
-	if s.Seq != nil && *s.Seq < 0 {
-		return errors.New("its number is negative")
-	}
-	return nil
+	return standings, nil
 }
 
 // stand puts the row at a standing, and no further back than it is.

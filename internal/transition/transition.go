@@ -4,15 +4,14 @@ package transition
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/internal/decode"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
-	"github.com/inorder/inorder/sequence"
 	"github.com/inorder/inorder/statemachine"
 )
 
@@ -24,9 +23,6 @@ type Request struct {
 	At         time.Time
 }
 
-var wake = store.NewStatement(store.RefParams+"due",
-	"UPDATE inorder_waits SET wake_at = @due WHERE key = @key AND machine = @machine")
-
 // Do makes the move in the transaction c.
 func (q Request) Do(ctx context.Context, c store.Conn) (consumer.Move, error) {
 	if q.Machine == nil {
@@ -35,107 +31,49 @@ func (q Request) Do(ctx context.Context, c store.Conn) (consumer.Move, error) {
 	if q.Key == "" || len(q.Key) > decode.MaxKey {
 		return consumer.Move{}, fmt.Errorf("transition: the key has %d bytes, not 1 to %d", len(q.Key), decode.MaxKey)
 	}
-	move, err := q.try(ctx, c)
-	if errors.Is(err, store.ErrOutdated) { // another writer created the entity, so now it has a row to lock
-		move, err = q.try(ctx, c)
-	}
-	if _, refused := errors.AsType[*consumer.TransitionError](err); err != nil && !refused {
-		return consumer.Move{}, fmt.Errorf("transition %s %q: %w", q.Machine.Name(), q.Key, err)
-	}
-	return move, err
-}
-
-func (q Request) try(ctx context.Context, c store.Conn) (consumer.Move, error) {
-	ref := store.Ref{Machine: q.Machine.Name(), Key: q.Key}
-	row, err := q.lock(ctx, c, ref)
-	if err != nil {
-		return consumer.Move{}, err
-	}
-	to, verdict := q.Machine.Next(row.State, q.Event)
-	move := consumer.Move{From: row.State, To: to}
-	if verdict == statemachine.Ignored {
-		return move, nil
-	} else if verdict != statemachine.Legal {
-		return consumer.Move{}, &consumer.TransitionError{Machine: ref.Machine, Key: q.Key, Event: q.Event, State: row.State, Verdict: verdict}
-	}
-	row.State = to
-	change := store.Amend(ref, row, q.At.UnixMicro())
-	change.History = []store.Step{{
-		Identity: store.Identity{Type: q.Event, Seq: sequence.None, Probe: int64(sequence.None)},
-		From:     move.From, To: to, Outcome: store.Applied, Version: change.Entity.Version,
-	}}
-	return move, write(ctx, c, change)
-}
-
-// lock returns the entity's row, locked, or where it stands if it has none.
-func (q Request) lock(ctx context.Context, c store.Conn, ref store.Ref) (store.Entity, error) {
-	rows := make([]store.Entity, 1)
-	if err := c.Run(ctx, store.LockEntities([]store.Ref{ref}, rows)); err != nil || rows[0].Revision != 0 {
-		return rows[0], err
-	}
-	return q.unseen(ctx, c)
-}
-
-func (q Request) unseen(ctx context.Context, c store.Conn) (store.Entity, error) {
-	fresh := store.Entity{Position: sequence.Start(), State: q.Machine.Initial()}
-	rules, hooked, err := bound(ctx, c, q.Machine.Name())
-	lookup := q.lookup()
+	// Any entity that has no row may be under way elsewhere, until standing says otherwise.
+	m := &entity.Machine{Name: q.Machine.Name(), Table: q.Machine, OnUnseen: true}
+	var step entity.Step
+	var verdict statemachine.Verdict
+	err := store.AmendOne(ctx, c, m, q.Key, func(s *entity.Snapshot) (change *entity.Change, err error) {
+		var standing entity.Standing
+		if s.Row.Unseen {
+			if standing, err = q.standing(ctx, c, m); err != nil {
+				return nil, err
+			}
+		}
+		change, step, verdict = s.Transition(q.Event, standing, q.At.UnixMicro())
+		return change, nil
+	})
 	switch {
-	case err != nil, lookup == nil && !hooked:
-		return fresh, err
-	case lookup == nil:
-		return fresh, consumer.ErrUnseen
+	case err != nil:
+		return consumer.Move{}, fmt.Errorf("transition %s %q: %w", m.Name, q.Key, err)
+	case verdict != statemachine.Legal && verdict != statemachine.Ignored:
+		return consumer.Move{}, &consumer.TransitionError{Machine: m.Name, Key: q.Key, Event: q.Event, State: step.From, Verdict: verdict}
 	}
-	found, err := lookup(ctx, []string{q.Key})
-	standing, underWay := found[q.Key]
-	if err != nil || !underWay {
-		return fresh, err
-	}
-	if standing.Seq != nil && *standing.Seq < 0 {
-		return fresh, errors.New("the lookup hook gave a negative number")
-	}
-	return store.Entity{Position: rules.Import(standing.Seq), State: standing.State}, nil
+	return consumer.Move{From: step.From, To: step.To}, nil
 }
 
-func (q Request) lookup() (hook consumer.IfUnseen) {
+// standing finds where an unseen entity is, and gives m the mode that says what its number means.
+func (q Request) standing(ctx context.Context, c store.Conn, m *entity.Machine) (s entity.Standing, err error) {
+	var hook consumer.IfUnseen
 	for _, option := range q.Options {
 		if h, ok := option.(consumer.IfUnseen); ok {
 			hook = h
 		}
 	}
-	return hook
-}
-
-// bound returns what the machine's latest consumer, if any, told the store: its
-// mode, and whether it has a lookup hook.
-func bound(ctx context.Context, c store.Conn, machine string) (rules sequence.Rules, hooked bool, err error) {
-	var text string
-	found, err := store.QueryRow(ctx, c, "SELECT mode, definition FROM inorder_machines WHERE name = $1",
-		[]any{machine}, (*string)(&rules.Mode), &text)
-	var definition struct {
-		OnUnseen bool `json:"on_unseen"`
+	var looksUp bool
+	switch m.Rules.Mode, looksUp, err = store.Bound(ctx, c, m.Name); {
+	case err != nil, hook == nil && !looksUp:
+		return s, err
+	case hook == nil:
+		return s, consumer.ErrUnseen
 	}
-	if found && err == nil && text != "" {
-		err = json.Unmarshal([]byte(text), &definition)
+	keys := []string{q.Key}
+	found, err := hook(ctx, keys)
+	if err != nil {
+		return s, err
 	}
-	return rules, definition.OnUnseen, err
-}
-
-// write never provokes a unique violation, which would abort the transaction.
-func write(ctx context.Context, c store.Conn, change *store.Change) error {
-	changes := []*store.Change{change}
-	if change.BaseRevision == 0 {
-		sets, decide := store.Claim(changes)
-		if err := c.Run(ctx, sets...); err != nil {
-			return err
-		}
-		if decide(); change.Result != store.Unknown {
-			return store.ErrOutdated
-		}
-	}
-	sets := store.Finish(changes)
-	if change.Entity.Waiting {
-		sets = append(sets, wake.Set(1).Ref(change.Ref).Int(store.WakeNow))
-	}
-	return c.Run(ctx, sets...)
+	standings, err := entity.Standings(keys, found)
+	return standings[0], err
 }

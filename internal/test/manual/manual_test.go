@@ -1,8 +1,8 @@
 package manual
 
 import (
-	"io/fs"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"

@@ -1,16 +1,16 @@
-package consumer
+package pipeline
 
 import (
 	"testing"
 	"time"
 )
 
-// settle runs a pace under a backlog against a model of a store, which gives the
+// settle runs a batchSizer under a backlog against a model of a store, which gives the
 // time per event when some commits run at once. It returns the mean number of
 // lanes and the mean time of a commit, after the start.
 func settle(fixed time.Duration, perEvent func(lanes int) time.Duration) (lanes int, took time.Duration) {
 	const commits = 4000
-	p := newPace(63)
+	p := newBatchSizer(63)
 	for i := range 2 * commits {
 		weight := p.next(1<<30, 0, 0, 0)
 		d := fixed + time.Duration(weight/weightUnit)*perEvent(p.lanes)
@@ -21,7 +21,7 @@ func settle(fixed time.Duration, perEvent func(lanes int) time.Duration) (lanes 
 	return lanes / commits, took / commits
 }
 
-func TestPaceFollowsTheStore(t *testing.T) {
+func TestBatchSizerFollowsTheStore(t *testing.T) {
 	twoCores := func(lanes int) time.Duration { return 10 * time.Microsecond * time.Duration(lanes) / 2 }
 	sleeping := func(int) time.Duration { return time.Millisecond }
 	for name, c := range map[string]struct {

@@ -1,4 +1,4 @@
-package consumer
+package pipeline
 
 import "sync"
 
@@ -30,29 +30,6 @@ func (q *queue[T]) take(limit int, weigh func(T) int) (taken []T, weight int) {
 	return taken, weight
 }
 
-// spares is a free list. Most entities pass through in milliseconds, and reusing
-// their memory spares the garbage collector most of its work.
-type spares[T any] struct{ free []*T }
-
-const maxSpares = 8192
-
-func (s *spares[T]) get() *T {
-	n := len(s.free) - 1
-	if n < 0 {
-		return new(T)
-	}
-	item := s.free[n]
-	s.free = s.free[:n]
-	return item
-}
-
-func (s *spares[T]) put(item *T) {
-	if len(s.free) < maxSpares {
-		var zero T
-		*item, s.free = zero, append(s.free, item)
-	}
-}
-
 // mailbox carries jobs to the loop. It needs no bound of its own, since each job
 // stands for work that already has one.
 type mailbox struct {
@@ -68,13 +45,6 @@ func (m *mailbox) put(job func()) {
 	m.mu.Unlock()
 	if first {
 		notify(m.signal)
-	}
-}
-
-func notify(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
 	}
 }
 

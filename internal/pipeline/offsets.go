@@ -1,23 +1,23 @@
-package consumer
+package pipeline
 
 import (
 	"container/list"
 	"context"
 	"maps"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 )
 
 // assignment tracks which delivered records still lack a durable outcome.
 type assignment struct {
 	*session
-	closing, closed atomic.Bool
+	tenure entity.Tenure
 
-	saving chan struct{} // guards saved
+	saving gate // guards saved
 	saved  store.Checkpoints
 
 	mu         sync.Mutex
@@ -34,6 +34,13 @@ type partition struct {
 	reported  bool
 	// givenUp is the lowest offset that was dropped without an outcome.
 	givenUp *stream.Offset
+	// terms says from which offset on each leader wrote what was read.
+	terms []termStart
+}
+
+type termStart struct {
+	term stream.Term
+	from stream.Offset
 }
 
 // chunk is a run of records that were taken in together.
@@ -52,28 +59,31 @@ type mark struct {
 }
 
 func newAssignment(s *session, start store.Checkpoints) *assignment {
-	a := &assignment{session: s, saving: make(chan struct{}, 1), saved: maps.Clone(start),
+	a := &assignment{session: s, tenure: entity.Tenure(s.loop.tenure.Add(1)), saving: newGate(), saved: maps.Clone(start),
 		partitions: map[stream.Partition]*partition{}}
 	for id, at := range start {
-		a.partitions[id] = &partition{topicID: at.TopicID, next: at.Offset}
+		a.partitions[id] = &partition{topicID: at.TopicID, next: at.Offset, terms: []termStart{{at.Term, -1}}}
 	}
 	return a
 }
 
-// abandoned says that the events not yet started are another owner's to do.
-func (a *assignment) abandoned() bool { return a.closed.Load() || a.rewound.Load() }
-
-// track adds a chunk, or with nil only notes how far the source has read.
-func (a *assignment) track(b *stream.Batch, c *chunk, next stream.Offset) {
+// track makes a chunk of records, if there are any, and notes how far the source has read.
+func (a *assignment) track(b *stream.Batch, records []*record, next stream.Offset) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	part := a.partitions[b.Partition]
-	part.next, part.end, part.reported = max(part.next, next), b.End, true
-	if c != nil {
-		c.assignment, c.partition, c.open = a, part, len(c.marks)
-		c.element = part.chunks.PushBack(c)
-		a.open++
+	if next > part.next && b.Term != part.terms[len(part.terms)-1].term {
+		part.terms = append(part.terms, termStart{b.Term, part.next})
 	}
+	if part.next, part.end, part.reported = max(part.next, next), b.End, true; len(records) == 0 {
+		return
+	}
+	c := &chunk{assignment: a, partition: part, marks: make([]mark, len(records)), open: len(records)}
+	for i, r := range records {
+		r.chunk, r.index, c.marks[i].offset = c, i, r.Record.Offset
+	}
+	c.element = part.chunks.PushBack(c)
+	a.open++
 }
 
 // close ends an event's flight, with a durable outcome or not.
@@ -112,13 +122,26 @@ func (p *partition) safe() stream.Offset {
 	return safe
 }
 
-// Safe implements stream.Assignment.
-func (a *assignment) Safe() map[stream.Partition]stream.Offset {
+// checkpoints returns where each partition would resume.
+func (a *assignment) checkpoints() store.Checkpoints {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	safe := make(map[stream.Partition]stream.Offset, len(a.partitions))
+	all := make(store.Checkpoints, len(a.partitions))
 	for id, part := range a.partitions {
-		safe[id] = part.safe()
+		safe := part.safe()
+		for len(part.terms) > 1 && part.terms[1].from < safe {
+			part.terms = part.terms[1:]
+		}
+		all[id] = stream.Checkpoint{Offset: safe, TopicID: part.topicID, Term: part.terms[0].term}
+	}
+	return all
+}
+
+// Safe implements stream.Assignment.
+func (a *assignment) Safe() map[stream.Partition]stream.Offset {
+	safe := map[stream.Partition]stream.Offset{}
+	for id, at := range a.checkpoints() {
+		safe[id] = at.Offset
 	}
 	return safe
 }
@@ -137,8 +160,8 @@ func (a *assignment) lag() (byTopic map[string]int64, none bool) {
 }
 
 // Close implements stream.Assignment. With a deadline it spends a third of the
-// time on everything in flight, a third on the handlers already running, and
-// the rest on a checkpoint.
+// time on everything in flight, a third on parking the events whose handlers
+// are still running, and the rest on a checkpoint.
 func (a *assignment) Close(ctx context.Context) {
 	drained := make(chan struct{})
 	a.mu.Lock()
@@ -147,27 +170,18 @@ func (a *assignment) Close(ctx context.Context) {
 		a.drained = nil
 	}
 	a.mu.Unlock()
-	deadline, limited := ctx.Deadline()
-	a.closing.Store(limited)
-	third := time.Until(deadline) / 3
-	wait := func() {
-		var expired <-chan time.Time
-		if limited {
-			expired = time.After(third)
-		}
-		select {
-		case <-drained:
-		case <-expired:
-		case <-ctx.Done():
-		}
+	var third time.Duration
+	if deadline, limited := ctx.Deadline(); limited {
+		third = max(1, time.Until(deadline)/3)
 	}
 	if !a.rewound.Load() {
-		wait()
+		a.rt.Wait(ctx, drained, third)
 	}
-	a.closed.Store(true)
-	a.p.post(a.p.stepAll)
-	if !a.rewound.Load() {
-		wait()
-		a.checkpoint(ctx)
+	if a.revoked.Store(int64(a.tenure)); a.rewound.Load() {
+		a.rewind()
+		return
 	}
+	notify(a.mail.signal)
+	a.rt.Wait(ctx, drained, third)
+	a.checkpoint(ctx)
 }

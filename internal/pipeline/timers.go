@@ -1,14 +1,13 @@
-package consumer
+package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
-	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/delay"
-	"github.com/inorder/inorder/internal/repair"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -18,30 +17,33 @@ const (
 	maxClaim  = 500
 	// maxClaimed bounds the entities that timers bring into memory.
 	maxClaimed = 4000
+	// endsLast is how long the ends of the partitions are trusted not to have been cut back.
+	endsLast = 10 * time.Second
 )
 
-// timers finds what is due in the store: retries, gap timeouts, entities that a
-// changed machine may free, and operators' requests. Any consumer may act on any.
+// timers finds what is due in the store: retries, gap timeouts, entities that this
+// definition of a machine may free, and operators' requests. Any consumer may act on any.
 type timers struct {
-	*pipeline
-	horizons map[*machine]*horizon
+	*loop
+	horizons map[*Machine]*horizon
 }
 
 // horizon is where a machine's partitions ended at some time. Once the group has
 // passed all of that, an event that was missing then is not merely late in a log.
 type horizon struct {
-	at   int64
-	ends map[stream.Partition]stream.Offset
+	at    entity.Micros
+	ends  map[stream.Partition]stream.Offset
+	asked time.Time
 	// passed is the time of the last one that the group has passed, in session.
-	passed  int64
+	passed  entity.Micros
 	session *session
 }
 
-func newTimers(p *pipeline) *timers { return &timers{p, map[*machine]*horizon{}} }
+func newTimers(l *loop) *timers { return &timers{l, map[*Machine]*horizon{}} }
 
 func (t *timers) run(ctx context.Context) {
 	// What was just found tends to make more due, such as an entity's next gap.
-	for wait := pollEvery; delay.For(ctx, wait); {
+	for wait := pollEvery; sleep(ctx, t.rt, wait); {
 		switch found, more := t.poll(ctx); {
 		case more:
 			wait = 0
@@ -64,57 +66,43 @@ func (t *timers) runDue(ctx context.Context) {
 
 // poll reports how much it found, and whether to ask again at once.
 func (t *timers) poll(ctx context.Context) (found int, more bool) {
-	if t.cfg.NoTimers {
+	if t.NoTimers {
 		return 0, false
 	}
 	limited, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	for _, m := range t.machines {
+	for _, m := range t.Machines {
 		repaired, err := t.repair(limited, m)
-		claimed, full, claimErr := t.claim(limited, m)
-		if err == nil {
-			err = claimErr
-		}
-		if err != nil && ctx.Err() == nil {
+		claimed, claimErr := t.claim(limited, m)
+		if err = cmp.Or(err, claimErr); err != nil && ctx.Err() == nil {
 			t.log.warn("polling timers failed; trying again", "machine", m.Name, "error", err)
 		}
-		found, more = found+repaired+claimed, more || err == nil && (full || repaired >= repair.Batch)
+		found += repaired + claimed
+		more = more || err == nil && (claimed >= maxClaim && !t.throttled.Load() || repaired >= store.RepairBatch)
 	}
 	return found, more && ctx.Err() == nil
 }
 
 // claim wakes entities whose timers are due.
-func (t *timers) claim(ctx context.Context, m *machine) (n int, more bool, err error) {
-	now := t.cfg.Now().UnixMicro()
+func (t *timers) claim(ctx context.Context, m *Machine) (int, error) {
 	if t.claimed.Load() >= maxClaimed {
-		return 0, false, nil
+		return 0, nil
 	}
-	refs, err := store.ClaimWaits(ctx, t.store, m.Name, now, m.rules,
-		store.Lease{Owner: t.owner, Until: now + leaseTime.Microseconds()}, maxClaim)
-	if err != nil || len(refs) == 0 {
-		return 0, false, err
+	now := t.micros()
+	lease := store.Lease{Owner: t.owner, Ends: now + entity.LeaseTime}
+	keys, err := t.entities(m).ClaimWaits(ctx, now, lease, maxClaim)
+	if len(keys) > 0 {
+		t.claimed.Add(int32(len(keys)))
+		t.post(func() { t.table.wake(m, keys, lease.Ends) })
 	}
-	woken := make(chan struct{})
-	t.post(func() {
-		defer close(woken)
-		for _, ref := range refs {
-			e := t.entity(m, ref.Key)
-			if !e.claimed {
-				t.claimed.Add(1)
-			}
-			e.claimed, e.woken, e.pending, e.leased = true, true, true, t.now
-			t.step(e)
-		}
-	})
-	<-woken
-	return len(refs), len(refs) >= maxClaim && !t.throttled.Load(), nil
+	return len(keys), err
 }
 
 // repair carries out operators' requests, and skips the gaps that are past hope.
-func (t *timers) repair(ctx context.Context, m *machine) (int, error) {
-	target := repair.Target{Store: t.store, Machine: m.Name, Rules: m.sequence, Now: t.cfg.Now().UnixMicro()}
-	n, err := target.CarryOut(ctx)
-	if err != nil || m.Sequence.OnGapTimeout != config.Skip {
+func (t *timers) repair(ctx context.Context, m *Machine) (int, error) {
+	entities, now := t.entities(m), t.micros()
+	n, err := entities.CarryOut(ctx, now)
+	if err != nil || !m.SkipsGaps {
 		return n, err
 	}
 	h := t.horizons[m]
@@ -122,25 +110,32 @@ func (t *timers) repair(ctx context.Context, m *machine) (int, error) {
 		h = &horizon{session: s}
 		t.horizons[m] = h
 	}
-	if overdue, err := target.AnyOverdue(ctx); !overdue {
+	if overdue, err := entities.AnyOverdue(ctx, now); !overdue {
 		return n, err
 	}
-	err = t.advance(ctx, h, m, target.Now)
-	skipped, skipErr := target.SkipOverdue(ctx, h.passed)
+	if err = t.advance(ctx, h, m, now); h.passed == 0 {
+		return n, err
+	}
+	skipped, skipErr := entities.SkipOverdue(ctx, h.passed, now)
 	return n + skipped, errors.Join(err, skipErr)
 }
 
 // advance notes where the partitions end now, unless the group has yet to get to
 // where they ended before.
-func (t *timers) advance(ctx context.Context, h *horizon, m *machine, now int64) error {
-	if h.at == 0 {
-		ends, err := t.cfg.Source.Ends(ctx, m.Topics)
+func (t *timers) advance(ctx context.Context, h *horizon, m *Machine, now entity.Micros) error {
+	if h.at == 0 || time.Since(h.asked) > endsLast {
+		ends, err := t.Source.Ends(ctx, m.Topics)
 		if err != nil {
 			return err
 		}
-		h.at, h.ends = now, ends
+		if h.asked = time.Now(); h.at == 0 {
+			h.at, h.ends = now, ends
+		}
+		for partition, end := range ends {
+			h.ends[partition] = min(h.ends[partition], end)
+		}
 	}
-	stored, err := store.ReadCheckpoints(ctx, t.store, t.cfg.Source.Group())
+	stored, err := store.ReadCheckpoints(ctx, t.Store, t.Source.Group())
 	if err != nil {
 		return err
 	}

@@ -1,41 +1,42 @@
-package consumer
+package pipeline
 
 import (
+	"context"
 	"errors"
 	"sync"
 )
 
-// crew runs calls on as few goroutines as it takes for none to wait. A worker
+// errExited is the failure of code that called runtime.Goexit, as t.Fatal does.
+var errExited = errors.New("its goroutine exited")
+
+// workers runs calls on as few goroutines as it takes for none to wait. A worker
 // that takes a call and sees more wakes one other, and no second until that one
 // has run. So quick calls share a goroutine, and each that blocks has its own.
-type crew struct {
-	start func(func())
-	run   func(*call)
-	// signal tells the loop that there is something to collect.
-	signal chan struct{}
+type workers struct {
+	*shared
 
 	mu      sync.Mutex
-	todo    queue[*call]
-	ended   []*call
+	todo    queue[*tracked]
+	ended   []*tracked
 	idle    []chan struct{}
 	waking  bool
 	stopped bool
 }
 
-func (w *crew) give(calls []*call) {
+func (w *workers) give(calls []*tracked) {
 	if len(calls) == 0 {
 		return
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, c := range calls {
-		w.todo.push(c)
+	for _, t := range calls {
+		w.todo.push(t)
 	}
 	w.wake()
 }
 
 // collect returns the calls that have ended, and takes spare in exchange.
-func (w *crew) collect(spare []*call) []*call {
+func (w *workers) collect(spare []*tracked) []*tracked {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	ended := w.ended
@@ -44,7 +45,7 @@ func (w *crew) collect(spare []*call) []*call {
 }
 
 // dismiss ends the workers as they finish, and drops the calls not yet begun.
-func (w *crew) dismiss() {
+func (w *workers) dismiss() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.stopped = true
@@ -53,7 +54,7 @@ func (w *crew) dismiss() {
 	}
 }
 
-func (w *crew) wake() {
+func (w *workers) wake() {
 	if w.waking || w.stopped || w.todo.len() == 0 {
 		return
 	}
@@ -62,17 +63,17 @@ func (w *crew) wake() {
 		w.idle[n] <- struct{}{}
 		w.idle = w.idle[:n]
 	} else {
-		w.start(w.work)
+		w.goroutines.start(w.serve)
 	}
 }
 
-func (w *crew) work() {
-	var c *call
+func (w *workers) serve() {
+	var t *tracked
 	defer func() {
-		if c != nil { // the user's code called runtime.Goexit, as t.Fatal does
+		if t != nil {
 			w.mu.Lock()
-			c.ops, c.err = nil, errors.New("its goroutine exited")
-			w.finish(c)
+			t.call.err = errExited
+			w.finish(t)
 		}
 		w.mu.Unlock()
 	}()
@@ -82,23 +83,23 @@ func (w *crew) work() {
 		if w.todo.len() == 0 {
 			w.idle = append(w.idle, alarm)
 			w.mu.Unlock()
-			<-alarm
+			w.rt.Wait(context.Background(), alarm, 0)
 			w.mu.Lock()
 			w.waking = false
 			continue
 		}
-		c = w.todo.pop()
+		t = w.todo.pop()
 		w.wake()
 		w.mu.Unlock()
-		w.run(c)
+		w.runCall(t)
 		w.mu.Lock()
-		w.finish(c)
-		c = nil
+		w.finish(t)
+		t = nil
 	}
 }
 
-func (w *crew) finish(c *call) {
-	if w.ended = append(w.ended, c); len(w.ended) == 1 {
-		notify(w.signal)
+func (w *workers) finish(t *tracked) {
+	if w.ended = append(w.ended, t); len(w.ended) == 1 {
+		notify(w.mail.signal)
 	}
 }

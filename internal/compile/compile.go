@@ -1,0 +1,30 @@
+// Package compile turns a declared machine into the one that the core decides by.
+package compile
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+
+	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/sequence"
+)
+
+// Machine compiles a machine that is valid. Nothing is registered for it yet.
+func Machine(declared config.Machine) (*entity.Machine, error) {
+	d := declared.WithDefaults()
+	table, err := d.Compile()
+	if err != nil {
+		return nil, err
+	}
+	// All that decides whether an entity waits, and for how long. Plain data cannot fail to marshal.
+	definition, _ := json.Marshal([]any{d.Initial, d.Transitions, d.Ignore, d.OnIllegal, d.Sequence.First, d.Sequence.GapTimeout})
+	digest := sha256.Sum256(definition)
+	return &entity.Machine{
+		Name: d.Name, Table: table, Rules: sequence.Rules{Mode: d.Sequence.Mode, First: *d.Sequence.First},
+		HoldIllegal: d.OnIllegal == config.Hold,
+		GapTimeout:  d.Sequence.GapTimeout.Microseconds(), GapTimeoutText: d.Sequence.GapTimeout.String(),
+		Stamp: hex.EncodeToString(digest[:])[:entity.StampSize],
+	}, nil
+}

@@ -1,0 +1,71 @@
+package pipeline
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/decode"
+	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/lock"
+)
+
+// Config is consumer.Config with its defaults filled in.
+type Config struct {
+	Machines []*Machine
+	Source   stream.Source
+	Store    store.Driver
+	Logger   *slog.Logger
+	Observer Observer
+	// Report receives the state of the pipeline as it changes.
+	Report func(Flow)
+
+	Concurrency                                     int
+	HandlerTimeout, RetryMin, RetryMax, StopTimeout time.Duration
+	MaxMemory                                       int64
+	Now                                             func() time.Time
+	NoTimers                                        bool
+}
+
+// Machine is a machine with its topics and the service's code.
+type Machine struct {
+	*entity.Machine
+	Topics []string
+	// Binding lacks the group, which is the source's.
+	Binding store.Binding
+	// SkipsGaps says that overdue gaps are skipped.
+	SkipsGaps bool
+	Counters  *Counters
+
+	// Decode returns what it could find also with an error.
+	Decode func(context.Context, *stream.Record) (decode.Event, error)
+	// Call runs a handler or the rejection hook, and returns what it staged.
+	Call func(ctx context.Context, key string, t *entity.Task) ([]store.Op, error)
+	// Backfill runs the gap hook, and LookUp the one for unseen entities.
+	Backfill func(ctx context.Context, key string, gap entity.Span) ([]stream.Record, error)
+	LookUp   func(ctx context.Context, keys []string) ([]entity.Standing, error)
+}
+
+// RowLock is the resource under which entity row locks are measured.
+const RowLock = "inorder_entity"
+
+// Observer is consumer.Observer.
+type Observer interface {
+	lock.Observer
+	Handled(machine string, d time.Duration)
+	Committed(entities int, d time.Duration)
+}
+
+// Flow is consumer.Flow.
+type Flow struct {
+	Running   bool
+	Lag       map[string]int64
+	Active    int
+	CaughtUp  bool
+	Throttled bool
+	Progress  time.Time
+	Alive     time.Time
+	StoreErr  error
+}

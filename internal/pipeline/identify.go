@@ -1,0 +1,52 @@
+package pipeline
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/decode"
+	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/sequence"
+)
+
+// identify says what makes two events the same: their number and id; with no id,
+// their number, type and payload; with neither, their position too. Stored rows
+// and idempotency keys depend on these bytes.
+func identify(machine, topicID string, r *stream.Record, e *decode.Event) entity.Identity {
+	var room [512]byte
+	b := room[:0]
+	if e.Seq == sequence.None {
+		b = appendField(appendField(b, machine), e.Key)
+	}
+	if e.ID != "" {
+		b = append(append(b, 'i'), e.ID...)
+	} else {
+		if e.Seq == sequence.None {
+			b = appendPartition(appendField(append(b, 'p'), topicID), r.Partition)
+			b = binary.BigEndian.AppendUint64(b, uint64(r.Offset))
+		}
+		b = append(appendField(append(b, 'c'), e.Type), e.Content()...)
+	}
+	sum := sha256.Sum256(b)
+	id := entity.Identity{Type: e.Type, Seq: e.Seq, Fingerprint: int64(binary.BigEndian.Uint64(sum[:]))}
+	if e.Seq == sequence.None {
+		id.Digest = int64(binary.BigEndian.Uint64(sum[8:]))
+	}
+	return id
+}
+
+// placeOf stands for a partition in an entity's row. It is never 0.
+func placeOf(p stream.Partition) int64 {
+	var room [64]byte
+	sum := sha256.Sum256(appendPartition(room[:0], p))
+	return int64(binary.BigEndian.Uint64(sum[:])) | 1
+}
+
+func appendField(b []byte, s string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
+}
+
+func appendPartition(b []byte, p stream.Partition) []byte {
+	return binary.BigEndian.AppendUint32(appendField(b, p.Topic), uint32(p.Index))
+}

@@ -1,0 +1,148 @@
+package pipeline
+
+import (
+	"context"
+	"time"
+
+	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/sequence"
+)
+
+const (
+	lookEvery = 250 * time.Millisecond
+	// slowCall is when a running call stops holding back offsets and memory.
+	slowCall = time.Second
+	// longQueue is when a queue behind quicker calls does.
+	longQueue = 5 * time.Second
+	// window is the time over which failures and parking are weighed, and
+	// enough is the least number of cases that says anything.
+	window = time.Second
+	enough = 100
+)
+
+// monitor does what falls due as time passes: it relieves memory, renews leases,
+// slows reading while most handlers fail, and reports the flow.
+type monitor struct {
+	l                   *loop
+	looked, windowStart time.Time
+	progress, alive     time.Time
+	renewing            bool
+	// In this window: events consumed; events that failed; entities seen for the
+	// first time; and those of them that parked on a gap.
+	consumed, failed, met, midLife int
+}
+
+func (s *monitor) settled(t *tracked, c *entity.Change) {
+	if s.consumed += len(c.Steps); len(c.Unpark) > 0 {
+		s.progress = s.l.now
+	}
+	if c.Base.Revision == 0 {
+		s.met++
+	}
+	switch w := c.Wait; {
+	case w == nil:
+	case c.Failure != nil:
+		s.failed++
+		s.l.log.warn("a handler or hook failed; its entity waits", "machine", t.m.Name, "key", t.Key,
+			"seq", w.HeadSeq, "wait", w.Kind, "attempts", w.Attempts, "error", c.Failure)
+	case w.Kind == entity.WaitGap && !w.TimedOut:
+		if c.Base.Revision == 0 && c.Row.Last == sequence.None {
+			s.midLife++
+		}
+	case w.Stamps != "" && len(c.Violations) > 0:
+		s.l.log.warn("an entity is stuck; see `inorder explain`", "machine", t.m.Name, "key", t.Key,
+			"seq", w.HeadSeq, "wait", w.Kind, "cause", w.Cause)
+	}
+}
+
+func (s *monitor) look() {
+	l := s.l
+	if l.now.Sub(s.looked) < lookEvery {
+		return
+	}
+	s.looked = l.now
+	var leased []store.Ref
+	for _, t := range l.table.all {
+		if !s.renewing && t.RenewLease(l.process.Now) {
+			leased = append(leased, t.ref())
+		}
+		if t.Phase() != entity.Committing {
+			for _, ev := range t.Queue() {
+				ev.Tag.(*record).detach()
+			}
+		}
+		s.relieve(t)
+	}
+	s.renew(leased)
+	if l.now.Sub(s.windowStart) >= window {
+		s.weighWindow()
+	}
+	s.report()
+}
+
+// relieve has an entity park its queue if that holds others up: behind a slow
+// call, behind stored events, or taking much of a budget that has run out.
+func (s *monitor) relieve(t *tracked) {
+	l, queue := s.l, t.Queue()
+	if t.Calling() && l.now.Sub(t.call.started) > slowCall {
+		t.Slow()
+		l.table.touch(t)
+	}
+	if len(queue) < 2 {
+		return
+	}
+	age := l.now.Sub(queue[len(queue)/2].Tag.(*record).arrived)
+	greedy := t.HasCall() && t.queued > l.budget.size/16 && l.budget.exhausted()
+	if age > lookEvery && (greedy || t.Draining() || t.Calling() && age > longQueue) {
+		t.Spill()
+		l.table.touch(t)
+	}
+}
+
+func (s *monitor) renew(refs []store.Ref) {
+	if len(refs) == 0 {
+		return
+	}
+	l := s.l
+	s.renewing = true
+	lease := store.Lease{Owner: l.owner, Ends: l.process.Now + entity.LeaseTime}
+	l.offload(time.Duration(entity.LeaseTime)*time.Microsecond, func(ctx context.Context) func() {
+		// If this fails, another consumer may repeat a handler, which is allowed.
+		_ = store.RenewLeases(ctx, l.Store, refs, lease)
+		return func() { s.renewing = false }
+	})
+}
+
+func (s *monitor) weighWindow() {
+	l := s.l
+	failing := s.failed >= enough && s.failed > s.consumed
+	if l.throttled.Swap(failing) != failing && failing {
+		l.log.warn("most handlers fail; reading is slowed until they recover", "failed", s.failed, "consumed", s.consumed)
+	}
+	if s.met >= enough {
+		if s.midLife*10 >= s.met*8 {
+			l.log.warn("nearly every new entity starts mid-life and parks; if they were under way before "+
+				"this consumer, give their states to `inorder import`", "entities", s.met, "parked", s.midLife)
+		}
+		s.met, s.midLife = 0, 0
+	}
+	s.windowStart, s.consumed, s.failed = l.now, 0, 0
+}
+
+func (s *monitor) report() {
+	l := s.l
+	flow := Flow{Running: true, Active: len(l.table.all), Throttled: l.throttled.Load(), Progress: s.progress, StoreErr: l.outage.err}
+	if a := l.assigned(); a != nil {
+		var read bool
+		flow.Lag, read = a.lag()
+		if flow.CaughtUp = read && l.idle(); read && (l.outage.err == nil || l.idle()) {
+			s.alive = l.now
+		}
+	}
+	if s.progress.After(s.alive) {
+		s.alive = s.progress
+	}
+	flow.Alive = s.alive
+	l.Report(flow)
+}

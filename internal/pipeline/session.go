@@ -1,0 +1,169 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/store"
+)
+
+const checkpointEvery = 500 * time.Millisecond
+
+// session is one run of the source against one incarnation of the store. A store
+// that restarted, failed over or was restored may have lost commits, so the
+// session ends, and the next resumes from the checkpoints that survived.
+type session struct {
+	*loop
+	incarnation int64
+	group       string
+	end         context.CancelCauseFunc
+	rewound     atomic.Bool
+	assignment  atomic.Pointer[assignment]
+}
+
+// read runs sessions until the source ends, or fails.
+func read(ctx context.Context, l *loop) error {
+	for {
+		s := &session{loop: l, group: l.Source.Group()}
+		if l.withStore(ctx, "reading the store", func(ctx context.Context) (err error) {
+			s.incarnation, err = store.ReadIncarnation(ctx, l.Store)
+			return err
+		}) != nil {
+			return nil // ctx has ended
+		}
+		reading, end := context.WithCancelCause(ctx)
+		s.end = end
+		l.session.Store(s)
+		err := l.Source.Run(reading, slices.Sorted(maps.Keys(l.byTopic)), s)
+		if cause := context.Cause(reading); errors.Is(cause, store.ErrBound) {
+			err = cause
+		} else if cause != nil && (errors.Is(err, reading.Err()) || errors.Is(err, cause)) {
+			err = nil
+		}
+		if end(nil); err != nil || ctx.Err() != nil || !s.rewound.Load() {
+			return err
+		}
+	}
+}
+
+// rewind ends the session, and drops what it has delivered. A source with no group
+// has nothing to resume from.
+func (s *session) rewind() {
+	if s.group == "" {
+		return
+	}
+	if a := s.assignment.Load(); a != nil {
+		for lost := s.lost.Load(); lost < int64(a.tenure) && !s.lost.CompareAndSwap(lost, int64(a.tenure)); {
+			lost = s.lost.Load()
+		}
+		notify(s.mail.signal)
+	}
+	if !s.rewound.Swap(true) {
+		s.log.Warn("the store was restarted, replaced or restored; resuming from its checkpoints")
+		s.end(nil)
+	}
+}
+
+// Checkpoints implements stream.Sink.
+func (s *session) Checkpoints(ctx context.Context) (stored store.Checkpoints, err error) {
+	err = s.withStore(ctx, "reading checkpoints", func(ctx context.Context) (err error) {
+		stored, err = store.ReadCheckpoints(ctx, s.Store, s.group)
+		return err
+	})
+	return stored, err
+}
+
+// Truncated implements stream.TruncationSink.
+func (s *session) Truncated(ctx context.Context, t stream.Truncation) error {
+	m := s.byTopic[t.Partition.Topic]
+	m.Counters.Truncations.Add(1)
+	return s.withStore(ctx, "recording a truncation", func(ctx context.Context) error {
+		return s.entities(m).KeepTruncation(ctx, t, s.micros())
+	})
+}
+
+// Assign implements stream.Sink.
+func (s *session) Assign(ctx context.Context, start store.Checkpoints) (stream.Assignment, error) {
+	err := s.withStore(ctx, "writing checkpoints", func(ctx context.Context) error {
+		return s.write(func(g store.GroupProgress) error { return g.Set(ctx, start) })
+	})
+	if err == nil {
+		err = s.confirmBindings(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	a := newAssignment(s, start)
+	s.assignment.Store(a)
+	return a, nil
+}
+
+// confirmBindings ends the session if another group took a machine before this one
+// had checkpoints, which are what makes its claim stand.
+func (s *session) confirmBindings(ctx context.Context) error {
+	for _, m := range s.Machines {
+		refused := false
+		if err := s.withStore(ctx, "reading the store", func(ctx context.Context) error {
+			err := store.CheckBinding(ctx, s.Store, m.Name, s.binding(m))
+			if refused = errors.Is(err, store.ErrBound); refused {
+				s.end(err)
+				return nil
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+		if refused {
+			return context.Canceled
+		}
+	}
+	return nil
+}
+
+// write stores checkpoints, unless the store has changed or lacks some that it once had.
+func (s *session) write(checkpoints func(store.GroupProgress) error) error {
+	if s.group == "" {
+		return nil
+	}
+	err := store.ErrLost
+	if !s.rewound.Load() {
+		err = checkpoints(store.GroupProgress{Driver: s.Store, Group: s.group, Incarnation: s.incarnation})
+	}
+	if errors.Is(err, store.ErrLost) {
+		s.rewind()
+	}
+	return err
+}
+
+// assigned returns the partitions being read, or nil.
+func (s *shared) assigned() *assignment {
+	if session := s.session.Load(); session != nil && !session.rewound.Load() {
+		if a := session.assignment.Load(); a != nil && int64(a.tenure) > s.revoked.Load() {
+			return a
+		}
+	}
+	return nil
+}
+
+// checkpoint stores the safe offsets. If it fails, a later one makes up for it.
+func (a *assignment) checkpoint(ctx context.Context) {
+	if !a.saving.enter(ctx, a.rt) {
+		return
+	}
+	defer a.saving.leave()
+	limited, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	moved := a.checkpoints()
+	maps.DeleteFunc(moved, func(p stream.Partition, at stream.Checkpoint) bool { return at.Offset <= a.saved[p].Offset })
+	switch err := a.write(func(g store.GroupProgress) error { return g.Raise(limited, a.saved, moved) }); {
+	case err == nil:
+		maps.Copy(a.saved, moved)
+	case ctx.Err() == nil && !errors.Is(err, store.ErrLost):
+		a.log.warn("writing checkpoints failed; trying again", "error", err)
+	}
+}

@@ -1,0 +1,115 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/store"
+)
+
+// shared is the part of a run that any of its goroutines may use.
+type shared struct {
+	Config
+	rt  Runtime
+	log *logger
+	// owner tells this run's leases from others'.
+	owner   int64
+	byTopic map[string]*Machine
+	// work ends only when Run is about to return.
+	work       context.Context
+	endWork    context.CancelFunc
+	goroutines *group
+	mail       mailbox
+
+	// budget is the room for delivered records, two thirds of MaxMemory.
+	budget budget
+	// throttled says that most handlers fail. Deliveries then pass throttle slowly.
+	throttled atomic.Bool
+	throttle  gate
+	// claimed counts the entities in memory whose timers were claimed.
+	claimed atomic.Int32
+
+	session atomic.Pointer[session]
+	// tenure is that of the latest assignment. The others are as in entity.Process.
+	tenure, revoked, lost atomic.Int64
+}
+
+func newShared(ctx context.Context, cfg Config) *shared {
+	rt := runtimeOf(ctx)
+	s := &shared{
+		Config: cfg, rt: rt, log: newLogger(cfg.Logger), owner: rt.Random() | 1, byTopic: map[string]*Machine{},
+		goroutines: newGroup(rt), throttle: newGate(),
+	}
+	s.work, s.endWork = context.WithCancel(context.WithoutCancel(ctx))
+	s.mail.signal = make(chan struct{}, 1)
+	s.budget.size = cfg.MaxMemory * 2 / 3
+	for _, m := range cfg.Machines {
+		for _, topic := range m.Topics {
+			s.byTopic[topic] = m
+		}
+	}
+	return s
+}
+
+func (s *shared) entities(m *Machine) store.Entities {
+	return store.Entities{Driver: s.Store, Machine: m.Machine}
+}
+
+func (s *shared) micros() entity.Micros { return s.Now().UnixMicro() }
+
+// post has the loop run job. It never blocks.
+func (s *shared) post(job func()) { s.mail.put(job) }
+
+// offload runs blocking work away from the loop, then its result on the loop.
+func (s *shared) offload(limit time.Duration, work func(context.Context) (then func())) {
+	s.goroutines.start(func() {
+		ctx, cancel := context.WithTimeout(s.work, limit)
+		defer cancel()
+		s.post(work(ctx))
+	})
+}
+
+// persist calls try until it succeeds or ctx ends.
+func (s *shared) persist(ctx context.Context, what string, try func() error) error {
+	for failures := 1; ; failures++ {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil {
+			s.log.warn(what+" failed; trying again", "error", err)
+		}
+		if !sleep(ctx, s.rt, entity.Backoff(failures, tick, maxPause)) {
+			return ctx.Err()
+		}
+	}
+}
+
+// withStore is persist for a use of the store.
+func (s *shared) withStore(ctx context.Context, what string, try func(context.Context) error) error {
+	return s.persist(ctx, what, func() error {
+		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+		defer cancel()
+		return try(ctx)
+	})
+}
+
+// invoke runs the service's code within HandlerTimeout, and survives its panic.
+func (s *shared) invoke(m *Machine, code func(context.Context) error) (err error) {
+	began := time.Now()
+	ctx := newDeadline(s.work, began.Add(s.HandlerTimeout))
+	defer func() {
+		ctx.end()
+		took := time.Since(began)
+		s.Observer.Handled(m.Name, took)
+		if took >= s.HandlerTimeout {
+			// Whatever it returned may only be the timeout's doing.
+			err = fmt.Errorf("it took longer than HandlerTimeout (%v): %w", s.HandlerTimeout, context.DeadlineExceeded)
+		}
+	}()
+	defer store.Recover(&err)
+	return code(ctx)
+}
