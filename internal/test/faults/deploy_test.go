@@ -53,7 +53,12 @@ func TestRebalanceRepeatsNoSlowHandlerOfAProcessThatStays(t *testing.T) {
 		onBothSites(t, name, func(t *testing.T, s *site) {
 			counter := &runCounter{finish: make(chan struct{}), running: map[string]int{}}
 			s.handlers["create"] = counter.handle
-			former, next := s.start(s.tape), s.start(newTape(1))
+			next := s.start(newTape(1))
+			// Otherwise the former owner may win back a lease that it let run out.
+			s.tune = func(c *consumer.Config) { c.NoTimers = true }
+			former := s.start(s.tape)
+			finish := sync.OnceFunc(func() { close(counter.finish) })
+			defer finish()
 			for key := range keys {
 				s.tape.send(fmt.Sprintf("k%d-1 create", key), fmt.Sprintf("k%d-2 pay", key))
 			}
@@ -66,7 +71,7 @@ func TestRebalanceRepeatsNoSlowHandlerOfAProcessThatStays(t *testing.T) {
 			next.move(t, s.tape)
 			throughout(t, outlastsALease, "handlers", once, counter.String)
 
-			close(counter.finish)
+			finish()
 			for key := range keys {
 				s.awaitEffects(fmt.Sprintf("k%d-", key), "1 create, 2 pay")
 			}

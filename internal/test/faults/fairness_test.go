@@ -9,12 +9,13 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/pgstore"
 )
 
 func TestBusyKeysDoNotOvertakeAQuietOne(t *testing.T) {
 	t.Parallel()
 	// A round is one event of each busy key.
-	const keys, earlyRounds, lateRounds = 100, 4, 8
+	const keys, earlyRounds, lateRounds = 200, 3, 5
 	rounds := func(from, to int, id string) (events []string) {
 		for n := from; n <= to; n++ {
 			for key := range keys {
@@ -26,7 +27,11 @@ func TestBusyKeysDoNotOvertakeAQuietOne(t *testing.T) {
 	onBothSites(t, "", func(t *testing.T, s *site) {
 		s.machine.Initial, s.machine.Transitions = "open", moves("edit open open")
 		s.handlers = map[string]consumer.Handler{"edit": func(ctx context.Context, e consumer.Event, w *consumer.Write) error {
-			s.inTx(w, func(transitionFunc) error { time.Sleep(5 * time.Millisecond); return nil }) // a slow database
+			if _, postgres := s.store.(*pgstore.Store); postgres {
+				w.Exec("SELECT pg_sleep(0.01)")
+			} else {
+				s.inTx(w, func(transitionFunc) error { time.Sleep(2 * time.Millisecond); return nil })
+			}
 			return noteEvent(ctx, e, w)
 		}}
 		committed := func() []string { return s.column("SELECT what FROM effects ORDER BY n") }

@@ -80,7 +80,7 @@ func TestRejectedEventMakesNothingStale(t *testing.T) {
 				s.machine.Sequence.Mode, s.handlers["pay"] = sequence.Increasing, pay
 				feed(s, "A1 create", "A9 pay", "A5 edit", "A9 pay", "A3 edit")
 				s.wantEffects("A", "1 create, 5 edit")
-				equal(t, "rejections", "9 pay: "+reason+", 3 edit: stale", s.rejections("A"))
+				equal(t, "rejections", "3 edit: stale, 9 pay: "+reason, s.rejections("A"))
 			})
 		}
 	}

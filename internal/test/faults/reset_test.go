@@ -20,8 +20,8 @@ func TestResetAppliesAllOfTheNewNumbering(t *testing.T) {
 				"1 create new, 2 edit new, 3 edit new", "open at 3"},
 			"two are illegal": {[]string{"A1 create new", "A2 edit new", "A3 edit new", "A4 close new"},
 				"1 create new, 2 edit new, 3 edit new, 4 close new", "closed at 4"},
-			"the illegal one comes first": {[]string{"A3 edit new", "A1 create new", "A2 edit new"},
-				"1 create new, 2 edit new, 3 edit new", "open at 3"},
+			"they are out of order": {[]string{"A2 edit new", "A1 create new", "A4 edit new", "A3 edit new"},
+				"1 create new, 2 edit new, 3 edit new, 4 edit new", "open at 4"},
 		} {
 			onBothSites(t, name+" "+batching, func(t *testing.T, s *site) {
 				s.machine.Transitions = moves("create new,closed open", "edit open open", "close open closed")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -110,7 +111,7 @@ func (s *site) history(key string) string {
 	return strings.Join(lines, ", ")
 }
 
-// rejections lists an entity's kept rejections as "2 pay: stale".
+// rejections lists an entity's kept rejections as "2 pay: stale", sorted.
 func (s *site) rejections(key string) string {
 	s.t.Helper()
 	var lines []string
@@ -119,6 +120,7 @@ func (s *site) rejections(key string) string {
 			lines = append(lines, fmt.Sprintf("%d %s: %s", *entry.Seq, entry.Type, entry.Reason))
 		}
 	}
+	slices.Sort(lines)
 	return strings.Join(lines, ", ")
 }
 

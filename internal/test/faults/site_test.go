@@ -35,10 +35,10 @@ type site struct {
 	inTx func(w *consumer.Write, fn func(transitionFunc) error)
 
 	// What the next consumer to start is made of.
-	machine   config.Machine
-	handlers  map[string]consumer.Handler
-	hooks     func(*consumer.Consumer)
-	maxMemory int64
+	machine  config.Machine
+	handlers map[string]consumer.Handler
+	hooks    func(*consumer.Consumer)
+	tune     func(*consumer.Config)
 }
 
 type transitionFunc func(m *statemachine.Machine, key, event string) (consumer.Move, error)
@@ -102,7 +102,7 @@ func postgresSite(t *testing.T) *site {
 }
 
 func newSite(t *testing.T, store consumer.Store, db *sql.DB, serial string) *site {
-	s := &site{t: t, store: store, db: db, tape: newTape(0), hooks: func(*consumer.Consumer) {},
+	s := &site{t: t, store: store, db: db, tape: newTape(0), hooks: func(*consumer.Consumer) {}, tune: func(*consumer.Config) {},
 		handlers: map[string]consumer.Handler{"create": noteEvent, "edit": noteEvent, "pay": noteEvent, "ship": noteEvent},
 		machine: config.Machine{Name: "order", Topics: []string{"orders"}, Initial: "new", Transitions: moves(
 			"create new open", "edit open open", "pay open paid", "ship paid shipped", "flag open,paid,shipped review")},
@@ -138,8 +138,10 @@ func noteRejections(c *consumer.Consumer) {
 
 func (s *site) consumer(source *tapeReader) *consumer.Consumer {
 	s.t.Helper()
-	c, err := consumer.New(consumer.Config{Machines: []config.Machine{s.machine}, Source: source, Store: s.store,
-		MaxMemory: s.maxMemory, RetryMax: time.Second, Logger: slog.New(slog.NewTextHandler(s.t.Output(), nil))})
+	cfg := consumer.Config{Machines: []config.Machine{s.machine}, Source: source, Store: s.store,
+		RetryMax: time.Second, Logger: slog.New(slog.NewTextHandler(s.t.Output(), nil))}
+	s.tune(&cfg)
+	c, err := consumer.New(cfg)
 	check(s.t, err)
 	for event, h := range s.handlers {
 		c.Handle("order", event, h)

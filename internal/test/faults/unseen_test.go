@@ -72,7 +72,7 @@ func TestKeyThatCannotBeLookedUpDoesNotFillMemory(t *testing.T) {
 	t.Parallel()
 	onBothSites(t, "", func(t *testing.T, s *site) {
 		const last = 120 // several times what fits
-		s.maxMemory = 64 << 10
+		s.tune = func(c *consumer.Config) { c.MaxMemory = 64 << 10 }
 		mend := s.lookupFails()
 		var effects []string
 		for n := 5; n <= last; n++ {
