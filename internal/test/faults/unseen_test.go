@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -85,5 +86,30 @@ func TestKeyThatCannotBeLookedUpDoesNotFillMemory(t *testing.T) {
 		eventually(t, "the offset", stream.Offset(len(effects)+1), r.safe)
 		mend()
 		s.awaitEffects("A", strings.Join(effects, ", "))
+	})
+}
+
+// Parking its events must not pass the entity off as one in the initial state.
+func TestKeyThatCannotBeLookedUpStaysUnseenToTransition(t *testing.T) {
+	t.Parallel()
+	onBothSites(t, "", func(t *testing.T, s *site) {
+		s.lookupFails()
+		machine, err := s.machine.Compile()
+		check(t, err)
+		var refused atomic.Bool
+		s.handlers["create"] = func(ctx context.Context, e consumer.Event, w *consumer.Write) error {
+			s.inTx(w, func(transition transitionFunc) error {
+				_, err := transition(machine, "A", "create")
+				refused.Store(errors.Is(err, consumer.ErrUnseen))
+				return nil
+			})
+			return noteEvent(ctx, e, w)
+		}
+		r := s.start(s.tape)
+		s.tape.send("A5 edit")
+		eventually(t, "the offset", 1, r.safe)
+		s.tape.send("B1 create")
+		s.awaitEffects("B", "1 create")
+		equal(t, "Transition gave ErrUnseen", true, refused.Load())
 	})
 }
