@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -28,16 +29,21 @@ func TestEventRejectedAfterItsHandlerRanWritesOnlyWhatTheHookStages(t *testing.T
 	for _, mode := range []sequence.Mode{sequence.Increasing, sequence.Dense} {
 		onBothSites(t, string(mode), func(t *testing.T, s *site) {
 			s.machine.Sequence.Mode, s.hooks = mode, noteRejections
-			s.importAt("A", "open", 4)
-			started, finish := make(chan struct{}), make(chan struct{})
-			start := sync.OnceFunc(func() { close(started) })
+			// Who is stored first is a race, so it is run several times.
+			keys := []string{"A", "B", "C", "D", "E"}
+			started, finish := make(chan struct{}, 1), map[string]chan struct{}{}
+			start := map[string]func(){}
+			for _, key := range keys {
+				s.importAt(key, "open", 4)
+				start[key], finish[key] = sync.OnceFunc(func() { started <- struct{}{} }), make(chan struct{})
+			}
 			s.handlers["edit"] = func(ctx context.Context, e consumer.Event, w *consumer.Write) error {
 				if nameOf(e) == "5 edit slow" {
-					start()
-					return errors.Join(wait(ctx, finish), noteEvent(ctx, e, w))
+					start[e.Key]()
+					return errors.Join(wait(ctx, finish[e.Key]), noteEvent(ctx, e, w))
 				}
 				select {
-				case <-finish:
+				case <-finish[e.Key]:
 					return noteEvent(ctx, e, w)
 				default:
 					return errDown // which parks it
@@ -46,18 +52,19 @@ func TestEventRejectedAfterItsHandlerRanWritesOnlyWhatTheHookStages(t *testing.T
 			other := newTape(1)
 			s.start(s.tape)
 			second := s.start(other)
-			s.tape.send("A5 edit slow")
-			receive(t, "the first handler", started)
-			other.send("A5 edit rival")
-			eventually(t, "the rival's offset", 1, second.safe)
-			close(finish)
+			for i, key := range keys {
+				s.tape.send(key + "5 edit slow")
+				receive(t, "the first handler", started)
+				other.send(key + "5 edit rival")
+				eventually(t, "the rival's offset", stream.Offset(i+1), second.safe)
+				close(finish[key])
 
-			s.awaitStanding("A", "open at 5")
-			eventually(t, "rejections", "5 edit: conflict", func() string { return s.rejections("A") })
-			// Whichever was stored first keeps the number.
-			got := strings.Join(slices.Sorted(strings.SplitSeq(s.effects("A"), ", ")), ", ")
-			if got != "5 edit slow, undo 5 edit rival" {
-				equal(t, "effects", "5 edit rival, undo 5 edit slow", got)
+				s.awaitStanding(key, "open at 5")
+				eventually(t, "rejections", "5 edit: conflict", func() string { return s.rejections(key) })
+				got := strings.Join(slices.Sorted(strings.SplitSeq(s.effects(key), ", ")), ", ")
+				if got != "5 edit slow, undo 5 edit rival" {
+					equal(t, "effects", "5 edit rival, undo 5 edit slow", got)
+				}
 			}
 		})
 	}
