@@ -118,8 +118,9 @@ func TestPruneTrimsDirectTransitions(t *testing.T) {
 	must(store.Transition(s.ctx, tx, must(s.Machine.Compile()), "a", "edit"))
 	must(0, tx.Commit())
 	s.history("a", "-:edit")
-	must(store.DB().Exec("UPDATE inorder_history SET at = 1"))
-	s.prune(1, 0)
+	if pruned := must(s.Prune(s.ctx, admin.PruneOptions{OlderThan: time.Nanosecond})); pruned.History != 1 {
+		t.Errorf("pruned %d steps", pruned.History)
+	}
 	s.Send("a", "8:cancel")
 	s.history("a", "8:cancel")
 	if _, err := s.Prune(s.ctx, admin.PruneOptions{}); !errors.Is(err, admin.ErrInvalid) {

@@ -328,7 +328,7 @@ func TestLockedEntityHoldsUpNoOtherRepair(t *testing.T) {
 	s.Send("b", "2:create")
 	receipt, err := s.Skip(s.ctx, admin.Request{Where: admin.Filter{Reason: "gap"}})
 	testenv.Check(t, store.DriverOf(s.Store).InTx(s.ctx, func(c store.Conn) error {
-		err := c.Run(s.ctx, store.LockEntities([]store.Ref{{Machine: "order", Key: "a"}}, make([]store.Entity, 1)))
+		_, err := c.Exec(s.ctx, "SELECT FROM inorder_entities WHERE key = 'a' FOR UPDATE")
 		s.Consume()
 		s.stands("a", "new@- gap*1")
 		s.stands("b", "created@2")

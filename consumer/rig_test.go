@@ -182,11 +182,13 @@ func (r *rig) column(sql string) string {
 func (r *rig) history() string {
 	var steps []string
 	marks := map[string]string{entity.Rejected: "!", entity.Ignored: "?"}
-	entities := store.Entities{Driver: store.DriverOf(r.store), Machine: &entity.Machine{Name: r.machine.Name}}
-	check(r.T, entities.EachStep(r.Context(), func(_ string, s entity.Step) error {
-		steps = append(steps, fmt.Sprint(s.Seq, ":", s.Type, marks[s.Outcome]))
-		return nil
-	}))
+	history, err := testenv.History(r.Context(), r.store, r.machine.Name)
+	check(r.T, err)
+	for _, key := range slices.Sorted(maps.Keys(history)) {
+		for _, s := range history[key] {
+			steps = append(steps, fmt.Sprint(s.Seq, ":", s.Type, marks[s.Outcome]))
+		}
+	}
 	return strings.Join(steps, " ")
 }
 

@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	core "github.com/inorder/inorder/internal/entity"
+
 	"github.com/inorder/inorder/statemachine"
 )
 
@@ -91,7 +93,12 @@ func readRows(ctx context.Context, conn *pgx.Conn, w workload, contender string)
 	entities := `SELECT key, seq, state FROM entities`
 	if contender == inorder {
 		entities = `SELECT convert_from(key, 'UTF8'), seq, state FROM inorder_entities`
-		each(`SELECT count(*) FROM inorder_history`, func() { got.history = int(a) }, &a)
+		var steps []byte
+		each(`SELECT steps FROM inorder_entities UNION ALL SELECT steps FROM inorder_history`, func() {
+			for range core.Steps(steps).All() {
+				got.history++
+			}
+		}, &steps)
 	}
 	if w.stored > 0 {
 		entities += ` WHERE seq <> 1`

@@ -30,8 +30,8 @@ func TestCheckNoticesWrongRows(t *testing.T) {
 	}
 	defer conn.Close(t.Context())
 	const right = userTables + `
-		CREATE TABLE inorder_entities AS SELECT 'a'::bytea AS key, 3 AS seq, 'closed' AS state;
-		CREATE TABLE inorder_history AS SELECT generate_series(1, 3) AS seq;
+		CREATE TABLE inorder_entities AS SELECT 'a'::bytea AS key, 3 AS seq, 'closed' AS state, ''::bytea AS steps;
+		CREATE TABLE inorder_history AS SELECT generate_series(1, 3) AS seq, '\x030000000000000000'::bytea AS steps;
 		INSERT INTO receipts (key, seq, amount) VALUES ('a', 1, 10), ('a', 2, 20);
 		UPDATE totals SET total = 30 WHERE item = 7;`
 
@@ -44,7 +44,7 @@ func TestCheckNoticesWrongRows(t *testing.T) {
 		{"wrong amount", `UPDATE receipts SET amount = 11 WHERE seq = 1`, "receipts"},
 		{"wrong state", `UPDATE inorder_entities SET state = 'open'`, "entities"},
 		{"wrong number", `UPDATE inorder_entities SET seq = 2`, "entities"},
-		{"extra entity", `INSERT INTO inorder_entities VALUES ('b', 1, 'open')`, "entities"},
+		{"extra entity", `INSERT INTO inorder_entities VALUES ('b', 1, 'open', '')`, "entities"},
 		{"lost update", `UPDATE totals SET total = 20 WHERE item = 7`, "totals"},
 		{"extra balance", `INSERT INTO balances VALUES ('a', 1)`, "balances"},
 		{"lost history", `DELETE FROM inorder_history WHERE seq = 3`, "history"},

@@ -111,8 +111,8 @@ func createTables(ctx context.Context, pool *pgxpool.Pool, w workload, contender
 	}
 	// These are the rows that an import leaves.
 	for _, sql := range []string{
-		fmt.Sprintf(`INSERT INTO inorder_entities (key, machine, state, version, revision, seq, high, floor, epoch, place, pos, waiting)
-			SELECT convert_to(%s, 'UTF8'), '%s', '%s', 1, 1, 1, 1, 1, 0, 0, 0, 0 FROM generate_series(0, %d) i ORDER BY 1`,
+		fmt.Sprintf(`INSERT INTO inorder_entities (key, machine, state, version, revision, seq, steps, floor, floor_at)
+			SELECT convert_to(%s, 'UTF8'), '%s', '%s', 1, 1, 1, '', 1, 1 FROM generate_series(0, %d) i ORDER BY 1`,
 			orderKeySQL, orderMachine.Name, storedState, w.stored-1),
 		`VACUUM ANALYZE inorder_entities`,
 		`CHECKPOINT`,

@@ -114,7 +114,7 @@ func TestMistakeCostsOnlyItsEvent(t *testing.T) {
 				return nil
 			})
 			want(t, s, fmt.Sprint(crowd-1, crowd-1), "SELECT count(*) || ' ' || count(DISTINCT key) FROM effects")
-			want(t, s, crowd-1, "SELECT count(*) FROM inorder_history")
+			want(t, s, crowd-1, "SELECT count(*) FROM inorder_entities WHERE seq = 1")
 			want(t, s, 0, "SELECT count(*) FROM parents")
 			want(t, s, odd+" retry", "SELECT coalesce(group_concat(CAST(key AS text) || ' ' || kind), '') FROM inorder_waits")
 		})

@@ -63,7 +63,7 @@ func TestScatteredFailuresInLargeBatchesCostOnlyTheirEvents(t *testing.T) {
 	w.journal.send(all...)
 	w.await(len(all), "SELECT count(*) FROM inorder_entities")
 	w.want(fmt.Sprint(len(sound), len(sound)), "SELECT count(*) || ' ' || count(DISTINCT key) FROM effects")
-	w.want(len(sound), "SELECT count(*) FROM inorder_history WHERE outcome = 'applied'")
+	equal(t, "entities with an event applied", len(sound), len(w.history()))
 	w.want(0, "SELECT count(*) FROM notes")
 }
 

@@ -53,7 +53,7 @@ func TestConflictsDoNotMakeASlowHandlerRunAgain(t *testing.T) {
 			receive(t, "A2 to start", started)
 			w.await("ready", waitOf, "A")
 			w.journal.send("A1 cancel", "A2 cancel", "A2", "A3")
-			w.await(3, "SELECT high FROM inorder_entities")
+			w.await(3, "SELECT coalesce(high, seq) FROM inorder_entities")
 			unblock()
 			w.applied("A", "1 2 3")
 			w.await(2, "SELECT count(*) FROM inorder_rejected")

@@ -3,8 +3,13 @@ package faults
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/inorder/inorder/consumer/pgstore"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // eventually polls a state that gives no signal, until it is as wanted.
@@ -82,19 +87,37 @@ func (w *world) want(want any, sql string, args ...any) {
 }
 
 const (
-	effectsOf = "SELECT string_agg(seq::text, ' ' ORDER BY id) FROM effects WHERE key = $1"
-	historyOf = `SELECT string_agg(seq::text, ' ' ORDER BY version) FROM inorder_history
-		WHERE key = convert_to($1, 'UTF8') AND outcome = 'applied'`
+	effectsOf  = "SELECT string_agg(seq::text, ' ' ORDER BY id) FROM effects WHERE key = $1"
 	waitOf     = "SELECT kind FROM inorder_waits WHERE key = convert_to($1, 'UTF8')"
 	rejectedOf = "SELECT string_agg(seq || ' ' || reason, ', ') FROM inorder_rejected WHERE key = convert_to($1, 'UTF8')"
 )
+
+// history returns the numbers that each entity has applied, in order.
+func (w *world) history() map[string][]string {
+	w.t.Helper()
+	s, err := pgstore.New(w.t.Context(), w.db)
+	check(w.t, err)
+	history, err := testenv.History(w.t.Context(), s, w.machine.Name)
+	check(w.t, err)
+	applied := map[string][]string{}
+	for key, steps := range history {
+		for _, step := range steps {
+			if step.Outcome == "applied" {
+				applied[key] = append(applied[key], fmt.Sprint(step.Seq))
+			}
+		}
+	}
+	return applied
+}
+
+func (w *world) historyOf(key string) string { return strings.Join(w.history()[key], " ") }
 
 // applied waits until an entity's handlers have committed exactly these numbers
 // in this order, and checks that its history agrees.
 func (w *world) applied(key, numbers string) {
 	w.t.Helper()
 	w.await(numbers, effectsOf, key)
-	w.want(numbers, historyOf, key)
+	equal(w.t, "the history of "+key, numbers, w.historyOf(key))
 }
 
 // landed waits until each event has committed, once.
@@ -102,7 +125,15 @@ func (w *world) landed(events ...string) {
 	w.t.Helper()
 	w.await(fmt.Sprint(len(events), len(events)),
 		"SELECT count(*) || ' ' || count(DISTINCT (key, seq)) FROM effects WHERE key || seq = ANY ($1)", events)
-	w.want(len(events), "SELECT count(*) FROM inorder_history WHERE convert_from(key, 'UTF8') || seq = ANY ($1)", events)
+	steps := 0
+	for key, numbers := range w.history() {
+		for _, n := range numbers {
+			if slices.Contains(events, key+n) {
+				steps++
+			}
+		}
+	}
+	equal(w.t, "steps in history", len(events), steps)
 }
 
 // unharmed is landed for events whose handlers must also have run only once.
@@ -127,5 +158,5 @@ func (w *world) parked(key, kind, cause string) {
 	w.await(kind, waitOf, key)
 	w.await(cause, "SELECT CASE WHEN strpos(cause, $2) > 0 THEN $2 ELSE cause END FROM inorder_waits WHERE key = convert_to($1, 'UTF8')", key, cause)
 	w.want("", effectsOf, key)
-	w.want("", historyOf, key)
+	equal(w.t, "the history of "+key, "", w.historyOf(key))
 }

@@ -43,7 +43,7 @@ func TestImportWithNoNumberStartsAtTheFirstParked(t *testing.T) {
 	w.start()
 	receive(t, "A5 to start", started)
 	other.send("A8")
-	w.await(8, "SELECT high FROM inorder_entities")
+	w.await(8, "SELECT coalesce(high, seq) FROM inorder_entities")
 	close(release)
 	w.applied("A", "5 6 7 8")
 }

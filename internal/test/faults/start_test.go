@@ -42,7 +42,7 @@ func TestProcessThatDiffersIsRefusedUntilRebound(t *testing.T) {
 			check(t, err)
 			check(t, store.Unbind(t.Context(), store.DriverOf(s), "order"))
 			w.start(option)
-			w.await("1 2", historyOf, "A")
+			eventually(t, "the history of A", "1 2", func() string { return w.historyOf("A") })
 		})
 	}
 }

@@ -1,3 +1,5 @@
+-- Converting the outbox
+
 -- The transaction that wrote each record, by which a relay finds new ones without
 -- reading past deleted ones. SQLite has one writer, so there ids tell as much.
 /*pg: ALTER TABLE inorder_outbox ADD COLUMN xid xid8 NOT NULL DEFAULT '0';
