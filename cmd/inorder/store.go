@@ -13,11 +13,14 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/sqlitestore"
+	"github.com/inorder/inorder/internal/store"
 )
 
 const (
@@ -96,6 +99,8 @@ func findSQLite(ctx context.Context, path string) error {
 	err = db.QueryRowContext(ctx, "SELECT 1 FROM sqlite_schema WHERE name = 'inorder_migrations'").Scan(new(int))
 	if errors.Is(err, sql.ErrNoRows) {
 		return fmt.Errorf("%s has none of inorder's tables; `inorder migrate` creates them", path)
+	} else if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code() == sqlite3.SQLITE_BUSY {
+		return fmt.Errorf("open %s: %w", path, store.ErrLocked)
 	} else if err != nil {
 		return fmt.Errorf("open %s: %w", path, err)
 	}

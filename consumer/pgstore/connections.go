@@ -70,6 +70,9 @@ func (c *connections) use(ctx context.Context, fn func(context.Context, *pgx.Con
 
 	conn, at, release, err := c.acquire(ctx)
 	if err != nil {
+		if c.current.Load().pool != c.service { // a substitute knows only one address
+			c.findPrimary(ctx, true)
+		}
 		return err
 	}
 	on.Store(at)

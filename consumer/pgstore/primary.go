@@ -2,6 +2,9 @@ package pgstore
 
 import (
 	"context"
+	"errors"
+	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -51,8 +54,9 @@ func searchLimit(cfg *pgxpool.Config) time.Duration {
 }
 
 // substitute is a pool like the service's that passes over hosts which hang or
-// are read-only.
-func (c *connections) substitute(ctx context.Context) (*pgxpool.Pool, error) {
+// are read-only. After pin it dials only the address that it dialled last, so that
+// it neither waits for those hosts again nor goes back to a former primary.
+func (c *connections) substitute(ctx context.Context) (pool *pgxpool.Pool, pin func(), err error) {
 	cfg := c.service.Config()
 	cfg.MinConns, cfg.MinIdleConns = 0, 0
 	conn := cfg.ConnConfig
@@ -62,13 +66,23 @@ func (c *connections) substitute(ctx context.Context) (*pgxpool.Pool, error) {
 	if conn.ValidateConnect == nil {
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
-	return pgxpool.NewWithConfig(ctx, cfg)
+	var last, pinned atomic.Pointer[string]
+	dial := conn.DialFunc
+	conn.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if only := pinned.Load(); only != nil && *only != addr {
+			return nil, errors.New("passed over, as it was not the primary")
+		}
+		last.Store(&addr)
+		return dial(ctx, network, addr)
+	}
+	pool, err = pgxpool.NewWithConfig(ctx, cfg)
+	return pool, func() { pinned.Store(last.Load()) }, err
 }
 
 // findPrimary asks over a new connection which server is the primary, and sees to
-// it that the store's connections lead there. metStandby says that one did not.
+// it that the store's connections lead there. misled says that one did not.
 // The result is not writable if there is none to be found just now.
-func (c *connections) findPrimary(ctx context.Context, metStandby bool) server {
+func (c *connections) findPrimary(ctx context.Context, misled bool) server {
 	if !c.searching.TryLock() {
 		return c.foundPrimary()
 	}
@@ -78,13 +92,14 @@ func (c *connections) findPrimary(ctx context.Context, metStandby bool) server {
 	}
 	c.primary.Store(nil)
 	defer func() { c.searchedAt = time.Now() }()
-	fresh, err := c.substitute(ctx)
+	fresh, pin, err := c.substitute(ctx)
 	if err != nil {
 		return server{}
 	}
 	// A name may stand for several addresses, so there is time for one more.
 	primary := leadsTo(ctx, fresh, searchLimit(fresh.Config())+hostLimit)
-	if primary.writable && !c.redirect(ctx, primary, metStandby) && ctx.Err() == nil {
+	if primary.writable && !c.redirect(ctx, primary, misled) && ctx.Err() == nil {
+		pin()
 		c.moveTo(fresh)
 	} else {
 		fresh.Close()
@@ -102,9 +117,9 @@ func (c *connections) foundPrimary() server {
 
 // redirect reports whether the current pool leads to the primary, if need be
 // after dropping its connections.
-func (c *connections) redirect(ctx context.Context, primary server, metStandby bool) bool {
+func (c *connections) redirect(ctx context.Context, primary server, misled bool) bool {
 	pool := c.current.Load().pool
-	if metStandby || *c.seen.Load() != primary {
+	if misled || *c.seen.Load() != primary {
 		pool.Reset()
 	} else if pool.Stat().ConstructingConns() == 0 {
 		return true // it is only busy

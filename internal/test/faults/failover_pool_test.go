@@ -73,6 +73,15 @@ func TestHungFirstHostIsLeftForThePromotedOne(t *testing.T) {
 	goesOn(w)
 	<-started
 	check(t, starting)
+
+	// The primary moves back to the first host, and the second one dies.
+	check(t, pair.AddStandby())
+	w.db = w.pool(pair.Standby().URL, func(*pgxpool.Config) {})
+	check(t, pair.Failover())
+	pair.Front.Cut()
+	pair.Front.Resume()
+	w.journal.send("A3")
+	w.applied("A", "1 2 3")
 }
 
 func TestHungConnectionsAreLeftWhenTheAddressMoves(t *testing.T) {
