@@ -68,15 +68,15 @@ func TestPruneKeepsTiesAndTheLastNumber(t *testing.T) {
 	})
 }
 
-func TestPruneKeepsAnOldNumberingUntilTheFloorCoversIt(t *testing.T) {
+func TestPrunedEventsOfAnOldNumberingStayDuplicates(t *testing.T) {
 	eachShop(t, sequence.Dense, func(t *testing.T, s *shop) {
 		s.Ago = 3 * day
 		records := s.Send("a", "1:create 2:edit 3:edit")
 		s.Ago = 2 * day
 		s.carryOut(s.Reset(s.ctx, admin.Request{Key: "a"}))
 		records = append(records, s.sendOld("a", "1:edit:new")...)
-		s.prune(2, 0)
-		s.history("a", "2:edit 3:edit")
+		s.prune(4, 0)
+		s.history("a", "")
 		s.repeats(records)
 	})
 }
@@ -89,7 +89,7 @@ func TestPruneSparesParkedEventsSkipsAndRequests(t *testing.T) {
 		s.carryOut(s.Skip(s.ctx, admin.Request{Key: "a"}))
 		s.Ago = 0
 		receipt, err := s.Skip(s.ctx, admin.Request{Key: "a"})
-		s.prune(2, 3)
+		s.prune(3, 3)
 		s.carryOut(receipt, err)
 		s.stands("a", "cancelled@5")
 		s.stands("low", "created@1 below_first*1")

@@ -100,11 +100,13 @@ func TestTheLookupHookJoinsEntitiesMidLife(t *testing.T) {
 			})
 		}
 		r.run(r.record("a", "7:edit"))
+		equal(t, "while the hook fails", r.parked()+" "+r.wait(), "7:edit retry")
+		r.advance(time.Second)
 		r.run(r.records("b", "40:edit 39:edit 41:pay")...)
 		r.run(r.record("c", "1:create"))
 		r.send("9:pay 8:edit")
 		equal(t, "history", r.history(), "8:edit 9:pay 40:edit 41:pay 1:create")
-		equal(t, "counts", fmt.Sprint(r.counted(), " calls=", calls), "duplicate=2 gap=1 calls=4")
+		equal(t, "counts", fmt.Sprint(r.counted(), " calls=", calls), "duplicate=1 gap=1 stale=1 calls=4")
 	})
 }
 
