@@ -53,15 +53,15 @@ func TestCheckerNoticesEachKind(t *testing.T) {
 		{"UPDATE effects SET rejected = false WHERE id = (SELECT min(id) FROM effects WHERE rejected)", verdict{events: counts{illegal: 1}}},
 		{"INSERT INTO effects VALUES (DEFAULT, 7, 11, 'open', 'closed', 'opened', false)", verdict{events: counts{illegal: 1}}},
 		{"DELETE FROM effects WHERE entity = 7 AND seq > 7 OR entity = 8", verdict{events: counts{stuck: 13}}},
-		{"DELETE FROM receipts WHERE entity = 7 AND seq = 4", verdict{messages: counts{lost: 1}}},
-		{"INSERT INTO receipts SELECT * FROM receipts WHERE entity = 7 AND seq = 4", verdict{messages: counts{repeated: 1}}},
-		{"UPDATE receipts SET id = DEFAULT WHERE entity = 263 AND seq = 4", verdict{messages: counts{reordered: 1}}},
-		{"UPDATE receipts SET seq = 12 - seq WHERE entity = 7", verdict{messages: counts{reordered: 1}}},
+		{"DELETE FROM receipts WHERE entity = 7 AND seq = 3", verdict{messages: counts{lost: 1}}},
+		{"INSERT INTO receipts SELECT * FROM receipts WHERE entity = 7 AND seq = 3", verdict{messages: counts{repeated: 1}}},
+		{"UPDATE receipts SET id = DEFAULT WHERE entity = 263 AND seq = 7", verdict{messages: counts{reordered: 1}}},
+		{"UPDATE receipts SET seq = 11 - seq WHERE entity = 7", verdict{messages: counts{reordered: 1}}},
 		{"INSERT INTO receipts VALUES (DEFAULT, 7, 5, 7, 5)", verdict{messages: counts{illegal: 1}}},
 		{"UPDATE receipts SET number = 5 WHERE tally = 7 AND number = 4", verdict{messages: counts{illegal: 1}}},
 		{"DELETE FROM receipts WHERE tally = 7 AND number > 1", verdict{messages: counts{stuck: 3}}},
 		// A number that was given out twice: one message is applied again in place of another.
-		{"UPDATE receipts SET entity = 7 WHERE entity = 263 AND seq = 4", verdict{messages: counts{repeated: 1, lost: 1}}},
+		{"UPDATE receipts SET entity = 7, seq = 3 WHERE entity = 263 AND seq = 2", verdict{messages: counts{repeated: 1, lost: 1}}},
 	} {
 		var rows pgx.Batch
 		rows.Queue("TRUNCATE effects, receipts")

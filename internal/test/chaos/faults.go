@@ -35,7 +35,7 @@ const pastSession = 11 * time.Second
 // cycle is 20 faults, in bursts whose faults strike together. The long ones
 // overlap so that most of a run's time is left for events to flow.
 var cycle = [][]fault{
-	{cutDatabase, cutBrokers}, {killMember, freezeMember, failOver}, {electUnclean}, {killLeader, crashDatabase},
+	{cutDatabase, cutBrokers}, {killMember, freezeMember}, {failOver}, {electUnclean}, {killLeader, crashDatabase},
 	{restartMember}, {restartDatabase}, {pauseMember}, {failOver}, {killLeader, killMember},
 	{cutDatabase}, {cutBrokers}, {pauseMember}, {cutDatabase}, {cutBrokers}, {cutDatabase},
 }

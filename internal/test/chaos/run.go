@@ -192,6 +192,7 @@ func (t *trial) inject(ctx context.Context, group *errgroup.Group) error {
 
 // settle waits until the consumers have nothing left to read or to retry.
 func (t *trial) settle(ctx context.Context) error {
+	t.db.Reset() // its connections may have been cut
 	store, err := pgstore.New(ctx, t.db)
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ const (
 	// Every emitEvery-th event of an entity emits a message to outboxTopic. Many
 	// entities share each of its keys, so a message's number depends on timing.
 	outboxTopic = "tallies"
-	emitEvery   = 4
+	emitEvery   = 5
 	tallies     = 256
 )
 
@@ -47,7 +47,7 @@ func eventOf(key, seq []byte) (e event) {
 	return e
 }
 
-func (e event) emits() bool { return e.seq%emitEvery == 0 }
+func (e event) emits() bool { return (e.entity+e.seq)%emitEvery == 0 }
 func (e event) tally() int  { return e.entity % tallies }
 func (e event) bit() uint16 { return 1 << (e.seq - 1) }
 
