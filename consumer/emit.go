@@ -14,8 +14,8 @@ import (
 var ErrInvalidMessage = outgoing.ErrInvalid
 
 // Message is an event to produce, through [Write.Emit] or a store's Append. It
-// is published with the headers seq, type and id, which a machine's default
-// fields read.
+// is published with the headers seq, type and id. A machine's default fields read
+// the first two.
 type Message struct {
 	// Type is required.
 	Type string

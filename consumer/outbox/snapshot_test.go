@@ -20,14 +20,19 @@ import (
 // one has also appended the message with the lowest id.
 func TestCostDoesNotGrowWithDeadRows(t *testing.T) {
 	t.Parallel()
+	// What the planner believes of the table must not matter.
+	for name, rows := range map[string]int64{"never analyzed": -1, "analyzed empty": 0, "analyzed with a few rows": 5} {
+		t.Run(name, func(t *testing.T) { costWithDeadRows(t, rows) })
+	}
+}
+
+func costWithDeadRows(t *testing.T, analyzedRows int64) {
+	t.Parallel()
 	const dead, live = 20_000, 20
 	ctx, url := t.Context(), testenv.PostgresURL(t)
 	onlooker, err := pgx.Connect(ctx, url)
 	must(t, err)
 	defer onlooker.Close(ctx)
-	old, err := callertest.Postgres(t, url+"&application_name=old").Begin()
-	must(t, err)
-	defer func() { _ = old.Rollback() }()
 	// A session reports what it has read as it ends, and this pool's soon do.
 	db := callertest.Postgres(t, url+"&application_name=relay&pool_max_conn_idle_time=1ms&pool_health_check_period=100ms")
 	entriesRead := func() (n int) {
@@ -40,6 +45,16 @@ func TestCostDoesNotGrowWithDeadRows(t *testing.T) {
 			FROM pg_stat_user_tables t WHERE relname = 'inorder_outbox'`).Scan(&n))
 		return n
 	}
+	if analyzedRows >= 0 {
+		for i := range analyzedRows {
+			appendAll(t, db, fmt.Sprint("other", i), "k", tick)
+		}
+		execute(t, db, "VACUUM ANALYZE inorder_outbox")
+		execute(t, db, "DELETE FROM inorder_outbox")
+	}
+	old, err := callertest.Postgres(t, url).Begin()
+	must(t, err)
+	defer func() { _ = old.Rollback() }()
 	_, err = old.Append("a", "late", tick)
 	must(t, err)
 

@@ -40,12 +40,15 @@ var (
 					CASE WHEN`+isStuck+`THEN 0 ELSE length(value) END AS size`+inSpan+`@last ORDER BY id LIMIT @n) AS page
 		) AS sized WHERE earlier < @bytes) ORDER BY id`)
 	readFreed = store.NewStatement("topic:text", "SELECT"+server+", coalesce((SELECT times FROM inorder_outbox_freed WHERE topic = @topic), 0)")
-	// After a failover to a replica that was behind, an id may name a newer record.
+	// After a failover to a replica that was behind, an id may name a newer record,
+	// so these two check more than the id.
 	readOne    = store.NewStatement("topic:text key:bytea id", selectRows+"WHERE topic = @topic AND id = @id AND key = @key")
-	deleteRows = store.NewStatement("topic:text ids:text latest", `DELETE FROM inorder_outbox
-		WHERE topic = @topic AND at <= @latest AND
-			/*pg: id = ANY (ARRAY(SELECT unnest(string_to_array(@ids, ',')::bigint[]))) */
-			/*sqlite: id IN (SELECT value FROM json_each('[' || @ids || ']')) */`)
+	// Each row is looked up by itself. Given a list of ids, a planner that takes the
+	// table for small would read the whole topic, deleted rows and all.
+	deleteRows = store.NewStatement("topic:text ids:text latest", `DELETE FROM inorder_outbox WHERE at <= @latest AND
+		/*pg: ctid = ANY (ARRAY(SELECT (SELECT ctid FROM inorder_outbox WHERE topic = @topic AND id = wanted)
+			FROM unnest(string_to_array(@ids, ',')::bigint[]) AS wanted)) */
+		/*sqlite: topic = @topic AND id IN (SELECT value FROM json_each('[' || @ids || ']')) */`)
 )
 
 // Oldest returns the first records of a topic that s holds within ids: at most n,
