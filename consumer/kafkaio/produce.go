@@ -48,14 +48,13 @@ type queue struct {
 // round sends the next batch of each queue, to all leaders at once. It returns
 // the queues that are not yet empty, and the gravest of their errors.
 func (p *Publisher) round(ctx context.Context, queues []*queue) ([]*queue, error) {
+	if err := p.findLeaders(ctx, queues); err != nil {
+		return queues, err
+	}
 	byLeader := map[string][]*queue{}
 	for _, q := range queues {
-		l, err := p.layout(ctx, q.partition.Topic)
-		if err != nil {
-			return queues, err
-		}
 		var addr string
-		if addr, q.err = l.meta.Leader(q.partition); q.err == nil {
+		if addr, q.err = p.lastLayout(q.partition.Topic).meta.Leader(q.partition); q.err == nil {
 			byLeader[addr] = append(byLeader[addr], q)
 		}
 	}
@@ -70,15 +69,9 @@ func (p *Publisher) round(ctx context.Context, queues []*queue) ([]*queue, error
 
 	var gravest error
 	for _, q := range queues {
-		if q.err != nil {
-			p.expire(q.partition.Topic)
-			if gravest == nil || !wire.Retriable(q.err) {
-				gravest = fmt.Errorf("%v: %w", q.partition, q.err)
-			}
+		if q.err != nil && (gravest == nil || !wire.Retriable(q.err)) {
+			gravest = fmt.Errorf("%v: %w", q.partition, q.err)
 		}
-	}
-	if gravest != nil && wire.Retriable(gravest) {
-		p.describing.Rotate(ctx) // a broker that is cut off from its cluster names old leaders
 	}
 	return slices.DeleteFunc(queues, func(q *queue) bool { return len(q.records) == 0 }), gravest
 }

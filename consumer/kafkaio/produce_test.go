@@ -107,3 +107,21 @@ func TestNothingIsSentWhileThrottled(t *testing.T) {
 		t.Errorf("requests came at %v", arrivals)
 	}
 }
+
+func TestMetadataThatHangsDoesNotStopAKnownTopic(t *testing.T) {
+	t.Parallel()
+	r := fakeRig(t).withTopic(1)
+	p := r.publisher()
+	check(t, p.Publish(t.Context(), r.record("A", "1")))
+	asked := make(chan struct{})
+	r.fake.ControlKey(int16(kmsg.Metadata), func(kmsg.Request) (kmsg.Response, error, bool) {
+		close(asked)
+		r.fake.KeepControl()
+		return nil, nil, true // no answer
+	})
+	l := p.layouts[r.topic]
+	l.checked = time.Time{}
+	p.layouts[r.topic] = l
+	check(t, p.Publish(t.Context(), r.record("A", "2")))
+	<-asked
+}

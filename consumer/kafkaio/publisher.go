@@ -21,8 +21,6 @@ const (
 	maxRecordBytes = 16 << 20
 	// publishPatience is how long Publish rides out an outage.
 	publishPatience = 30 * time.Second
-	// metadataAge is how long added partitions may go unused.
-	metadataAge = 5 * time.Second
 )
 
 var errClosed = wire.Permanent(errors.New("the publisher is closed"))
@@ -32,20 +30,14 @@ var errClosed = wire.Permanent(errors.New("the publisher is closed"))
 type Publisher struct {
 	// Metadata has connections of its own, which no produce quota throttles.
 	describing, producing *wire.Client
-	lookups               *semaphore.Weighted
+	// Topics that are missing use up only firstLookups.
+	lookups, firstLookups *semaphore.Weighted
 	balancer              kafka.Balancer
 
 	mu      sync.Mutex
 	leaders map[string]*leader
 	layouts map[string]layout
 	closed  bool
-}
-
-// layout is the metadata last seen for a topic.
-type layout struct {
-	meta    *wire.Metadata
-	indexes []int // 0 to n-1, as a balancer wants them
-	expires time.Time
 }
 
 var _ interface {
@@ -59,7 +51,8 @@ func NewPublisher(cfg config.Kafka) (*Publisher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
-	p := &Publisher{describing: dialer.NewClient(), producing: dialer.NewClient(), lookups: semaphore.NewWeighted(maxRequests),
+	p := &Publisher{describing: dialer.NewClient(), producing: dialer.NewClient(),
+		lookups: semaphore.NewWeighted(maxRequests), firstLookups: semaphore.NewWeighted(maxRequests),
 		leaders: map[string]*leader{}, layouts: map[string]layout{}}
 	switch cfg.Partitioner {
 	case "", "java":
@@ -113,7 +106,7 @@ func (p *Publisher) Publish(ctx context.Context, records ...stream.Record) error
 // Partitions returns the number of a topic's partitions, and the function by
 // which Publish chooses among them.
 func (p *Publisher) Partitions(ctx context.Context, topic string) (n int, of func(key []byte) int, err error) {
-	l, err := p.awaitLayout(ctx, topic)
+	l, err := p.currentLayout(ctx, topic)
 	return len(l.indexes), func(key []byte) int { return p.choose(key, l.indexes) }, publishError(ctx, err)
 }
 
@@ -146,7 +139,7 @@ func (p *Publisher) route(ctx context.Context, records []stream.Record) ([]*queu
 				topic, stream.ErrTooLarge, r.Key, r.Size()))
 		}
 		if indexes[topic] == nil {
-			l, err := p.awaitLayout(ctx, topic)
+			l, err := p.currentLayout(ctx, topic)
 			if err != nil {
 				return nil, err
 			}
@@ -159,61 +152,4 @@ func (p *Publisher) route(ctx context.Context, records []stream.Record) ([]*queu
 		queues[to].records = append(queues[to].records, r)
 	}
 	return slices.Collect(maps.Values(queues)), nil
-}
-
-func (p *Publisher) awaitLayout(ctx context.Context, topic string) (layout, error) {
-	p.mu.Lock()
-	l, known := p.layouts[topic]
-	closed := p.closed
-	p.mu.Unlock()
-	switch {
-	case closed:
-		return l, errClosed
-	case !known:
-		return p.learn(ctx, topic, firstContact)
-	}
-	err := retry(ctx, "publish", publishPatience, func() (err error) {
-		l, err = p.layout(ctx, topic)
-		return err
-	})
-	return l, err
-}
-
-// layout returns a topic's layout, asking the cluster if it has expired.
-func (p *Publisher) layout(ctx context.Context, topic string) (layout, error) {
-	p.mu.Lock()
-	l := p.layouts[topic]
-	p.mu.Unlock()
-	if time.Now().Before(l.expires) {
-		return l, nil
-	}
-	return p.learn(ctx, topic, describe)
-}
-
-// learn asks for a topic's layout.
-func (p *Publisher) learn(ctx context.Context, topic string, ask func(context.Context, *wire.Client, []string) (*wire.Metadata, error)) (layout, error) {
-	if err := p.lookups.Acquire(ctx, 1); err != nil {
-		return layout{}, err
-	}
-	defer p.lookups.Release(1)
-	meta, err := ask(ctx, p.describing, []string{topic})
-	if err != nil {
-		return layout{}, err
-	}
-	l := layout{meta: meta, indexes: make([]int, len(meta.Topics[topic].Leaders)), expires: time.Now().Add(metadataAge)}
-	for i := range l.indexes {
-		l.indexes[i] = i
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.layouts[topic] = l
-	return l, nil
-}
-
-func (p *Publisher) expire(topic string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	l := p.layouts[topic]
-	l.expires = time.Time{}
-	p.layouts[topic] = l
 }

@@ -42,7 +42,7 @@ var (
 	readFreed = store.NewStatement("topic:text", "SELECT"+server+", coalesce((SELECT times FROM inorder_outbox_freed WHERE topic = @topic), 0)")
 	// After a failover to a replica that was behind, an id may name a newer record,
 	// so these two check more than the id.
-	readOne    = store.NewStatement("topic:text key:bytea id", selectRows+"WHERE topic = @topic AND id = @id AND key = @key")
+	readOne = store.NewStatement("topic:text key:bytea id", selectRows+"WHERE topic = @topic AND id = @id AND key = @key")
 	// Each row is looked up by itself. Given a list of ids, a planner that takes the
 	// table for small would read the whole topic, deleted rows and all.
 	deleteRows = store.NewStatement("topic:text ids:text latest", `DELETE FROM inorder_outbox WHERE at <= @latest AND
