@@ -20,9 +20,9 @@ import (
 )
 
 // Writers race on a few keys and roll a quarter back. Three relays, whose leases
-// are too short to keep them apart, lose some publishes half way.
+// are too short to keep them apart, lose some publishes half way. It runs by itself,
+// as SQLite's lock is unfair and a starved writer would time out.
 func TestDenseAndInOrderUnderFaults(t *testing.T) {
-	t.Parallel()
 	callertest.Each(t, stress)
 	t.Run("pgbouncer", func(t *testing.T) {
 		bouncer := testenv.NewPgBouncer(t, testenv.PostgresURL(t))
