@@ -2,8 +2,15 @@
 # Runs Apache Kafka and its tools with nothing but Java 17+ and Maven.
 set -euo pipefail
 
-version=${INORDER_KAFKA_VERSION:-4.4.0}
+version=4.4.0
 home=${INORDER_KAFKA_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/inorder/kafka-$version}
+
+# Turns from the tools' release to the broker's.
+use_broker() {
+	if [[ ${INORDER_KAFKA_VERSION:-$version} != "$version" ]]; then
+		version=$INORDER_KAFKA_VERSION home=$home/$INORDER_KAFKA_VERSION
+	fi
+}
 
 usage() {
 	cat <<USAGE
@@ -22,7 +29,7 @@ usage: scripts/kafka.sh COMMAND [ARGUMENT...]
   topics | consumer-groups | configs | console-producer | console-consumer | delete-records
                         Kafka's tool of that name, with its usual arguments
 
-INORDER_KAFKA_VERSION picks another release, from 3.3 on; INORDER_KAFKA_HOME moves
+INORDER_KAFKA_VERSION picks another release for the broker; INORDER_KAFKA_HOME moves
 the download; KAFKA_HEAP_OPTS sizes the broker's heap.
 USAGE
 }
@@ -106,6 +113,7 @@ run() {
 		esac
 		shift 2
 	done
+	use_broker
 	[[ $port =~ ^[1-9][0-9]*$ ]] || die "--port must be a number, not '$port'"
 	controller=${controller:-$((port + 1))}
 	dir=${dir:-$home/data-$port}
@@ -158,8 +166,12 @@ PROPERTIES
 command=${1:-}
 (($#)) && shift
 case $command in
-fetch) fetch ;;
-fetched) [[ -d $home/libs ]] ;;
+fetch)
+	fetch
+	use_broker
+	fetch
+	;;
+fetched) [[ -d $home/libs ]] && use_broker && [[ -d $home/libs ]] ;;
 run) run "$@" ;;
 topics) tool TopicCommand "$@" ;;
 consumer-groups) tool consumer.group.ConsumerGroupCommand "$@" ;;

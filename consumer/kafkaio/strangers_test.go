@@ -22,6 +22,9 @@ func TestMemberOfTheNewProtocolIsKeptOut(t *testing.T) {
 	join.SubscribedTopicNames, join.Topics = []string{r.topic}, []kmsg.ConsumerGroupHeartbeatRequestTopic{}
 	res, err := join.RequestWith(t.Context(), r.client())
 	check(t, err)
+	if res.ErrorCode == kerr.UnsupportedVersion.Code {
+		t.Skip("this broker lacks the new protocol")
+	}
 	if res.ErrorCode != kerr.GroupIDNotFound.Code {
 		t.Fatalf("the stranger got %v, want a refusal", kerr.ErrorForCode(res.ErrorCode))
 	}
