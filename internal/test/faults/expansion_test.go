@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -11,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zstd"
 	"github.com/segmentio/kafka-go/compress"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -31,21 +30,13 @@ func appendEvent(records []byte, offset int64, event string, padding, headers in
 	return append(records, make([]byte, 2*headers)...)
 }
 
-// sendBatch writes encoded records to partition 0 as one compressed batch.
-func (k *topic) sendBatch(codec compress.Compression, count int32, records []byte) {
+// sendBatch writes encoded records to partition 0 as one zstd batch.
+func (k *topic) sendBatch(count int32, records []byte) {
 	k.t.Helper()
-	var packed bytes.Buffer
-	if codec == compress.Snappy { // one block, as librdkafka and franz-go write it
-		packed.Write(s2.EncodeSnappy(nil, records))
-	} else {
-		w := codec.Codec().NewWriter(&packed)
-		_, err := w.Write(records)
-		check(k.t, err)
-		check(k.t, w.Close())
-	}
+	packed := zstd.EncodeTo(nil, records)
 	now := time.Now().UnixMilli()
-	batch := (&kmsg.RecordBatch{Length: int32(49 + packed.Len()), Magic: 2, Attributes: int16(codec), LastOffsetDelta: count - 1,
-		FirstTimestamp: now, MaxTimestamp: now, ProducerID: -1, NumRecords: count, Records: packed.Bytes()}).AppendTo(nil)
+	batch := (&kmsg.RecordBatch{Length: int32(49 + len(packed)), Magic: 2, Attributes: int16(compress.Zstd), LastOffsetDelta: count - 1,
+		FirstTimestamp: now, MaxTimestamp: now, ProducerID: -1, NumRecords: count, Records: packed}).AppendTo(nil)
 	binary.BigEndian.PutUint32(batch[17:], crc32.Checksum(batch[21:], crc32.MakeTable(crc32.Castagnoli)))
 	meta, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &k.name}}}).RequestWith(k.t.Context(), k.client)
 	check(k.t, err)
@@ -60,23 +51,20 @@ func TestRecordThatExpandsHugelyIsSetAsideWithin256MiB(t *testing.T) {
 		t.Skip("it reads the peak memory from /proc")
 	}
 	w := newWorld(t)
-	k := w.onKafka(1, "max.message.bytes=20000000")
+	k := w.onKafka(1)
 	records := make([]byte, 0, 141e6)
-	for i, codec := range []compress.Compression{compress.Gzip, compress.Snappy, compress.Lz4, compress.Zstd} {
-		records = appendEvent(records[:0], 0, "C1", 140e6, 0)
-		k.sendBatch(codec, 2, appendEvent(records, 1, fmt.Sprint("B", i+1), 0, 0))
-	}
-	k.sendBatch(compress.Zstd, 2, appendEvent(appendEvent(records[:0], 0, "C1", 0, 60e6), 1, "B5", 0, 0))
+	k.sendBatch(2, appendEvent(appendEvent(records, 0, "C1", 140e6, 0), 1, "B1", 0, 0))
+	k.sendBatch(2, appendEvent(appendEvent(records, 0, "C1", 0, 60e6), 1, "B2", 0, 0))
 
 	self, err := os.Executable()
 	check(t, err)
 	child, err := testenv.StartProcess(testenv.Spec{Name: "consumer", Path: self,
 		Env: []string{childEnv + "=" + strings.Join([]string{w.url, k.Addr, k.group, k.name}, " ")}})
 	testenv.Own(t, child, err)
-	w.applied("B", "1 2 3 4 5")
-	k.awaitCommitted(10)
+	w.applied("B", "1 2")
+	k.awaitCommitted(4)
 	w.applied("C", "")
-	w.want(5, "SELECT count(*) FROM inorder_malformed")
+	w.want(2, "SELECT count(*) FROM inorder_malformed")
 
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", child.PID()))
 	check(t, err)

@@ -40,7 +40,7 @@ func EncodeSubscription(s Subscription) []byte {
 		e.string(topic)
 	}
 	user.int32(s.Generation)
-	encodePartitions(&user, s.Owned)
+	encodePartitions(&user, s.Owned, nil)
 	e.count(len(user.buf))
 	return append(e.buf, user.buf...)
 }
@@ -57,7 +57,8 @@ func DecodeSubscription(data []byte) (s Subscription, err error) {
 	return s, d.err
 }
 
-func encodePartitions(e *encoder, partitions []stream.Partition) {
+// encodePartitions lists them by topic. If more is set, it adds to each.
+func encodePartitions(e *encoder, partitions []stream.Partition, more func(stream.Partition)) {
 	topics := ByTopic(partitions)
 	e.count(len(topics))
 	for topic, indexes := range topics {
@@ -65,6 +66,9 @@ func encodePartitions(e *encoder, partitions []stream.Partition) {
 		e.count(len(indexes))
 		for _, index := range indexes {
 			e.int32(index)
+			if more != nil {
+				more(stream.Partition{Topic: topic, Index: index})
+			}
 		}
 	}
 }
@@ -88,7 +92,7 @@ var ErrForeign = Permanent(errors.New("the broker assigns its partitions"))
 func EncodeAssignment(partitions []stream.Partition) []byte {
 	var e encoder
 	e.int16(0)
-	encodePartitions(&e, partitions)
+	encodePartitions(&e, partitions, nil)
 	e.count(len(signature))
 	return append(e.buf, signature...)
 }

@@ -159,7 +159,10 @@ func (b *pagedBlock) nextPage() ([]byte, error) {
 	if len(b.live) == maxLivePages {
 		return nil, errHistory
 	}
-	page = slices.Grow(page[:0], pageBytes)[:min(pageBytes, b.size-b.written)]
+	if page == nil {
+		page = make([]byte, pageBytes)
+	}
+	page = page[:min(pageBytes, b.size-b.written)]
 	b.pages[index], b.live = page, append(b.live, index)
 	for free, e := page, &b.current; len(free) > 0; {
 		if e.length == 0 {

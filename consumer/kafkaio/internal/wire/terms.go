@@ -67,18 +67,10 @@ func (c *Client) TermEnds(ctx context.Context, m *Metadata, terms map[stream.Par
 
 func encodeTermEnds(e *encoder, m *Metadata, partitions []stream.Partition, terms map[stream.Partition]stream.Term) {
 	e.int32(-1) // not a replica
-	topics := ByTopic(partitions)
-	e.count(len(topics))
-	for topic, indexes := range topics {
-		e.string(topic)
-		e.count(len(indexes))
-		for _, index := range indexes {
-			p := stream.Partition{Topic: topic, Index: index}
-			e.int32(index)
-			e.int32(Epoch(m.Term(p)))
-			e.int32(Epoch(terms[p]))
-		}
-	}
+	encodePartitions(e, partitions, func(p stream.Partition) {
+		e.int32(Epoch(m.Term(p)))
+		e.int32(Epoch(terms[p]))
+	})
 }
 
 func decodeTermEnds(d *decoder, terms map[stream.Partition]stream.Term, ends map[stream.Partition]TermEnd) (refused error) {
