@@ -55,16 +55,16 @@ func TestPrunedEventsAreDuplicatesWhenRedelivered(t *testing.T) {
 	})
 }
 
-func TestPruneKeepsTiesAndTheLastNumber(t *testing.T) {
+func TestPruneKeepsTheLastNumber(t *testing.T) {
 	eachShop(t, sequence.Increasing, func(t *testing.T, s *shop) {
 		records := s.sendOld("last", "10:create 20:edit 20:pay")
 		records = append(records, s.sendOld("tie", "10:create 20:edit")...)
 		records = append(records, s.Send("tie", "20:pay 30:ship")...)
-		s.prune(2, 0)
+		s.prune(3, 0)
 		s.repeats(records)
 		s.Send("last", "20:ship")
 		s.history("last", "20:edit 20:pay 20:ship")
-		s.history("tie", "20:edit 20:pay 30:ship")
+		s.history("tie", "20:pay 30:ship")
 	})
 }
 

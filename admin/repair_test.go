@@ -120,8 +120,7 @@ func TestResetAfterTheNewNumberingCaughtUp(t *testing.T) {
 		contains(t, s.explain("b").Remedies, "1 event consumed since cannot be taken back")
 		s.follow("b", 0, "inorder reset --machine=order b")
 		s.Send("b", "3:cancel")
-		s.follow("b", 0, "inorder skip --machine=order b")
-		s.history("b", "1:create 2:edit 1:edit 3:cancel")
+		s.history("b", "1:create 2:edit 1:edit 2:edit~ 3:cancel")
 	})
 }
 
@@ -158,7 +157,11 @@ func TestRetryRewindsBeforeAHeldEvent(t *testing.T) {
 		s.Machine.OnIllegal = config.Hold
 		s.payWith(errDeclined)
 		s.Send("a", "1:create 2:pay 3:ship 4:deliver")
-		s.stands("a", "created@2 illegal_transition*2")
+		if s.Machine.Sequence.Mode == sequence.Increasing { // where a rejected event uses no number up
+			s.stands("a", "created@1 illegal_transition*2")
+		} else {
+			s.stands("a", "created@2 illegal_transition*2")
+		}
 		s.payWith(nil)
 		s.follow("a", 1, "inorder retry --machine=order a")
 		s.history("a", "1:create 2:pay 3:ship 4:deliver")

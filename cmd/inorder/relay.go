@@ -1,21 +1,25 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/outbox"
 )
 
-type relayCmd struct{}
+type relayCmd struct {
+	StandbyWait *duration `placeholder:"30s" help:"How long a message may wait for a Postgres standby that is behind or gone. 0 waits for none."`
+}
 
 func (*relayCmd) Help() string {
 	return "It sends what services wrote with Append and Emit, at least once and in each key's order, " +
 		"until SIGINT or SIGTERM. Several relays may run."
 }
 
-func (*relayCmd) Run(ctx context.Context, a *app) error {
+func (c *relayCmd) Run(ctx context.Context, a *app) error {
 	file, err := a.load(config.StoreSection, config.KafkaSection)
 	if err != nil {
 		return err
@@ -31,7 +35,11 @@ func (*relayCmd) Run(ctx context.Context, a *app) error {
 	if err := reachBrokers(ctx, file.Kafka); err != nil {
 		return err
 	}
-	relay, err := outbox.NewRelay(outbox.Config{Store: s, Publisher: publisher, Logger: a.log})
+	cfg := outbox.Config{Store: s, Publisher: publisher, Logger: a.log}
+	if c.StandbyWait != nil {
+		cfg.StandbyWait = cmp.Or(time.Duration(*c.StandbyWait), -1)
+	}
+	relay, err := outbox.NewRelay(cfg)
 	if err != nil {
 		return err
 	}

@@ -84,7 +84,8 @@ func (c *Change) Rebase(stored *Row) bool {
 		return false
 	}
 	c.Base, c.raced = *stored, true
-	c.Row.Revision, c.Row.Waiting, c.Row.High = stored.Revision+1, stored.Waiting, max(c.Row.High, stored.High)
+	c.Row.Revision, c.Row.Waiting = stored.Revision+1, stored.Waiting
+	c.Row.High, c.Row.FloorAt = max(c.Row.High, stored.High), max(c.Row.FloorAt, stored.FloorAt)
 	if c.Wait = nil; stored.Waiting {
 		c.Wait = &Wait{Kind: WaitReady, Since: c.At, Owner: c.lenientFor, WakeAt: c.At + LeaseTime}
 	}

@@ -79,7 +79,10 @@ func (d *decision) admit(ev *Event) {
 	switch outcome {
 	case DropDuplicate:
 		ev.decided = true
-		d.Duplicates++
+		if d.Duplicates++; ev.Seq != sequence.None && ev.Seq <= d.Row.Floor {
+			// After a reset, only its time will tell it from the new numbering's.
+			d.Row.FloorAt = max(d.Row.FloorAt, ev.Record.Time.UnixMicro()+1)
+		}
 		return
 	case RejectConflict, RejectStale:
 		d.turnAway(w, outcome)

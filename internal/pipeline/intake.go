@@ -10,8 +10,9 @@ import (
 
 const (
 	maxChunk = 256
-	// recordOverhead is about what the pipeline's own structures add to a record.
-	recordOverhead = 1536
+	// recordOverhead is about what the pipeline's own structures add to a record, and
+	// headerOverhead to each of its headers.
+	recordOverhead, headerOverhead = 1536, 40
 	// throttledPause is the time per record while most handlers fail.
 	throttledPause = 500 * time.Microsecond
 )
@@ -74,5 +75,5 @@ func (a *assignment) takeIn(ctx context.Context, m *Machine, b *stream.Batch, ra
 }
 
 func (s *shared) cost(r *stream.Record) int64 {
-	return min(int64(r.Size()+recordOverhead), s.budget.size)
+	return min(int64(r.Size()+recordOverhead+headerOverhead*len(r.Headers)), s.budget.size)
 }

@@ -20,7 +20,8 @@ const (
 var (
 	setCheckpoint   = NewInsert("inorder_progress", checkpointParams, checkpointUpsert)
 	raiseCheckpoint = NewInsert("inorder_progress", checkpointParams, checkpointUpsert+`
-		WHERE inorder_progress.topic_id = excluded.topic_id AND inorder_progress.pos < excluded.pos`)
+		WHERE inorder_progress.topic_id = excluded.topic_id AND CASE WHEN excluded.term IN (0, inorder_progress.term)
+			THEN inorder_progress.pos < excluded.pos ELSE inorder_progress.term < excluded.term END`)
 	insertTruncation = NewInsert("inorder_truncations", "machine:text topic:text part from_pos to_pos at", "ON CONFLICT DO NOTHING")
 	readIncarnation  = NewStatement("i", "SELECT /*pg: (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint + */ @i")
 )
@@ -67,8 +68,8 @@ func (g GroupProgress) Set(ctx context.Context, to Checkpoints) error {
 	return g.write(ctx, setCheckpoint, nil, to)
 }
 
-// Raise moves checkpoints forward only, so that a former owner cannot move them
-// back. It returns ErrLost if any is below what it had been.
+// Raise moves checkpoints forward only, by term and then by offset, so that a former
+// owner can neither move them back nor into a log that was cut. It returns ErrLost if any is below what it had been.
 func (g GroupProgress) Raise(ctx context.Context, had, to Checkpoints) error {
 	return g.write(ctx, raiseCheckpoint, had, to)
 }

@@ -25,7 +25,7 @@ type Param struct {
 
 // Statement is SQL written for one row of parameters, to be run for many.
 // SQLite runs it row by row. Postgres passes each parameter as an array and
-// joins the rows in where a writing statement says {FROM}, {USING} or {JOIN}.
+// joins the rows in where a writing statement says {FROM}, {USING} or, after a table, {,}.
 type Statement struct {
 	SQL    string
 	Params []Param
@@ -62,7 +62,7 @@ func NewInsert(table, params, tail string) *Statement {
 
 var (
 	paramName = regexp.MustCompile(`@\w+`)
-	joinMark  = regexp.MustCompile(`\{(FROM|USING|JOIN)\}`)
+	joinMark  = regexp.MustCompile(`\{(FROM|USING|,)\}`)
 )
 
 // Expand returns the SQL with each parameter replaced by what ref makes of it,

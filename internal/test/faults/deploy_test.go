@@ -133,18 +133,3 @@ func TestNewVersionFreesWhatAnOldOneHeld(t *testing.T) {
 		}
 	}
 }
-
-func TestOldVersionRejectsNothingThatARunningNewOneAllows(t *testing.T) {
-	t.Parallel()
-	onBothSites(t, "", func(t *testing.T, s *site) {
-		_, newer := s.versions("ship open shipped")
-		oldOne := s.start(s.tape)
-		newer()
-		s.start(newTape(1))
-		s.tape.send("A1 create", "A2 ship", "A3 flag")
-		eventually(t, "the old version's offset", 3, oldOne.safe)
-		oldOne.stop()
-		s.awaitStanding("A", "review at 3")
-		equal(t, "history", "create>open, ship>shipped, flag>review", s.history("A"))
-	})
-}

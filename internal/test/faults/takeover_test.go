@@ -39,7 +39,10 @@ func TestFormerOwnersLateWriteDoesNotLand(t *testing.T) {
 	w := newWorld(t)
 	k := w.onKafka(1)
 	started, unblock := blocks(w, "A1")
-	former := w.start(func(s *setup) { s.HandlerTimeout, s.StopTimeout = *stuck, *stuck })
+	former := w.start(func(s *setup) {
+		s.HandlerTimeout, s.StopTimeout = *stuck, *stuck
+		s.Now = func() time.Time { return time.Now().Add(-time.Hour) } // its leases keep nobody off
+	})
 	k.send(0, "A1")
 	receive(t, "A1 to start", started)
 
