@@ -137,10 +137,11 @@ func (e *Entity) WantsCall() bool { return e.call.phase == asked }
 // Calling reports whether a call has begun, and has yet to return.
 func (e *Entity) Calling() bool { return e.call.phase == running }
 
-// BeginCall returns the task of the call that is wanted. Returned must follow.
-func (e *Entity) BeginCall() Task {
+// BeginCall returns the task of the call that is wanted. It stays as it is until
+// Returned, which must follow.
+func (e *Entity) BeginCall() *Task {
 	e.call.phase, e.call.slow = running, false
-	return e.call.Task
+	return &e.call.Task
 }
 
 // Returned ends the running call.

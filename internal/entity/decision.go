@@ -97,7 +97,6 @@ func (d *decision) admit(ev *Event) {
 		d.follow(ev)
 	}
 	d.Row.High = max(d.Row.High, w.Seq)
-	d.note(FromLine, &w.Identity)
 	d.enter(w)
 }
 
@@ -136,7 +135,6 @@ func (d *decision) turnAway(w *Waiter, outcome Outcome) {
 	if w.Rank = rankFirst; d.stop == atCall && d.e.call.forEvent() {
 		w.Rank = d.line[0].Rank
 	}
-	d.note(fromRefused, &w.Identity)
 	d.enter(w)
 }
 
@@ -190,7 +188,7 @@ func (d *decision) seal() bool {
 	case d.stop.runnable():
 		d.lease()
 	}
-	if d.Row.Waiting && (d.wait != d.baseWait || len(d.Park)+len(d.Unpark) > 0) {
+	if d.Row.Waiting && (d.wait != d.loaded.Wait || len(d.Park)+len(d.Unpark) > 0) {
 		d.Wait = new(d.wait)
 	}
 	if d.Row == d.Base && d.Wait == nil && len(d.Rejections)+len(d.Violations) == 0 {

@@ -131,7 +131,6 @@ func (d *decision) keepRejected(w *Waiter, r Refusal, hasStep bool) {
 	if r.Reason == Conflict || r.Reason == Stale || r.Reason == IllegalTransition {
 		d.violate(r.Reason, &w.Identity, r.Cause)
 	}
-	d.note(FromRejected, &w.Identity)
 	d.Rejections = append(d.Rejections, Rejection{
 		Identity: w.Identity, Refusal: r, Arrival: w.Arrival, After: d.Row.Version, HasStep: hasStep,
 		Compensated: w.Compensated || d.compensates(w), Body: w.Body,
@@ -147,7 +146,6 @@ func (d *decision) consume(w *Waiter, outcome, to string) {
 		LeftFree: outcome == Rejected && d.m.increasing(), At: d.p.Now, Type: w.Type, From: d.Row.State, To: to,
 	}
 	if d.Steps = append(d.Steps, step); !step.LeftFree {
-		d.note(fromSteps, &w.Identity)
 		d.Row.Position, d.Row.State = after, to
 	}
 	// An arrival that fills part of a gap leaves its clock running.
@@ -172,7 +170,7 @@ func (d *decision) await(w *Waiter, to string, refusal *Refusal) stop {
 		return atCommit
 	case c.phase == running, equal && c.phase == asked:
 		return atCall
-	case !equal && w.arrived == nil && d.baseWait.Owner != d.p.Owner:
+	case !equal && w.arrived == nil && d.loaded.Wait.Owner != d.p.Owner:
 		return atCommit
 	case w.Body == nil:
 		return d.needBody(w)

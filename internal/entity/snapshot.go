@@ -36,8 +36,6 @@ type Note struct {
 	Fingerprint int64
 	// ResetAt is that of the numbering that it belongs to.
 	ResetAt Micros
-	// Type is set for a step.
-	Type string
 }
 
 // Origin is where a Note comes from.
@@ -49,8 +47,6 @@ const (
 	FromRejected                   // a rejected event
 	FromSkips                      // a number that was given up on
 	FromSeen                       // a bucket
-	fromSteps                      // an event that has used its number up
-	fromRefused                    // one in line that only awaits its rejection hook
 )
 
 // Load asks for the snapshot from which to decide about an entity's events. While

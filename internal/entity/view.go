@@ -1,14 +1,10 @@
 package entity
 
-import (
-	"slices"
-
-	"github.com/inorder/inorder/sequence"
-)
+import "slices"
 
 const (
-	// maxNotes bounds what a view remembers; past it, the entity is loaded again.
-	maxNotes = 4096
+	// maxRemembered bounds the notes and the blocks of a view; past it, the entity is loaded again.
+	maxRemembered = 64
 	// waiterSize is about the memory of a stored event in line, without its body.
 	waiterSize = 384
 )
@@ -19,7 +15,8 @@ type view struct {
 	loaded Load
 	draft
 
-	baseWait, wait Wait
+	// wait is the entity's as it has been decided. loaded has it as it is stored.
+	wait Wait
 	// line is the start of the entity's events in the order they drain: those
 	// stored, and those admitted from the queue. beyond counts the stored ones
 	// that follow it.
@@ -33,7 +30,6 @@ type view struct {
 	memory        int64
 
 	oneWaiter [1]Waiter // these back the slices of an entity with few events
-	fewNotes  [4]Note
 	oneStep   [1]Step
 }
 
@@ -64,7 +60,7 @@ const (
 // open starts deciding from what was loaded.
 func (v *view) open() {
 	l := &v.loaded
-	v.Base, v.Row, v.baseWait, v.wait = l.Row, l.Row, l.Wait, l.Wait
+	v.Base, v.Row, v.wait = l.Row, l.Row, l.Wait
 	v.line, v.beyond, v.recalled = l.Page, l.Parked-int64(len(l.Page)), len(l.queue)
 	v.Steps, l.Page, l.queue = v.oneStep[:0], nil, nil
 	for i := range v.line {
@@ -75,9 +71,6 @@ func (v *view) open() {
 	if len(v.line) == 0 {
 		v.line = v.oneWaiter[:0]
 	}
-	if len(l.Notes) == 0 {
-		l.Notes = v.fewNotes[:0]
-	}
 }
 
 // advanced says that the version has risen, so no call may start before the commit.
@@ -86,12 +79,16 @@ func (v *view) advanced() bool { return v.Row.Version != v.Base.Version }
 // spent says that the view cannot serve after its commit. Events that were just
 // parked go with it, since their memory has been handed back.
 func (v *view) spent() bool {
-	return v.outgrown || v.raced || v.Staged == StagedCode || len(v.Park) > 0 || len(v.loaded.Notes) > maxNotes
+	return v.outgrown || v.raced || v.Staged == StagedCode || len(v.Park)+len(v.Sightings) > 0 ||
+		len(v.Rejections)+len(v.Blocks) > 0 && len(v.loaded.Notes)+len(v.loaded.Blocks) > maxRemembered
 }
 
 func (v *view) nextDraft() {
-	v.baseWait = v.wait
-	v.loaded.Parked -= int64(len(v.Unpark))
+	l := &v.loaded
+	l.Wait, l.Parked, l.Blocks = v.wait, l.Parked-int64(len(v.Unpark)), append(l.Blocks, v.Blocks...)
+	for i := range v.Rejections {
+		l.Notes = append(l.Notes, Note{FromRejected, v.Rejections[i].Seq, v.Rejections[i].Fingerprint, v.Row.ResetAt})
+	}
 	v.draft = draft{Change: Change{Base: v.Row, Row: v.Row, Steps: v.Steps[:0]}}
 }
 
@@ -100,61 +97,6 @@ func (v *view) nextDraft() {
 // will never be delivered.
 func (v *view) knows(ev *Event) bool {
 	return !inDoubt(&v.loaded.Row, ev) && (ev.Tenure == 0 || ev.Tenure == v.loaded.tenure)
-}
-
-func (v *view) note(origin Origin, id *Identity) {
-	notes := v.loaded.Notes
-	if n := len(notes) - 1; n >= 0 && origin == fromSteps && notes[n].Origin == FromLine &&
-		notes[n].Seq == id.Seq && notes[n].Fingerprint == id.Fingerprint {
-		notes = notes[:n] // it has left the line at once
-	}
-	v.loaded.Notes = append(notes, Note{Origin: origin, Seq: id.Seq, Fingerprint: id.Fingerprint, Type: id.Type, ResetAt: v.Row.ResetAt})
-}
-
-// prior gathers what is remembered under w's number. arriving is nil for an event
-// that is in line already, against which only what has left the line counts.
-func (v *view) prior(w *Waiter, arriving *Event) (p sequence.Prior) {
-	early := arriving != nil && arriving.before(v.Row.ResetAt)
-	weigh := func(n *Note) {
-		switch {
-		case n.Seq != w.Seq, arriving == nil && (n.Origin == FromLine || n.Origin == fromRefused):
-		case n.Origin == FromSkips:
-			p.Skipped = true
-		case n.Fingerprint == w.Fingerprint:
-			// After a reset, the same bytes are a repeat only in an older record.
-			p.Same = p.Same || n.ResetAt == v.Row.ResetAt || early
-		case n.ResetAt == v.Row.ResetAt && (n.Origin == fromSteps || n.Origin == FromLine):
-			p.Taken, p.Twin = true, p.Twin || n.Origin == fromSteps && w.Anonymous && n.Type == w.Type
-		}
-	}
-	weighSteps := func(steps Steps, resetAt Micros) {
-		for s := range steps.All() {
-			if s.is(&w.Identity) || s.Seq == w.Seq && s.usesNumber() {
-				weigh(&Note{Origin: fromSteps, Seq: w.Seq, Fingerprint: s.Fingerprint, Type: s.Type, ResetAt: resetAt})
-			}
-		}
-	}
-	l := &v.loaded
-	for i := range l.Notes {
-		weigh(&l.Notes[i])
-	}
-	weighSteps(l.Row.Steps, l.Row.ResetAt)
-	for i := range l.Blocks {
-		if b := &l.Blocks[i]; b.Low <= w.Seq && w.Seq <= b.High {
-			weighSteps(b.Steps, b.ResetAt)
-		}
-	}
-	p.Same = p.Same || arriving != nil && v.Row.coveredByOldFloor(arriving)
-	return p
-}
-
-// coveredByOldFloor says that ev is among the events that no step remembers, and
-// that the floor does not tell by their number alone.
-func (r *Row) coveredByOldFloor(ev *Event) bool {
-	if ev.Seq == sequence.None {
-		return ev.before(r.FloorAt) && ev.Place == r.Place && int64(ev.Record.Offset) <= r.Offset
-	}
-	return ev.Seq <= r.OldFloor && ev.before(r.FloorAt) && !ev.Record.Time.IsZero()
 }
 
 // lastRank is that of the last event in line, stored or not.

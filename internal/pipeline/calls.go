@@ -16,14 +16,15 @@ type callRun struct {
 	// charge and resident are the memory that it keeps in use.
 	charge, resident int64
 
-	task entity.Task
-	// body is a copy, since the loop may detach the event meanwhile.
-	body entity.Body
+	task *entity.Task
 
 	ops      []store.Op
 	supplied []*entity.Event
 	err      error
 }
+
+// uses reports whether a call that is running was given ev.
+func (t *tracked) uses(ev *entity.Event) bool { return t.Calling() && t.call.task.Arrived == ev }
 
 // calls starts calls in order, up to Concurrency at a time.
 type calls struct {
@@ -49,10 +50,7 @@ func (s *calls) start() {
 			continue
 		}
 		c := &t.call
-		if *c = (callRun{started: l.now, task: t.BeginCall()}); c.task.Body != nil {
-			c.body, c.task.Body = *c.task.Body, &c.body
-		}
-		if c.task.Arrived == nil {
+		if *c = (callRun{started: l.now, task: t.BeginCall()}); c.task.Arrived == nil {
 			c.resident = c.task.Size
 		}
 		l.resident += c.resident
@@ -77,10 +75,10 @@ func (s *calls) collect() {
 			}
 		}
 		for _, ev := range c.supplied {
-			ev.Tag.(*record).arrived = l.now
+			ev.Tag.(*record).arrived = l.age()
 		}
 		t.Returned(result)
-		c.task, c.body, c.supplied = entity.Task{}, entity.Body{}, nil
+		c.supplied = nil
 		l.table.touch(t)
 	}
 }
@@ -92,7 +90,7 @@ func (s *shared) runCall(t *tracked) {
 		if c.task.Kind == entity.Backfill {
 			c.supplied, err = s.backfill(ctx, t.m, t.Key, c.task.Gap)
 		} else {
-			c.ops, err = t.m.Call(ctx, t.Key, &c.task)
+			c.ops, err = t.m.Call(ctx, t.Key, c.task)
 		}
 		return err
 	})

@@ -66,7 +66,7 @@ func (a *assignment) takeIn(ctx context.Context, m *Machine, b *stream.Batch, ra
 		if r.Tenure, r.Size = a.tenure, a.cost(&raw[i]); len(r.Payload) > len(r.Record.Value) {
 			r.Size += int64(len(r.Payload))
 		}
-		r.charge, charged, records = r.Size, charged+r.Size, append(records, r)
+		r.charged, charged, records = true, charged+r.Size, append(records, r)
 	}
 	if charged != taken {
 		a.budget.give(taken - charged)

@@ -14,7 +14,7 @@ type loop struct {
 	*shared
 	process entity.Process
 	// now is the time of the current round; process has it by the stored clock.
-	now time.Time
+	now, began time.Time
 
 	table     table
 	loads     loads
@@ -32,7 +32,7 @@ type loop struct {
 }
 
 func newLoop(s *shared) *loop {
-	l := &loop{shared: s}
+	l := &loop{shared: s, began: time.Now()}
 	l.process = entity.Process{Listener: &l.table, Owner: s.owner, RetryMin: s.RetryMin.Microseconds(), RetryMax: s.RetryMax.Microseconds()}
 	l.table = table{l: l, byKey: map[*Machine]map[string]*tracked{}}
 	for _, m := range s.Machines {
@@ -120,6 +120,8 @@ func (l *loop) dispatch() {
 	}
 }
 
+func (l *loop) age() time.Duration { return l.now.Sub(l.began) }
+
 func (l *loop) idle() bool { return len(l.table.all) == 0 && l.malformed.idle() }
 
 // waitIdle reports whether all work in flight ended before ctx did. It is not for
@@ -136,7 +138,10 @@ func (l *loop) finish(r *record, durable bool) {
 	if r.chunk != nil {
 		r.chunk.close(r.index, durable)
 	}
-	if l.freed += r.charge; durable {
+	if r.charged {
+		l.freed += r.Size
+	}
+	if durable {
 		l.monitor.progress = l.now
 	}
 }

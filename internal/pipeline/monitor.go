@@ -67,8 +67,8 @@ func (s *monitor) look() {
 		if !s.renewing && t.RenewLease(l.process.Now) {
 			leased = append(leased, t.ref())
 		}
-		if t.Phase() != entity.Committing {
-			for _, ev := range t.Queue() {
+		for _, ev := range t.Queue() {
+			if t.Phase() != entity.Committing && !t.uses(ev) {
 				ev.Tag.(*record).detach()
 			}
 		}
@@ -92,7 +92,7 @@ func (s *monitor) relieve(t *tracked) {
 	if len(queue) < 2 {
 		return
 	}
-	age := l.now.Sub(queue[len(queue)/2].Tag.(*record).arrived)
+	age := l.age() - queue[len(queue)/2].Tag.(*record).arrived
 	greedy := t.HasCall() && t.queued > l.budget.size/16 && l.budget.exhausted()
 	if age > lookEvery && (greedy || t.Draining() || t.Calling() && age > longQueue) {
 		t.Spill()

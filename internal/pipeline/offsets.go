@@ -80,14 +80,14 @@ func (a *assignment) track(b *stream.Batch, records []*record, next stream.Offse
 	}
 	c := &chunk{assignment: a, partition: part, marks: make([]mark, len(records)), open: len(records)}
 	for i, r := range records {
-		r.chunk, r.index, c.marks[i].offset = c, i, r.Record.Offset
+		r.chunk, r.index, c.marks[i].offset = c, uint16(i), r.Record.Offset
 	}
 	c.element = part.chunks.PushBack(c)
 	a.open++
 }
 
 // close ends an event's flight, with a durable outcome or not.
-func (c *chunk) close(index int, durable bool) {
+func (c *chunk) close(index uint16, durable bool) {
 	a, part := c.assignment, c.partition
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -19,16 +19,14 @@ type record struct {
 	entity.Event
 	key       string
 	malformed error
-	tombstone bool
-	// detached says that its bytes are its own.
-	detached bool
-
 	// chunk is nil for a record that the gap hook supplied.
 	chunk *chunk
-	index int
-	// charge is the budget that it holds.
-	charge  int64
-	arrived time.Time
+	// arrived is the loop's age when it did.
+	arrived   time.Duration
+	index     uint16
+	tombstone bool
+	// detached says that its bytes are its own, and charged that it holds its Size of the budget.
+	detached, charged bool
 }
 
 func newRecord(raw *stream.Record) *record {

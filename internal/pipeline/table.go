@@ -95,7 +95,7 @@ func (tb *table) advance() {
 
 // accept queues each record with its entity.
 func (tb *table) accept(m *Machine, records []*record) {
-	l := tb.l
+	l, age := tb.l, tb.l.age()
 	for _, r := range records {
 		switch {
 		case r.Tenure <= l.process.Revoked:
@@ -107,7 +107,7 @@ func (tb *table) accept(m *Machine, records []*record) {
 			l.malformed.waiting.push(badRecord{m, r})
 		default:
 			t := tb.get(m, r.key)
-			r.arrived, t.queued = l.now, t.queued+r.Size
+			r.arrived, t.queued = age, t.queued+r.Size
 			t.Arrive(&r.Event)
 			tb.touch(t)
 		}
@@ -139,8 +139,8 @@ func (tb *table) Settled(e *entity.Entity, c *entity.Change) {
 // still uses is given back when the call ends.
 func (tb *table) Released(e *entity.Entity, ev *entity.Event, durable bool) {
 	t, r := e.Tag.(*tracked), ev.Tag.(*record)
-	if t.queued -= r.Size; t.Calling() && t.call.task.Arrived == ev {
-		t.call.charge, r.charge = r.charge, 0
+	if t.queued -= r.Size; r.charged && t.uses(ev) {
+		t.call.charge, r.charged = r.Size, false
 	}
 	tb.l.finish(r, durable)
 }
