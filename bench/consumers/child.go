@@ -111,6 +111,8 @@ func newChild(ctx context.Context, input *bufio.Reader) (c *child, r runner, err
 	switch c.Contender {
 	case inorder:
 		r, err = c.newInorder(ctx)
+	case batching:
+		r.run = c.runBatching
 	case floor:
 		r.run = c.runFloor
 	default:

@@ -45,10 +45,10 @@ func (c comparison) median(contender string, figure func(result) float64) float6
 
 func (c comparison) score(contender string) float64 { return c.median(contender, c.w.score) }
 
-// bestPeer is empty if none ran.
+// bestPeer is the best of those that take one event at a time. It is empty if none ran.
 func (c comparison) bestPeer() (best string) {
 	for _, contender := range contenders {
-		if contender != inorder && contender != floor && c.score(contender) > c.score(best) {
+		if contender != inorder && contender != batching && contender != floor && c.score(contender) > c.score(best) {
 			best = contender
 		}
 	}
@@ -86,6 +86,7 @@ func (r report) write(o options) error {
 	fmt.Printf("%d cores of %s, %s, Postgres %s with fsync and synchronous commit on, %d partitions, scale %g. Medians of %d.\n",
 		s.Cores, s.CPU, s.Go, s.Postgres, s.Partitions, s.Scale, s.Rounds)
 	r.printPeers()
+	r.printBatching()
 	r.printVariants()
 	r.printLimits()
 	r.printDetails()
@@ -112,6 +113,16 @@ func (r report) printPeers() {
 			figure("%.2fx", ratio), figure("%.2gx", must), figure("%gx", c.w.goal), verdict(ratio, must, c.w.goal)})
 	}
 	printTable("Workload | inorder | Best peer | Which | Ratio | Must reach | Goal | Reached", lines)
+}
+
+func (r report) printBatching() {
+	var lines [][]string
+	for _, c := range r.Comparisons {
+		if ours, theirs := c.score(inorder), c.score(batching); ours > 0 && theirs > 0 {
+			lines = append(lines, []string{c.w.title, c.headline(inorder), c.headline(batching), figure("%.2fx", ours/theirs)})
+		}
+	}
+	printTable("Workload | inorder | The batching peer | Ratio", lines)
 }
 
 func (r report) printVariants() {
@@ -172,7 +183,7 @@ func (c comparison) details(contender string) []string {
 	}
 	workers := fmt.Sprint(c.Tuning.Workers)
 	switch contender {
-	case inorder, floor, watermillKafka:
+	case inorder, batching, floor, watermillKafka:
 		workers = "-"
 	case parallelConsumer:
 		workers = fmt.Sprint(min(c.Tuning.Workers, maxThreads))

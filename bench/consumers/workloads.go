@@ -18,10 +18,11 @@ const (
 	redisLock        = "redis-lock"
 	watermillKafka   = "watermill"
 	parallelConsumer = "parallel-consumer"
+	batching         = "batching"
 	floor            = "floor"
 )
 
-var contenders = []string{inorder, handWritten, forUpdate, redisLock, watermillKafka, parallelConsumer, floor}
+var contenders = []string{inorder, handWritten, forUpdate, redisLock, watermillKafka, parallelConsumer, batching, floor}
 
 // tuning is what one process gets. inorder has no workers to set.
 type tuning struct{ Workers, Pool int }
@@ -51,15 +52,15 @@ type workload struct {
 	envelope  string
 }
 
-var onePeer = []string{handWritten}
+var onePeer, bothKinds = []string{handWritten}, []string{handWritten, batching}
 
 var workloads = []workload{
 	{name: "insert", title: "Many entities, one user insert per event", must: 5, goal: 10,
 		source: orders, write: insertReceipt, events: 200_000, prefix: 40_000, tuning: tuning{32, 32}, peers: contenders[1:]},
 	{name: "fines", title: "The fines log, no handler", must: 5, goal: 10,
-		source: fines, events: 561_470, prefix: 40_000, tuning: tuning{32, 32}, peers: onePeer},
+		source: fines, events: 561_470, prefix: 40_000, tuning: tuning{32, 32}, peers: bothKinds},
 	{name: "latency", title: "1 ms added to each round trip", must: 6, goal: 12, latency: time.Millisecond,
-		source: orders, write: insertReceipt, events: 200_000, prefix: 30_000, tuning: tuning{64, 64}, peers: onePeer},
+		source: orders, write: insertReceipt, events: 200_000, prefix: 30_000, tuning: tuning{64, 64}, peers: bothKinds},
 	{name: "wait", title: "Handler waits 10 ms", must: 4, goal: 10, wait: 10 * time.Millisecond,
 		source: orders, write: insertReceipt, events: 200_000, prefix: 30_000, tuning: tuning{4096, 32},
 		peers: []string{handWritten, parallelConsumer}},
@@ -74,12 +75,12 @@ var workloads = []workload{
 	{name: "intx", title: "A read-modify-write per event", must: 0.9, goal: 2,
 		source: orders, write: foldBalance, events: 20_000, prefix: 20_000, tuning: tuning{32, 32}, peers: onePeer},
 	{name: "hot", title: "One hot entity, with a handler", must: 0.5, goal: 1,
-		source: oneOrder, write: insertReceipt, events: 6000, prefix: 6000, tuning: tuning{8, 8}, peers: onePeer},
+		source: oneOrder, write: insertReceipt, events: 6000, prefix: 6000, tuning: tuning{8, 8}, peers: bothKinds},
 	{name: "hot-bare", title: "One hot entity, no handler", must: 20, goal: 50,
-		source: oneOrder, events: 400_000, prefix: 6000, tuning: tuning{8, 8}, peers: onePeer},
+		source: oneOrder, events: 400_000, prefix: 6000, tuning: tuning{8, 8}, peers: bothKinds},
 	{name: "steady", title: "Steady 1,000 events a second", goal: 1, perSecond: 1000,
 		source: orders, write: insertReceipt, events: 5000, prefix: 5000, tuning: tuning{16, 16},
-		peers: []string{handWritten, forUpdate}},
+		peers: []string{handWritten, forUpdate, batching}},
 
 	variant(workload{name: "disorder", title: "10% late and 5% repeated", must: 0.7, goal: 0.9, disorder: true}),
 	variant(workload{name: "two", title: "Two processes", processes: 2}),
@@ -162,6 +163,8 @@ func (w workload) suits(contender string) bool {
 		return true
 	case w.disorder || w.mode != "" || w.envelope != "" || w.stored > 0:
 		return false
+	case contender == batching:
+		return (w.write == noWrite || w.write == insertReceipt) && w.wait == 0
 	case contender == floor:
 		return plain && w.wait == 0
 	case contender == parallelConsumer, contender == watermillKafka:
@@ -173,7 +176,7 @@ func (w workload) suits(contender string) bool {
 // size is how many events a contender consumes.
 func (w workload) size(contender string) int {
 	switch contender {
-	case inorder, floor:
+	case inorder, batching, floor:
 		return w.events
 	case handWritten, parallelConsumer:
 		return w.prefix
