@@ -72,7 +72,7 @@ func (w *Write) ExecOne(sql string, args ...any) {
 }
 
 // Reject returns an error by which a handler rejects its event for good: the
-// event is kept with err as its cause, its number is consumed, the state stays,
+// event is kept with err as its cause, the state stays, the next event goes on,
 // and what was staged is discarded.
 func Reject(err error) error { return entity.Reject(orUnstated(err)) }
 

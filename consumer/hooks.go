@@ -42,7 +42,8 @@ type Rejection struct {
 }
 
 // RejectHook may stage a compensating write, which commits with the rejection.
-// If it fails, the event is parked and tried again from the start.
+// If it fails, the event is parked and tried again from the start. It commits
+// once for an event, even if a retry rejects that again.
 type RejectHook func(ctx context.Context, e Event, r Rejection, w *Write) error
 
 // OnReject registers the hook for all of a machine's rejections.
@@ -77,7 +78,7 @@ type Standing struct {
 
 // LookupHook finds the entities, among keys, that were under way before the
 // store knew them. Those it leaves out start in the initial state. If it fails
-// it is called again, and their events wait.
+// their events are parked, and it is called again with backoff.
 type LookupHook func(ctx context.Context, keys []string) (map[string]Standing, error)
 
 // OnUnseen registers the hook for entities that the store has no row for.
