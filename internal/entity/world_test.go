@@ -1,0 +1,183 @@
+package entity_test
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/inorder/inorder/consumer/sqlitestore"
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/sequence"
+)
+
+const key = "order-1"
+
+// world is one entity's log, store and clock, and the processes that share them.
+type world struct {
+	t  *testing.T
+	db *sqlitestore.Store
+	store.Driver
+	now       entity.Micros
+	log       []entity.Event
+	processes map[string]*process
+	started   int64
+	// names has the events as they were written, without their numbers, by fingerprint.
+	names map[int64]string
+
+	// What the current command has to report, and the wait that was reported last.
+	said       []string
+	duplicates int
+	wait       string
+}
+
+func newWorld(t *testing.T) *world {
+	db, err := sqlitestore.Open(t.Context(), sqlitestore.Memory)
+	w := &world{t: t, db: db, now: 1.7e15, processes: map[string]*process{}, names: map[int64]string{}}
+	w.check(err)
+	t.Cleanup(func() { w.check(db.Close()) })
+	w.Driver = store.DriverOf(db)
+	_, err = w.Exec(t.Context(), "CREATE TABLE effects (what text NOT NULL)")
+	w.check(err)
+	return w
+}
+
+func (w *world) check(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func (w *world) say(format string, args ...any) {
+	w.said = append(w.said, fmt.Sprintf(format, args...))
+}
+
+// sayRows reports each row of a query that has one column.
+func (w *world) sayRows(sql string, args ...any) {
+	w.check(w.Query(w.t.Context(), sql, args, func(r store.Row) error {
+		w.said = append(w.said, "")
+		return r.Scan(&w.said[len(w.said)-1])
+	}))
+}
+
+func (w *world) number(text string) sequence.Number {
+	n, err := strconv.ParseInt(text, 10, 64)
+	w.check(err)
+	return sequence.Number(n)
+}
+
+// standing reads a state, and perhaps a number.
+func (w *world) standing(args []string) (s entity.Standing) {
+	if len(args) > 0 {
+		s.State = args[0]
+	}
+	if len(args) > 1 {
+		s.Seq = new(w.number(args[1]))
+	}
+	return s
+}
+
+var eventSyntax = regexp.MustCompile(`^(?:(\d+):)?((\w+)(?:/(\w+))?(?:#(\w+))?)(?:@(\d))?$`)
+
+// event makes the record that is written now at an offset.
+func (w *world) event(text string, offset int) entity.Event {
+	m := eventSyntax.FindStringSubmatch(text)
+	if m == nil {
+		w.t.Fatalf("%q is no event", text)
+	}
+	number, name, eventType, payload, id, partition := m[1], m[2], m[3], m[4], m[5], w.number(cmp.Or(m[6], "0"))
+	ev := entity.Event{
+		Identity: entity.Identity{Type: eventType, Seq: sequence.None},
+		Body: entity.Body{ID: id, Payload: []byte(payload), Record: stream.Record{
+			Partition: stream.Partition{Topic: "orders", Index: int32(partition)},
+			Offset:    stream.Offset(offset), Time: time.UnixMicro(w.now), Value: []byte(payload),
+		}},
+	}
+	content := name
+	if number != "" {
+		ev.Seq = w.number(number)
+	} else {
+		ev.Place, content = int64(partition)+1, fmt.Sprint(name, "@", offset)
+	}
+	sum := sha256.Sum256([]byte(cmp.Or(id, content)))
+	if ev.Fingerprint = int64(binary.BigEndian.Uint64(sum[:])); w.names[ev.Fingerprint] == "" {
+		w.names[ev.Fingerprint] = name
+	}
+	return ev
+}
+
+// write appends to the log, and returns what is new in it.
+func (w *world) write(events []string) []entity.Event {
+	for _, text := range events {
+		w.log = append(w.log, w.event(text, len(w.log)))
+	}
+	return w.log[len(w.log)-len(events):]
+}
+
+func label(seq sequence.Number, name string) string {
+	if seq == sequence.None {
+		return name
+	}
+	return fmt.Sprint(seq, ":", name)
+}
+
+func (w *world) label(id entity.Identity) string { return label(id.Seq, w.names[id.Fingerprint]) }
+
+// report says what a durable change has done.
+func (w *world) report(c *entity.Change) {
+	reasons := map[int64]string{}
+	for _, r := range c.Rejections {
+		if r.HasStep {
+			reasons[r.After+1] = " (" + r.Reason + ")"
+		}
+	}
+	for _, s := range c.Steps {
+		w.say("%s %s%s", s.Outcome, label(s.Seq, w.names[s.Fingerprint]), reasons[s.Version])
+	}
+	for _, r := range c.Rejections {
+		if !r.HasStep {
+			w.say("rejected %s (%s)", w.label(r.Identity), r.Reason)
+		}
+	}
+	for _, p := range c.Park {
+		w.say("parked %s", w.label(p.Identity))
+	}
+	for _, v := range c.Violations {
+		w.say("violation %s", v.Kind)
+	}
+	w.sayRows("DELETE FROM effects RETURNING 'wrote for ' || what")
+	w.duplicates += c.Duplicates
+}
+
+// reportWait says what the entity waits for, if that has changed.
+func (w *world) reportWait(s *entity.Snapshot) {
+	var wait string
+	if s.Row.Waiting && s.Wait.Kind != entity.WaitReady {
+		if wait = "waits: " + string(s.Wait.Kind); s.Wait.Cause != "" {
+			wait += " (" + s.Wait.Cause + ")"
+		}
+	}
+	if wait != "" && wait != w.wait {
+		w.say("%s", wait)
+	}
+	w.wait = wait
+}
+
+// pass moves the clock on, while the processes keep their leases.
+func (w *world) pass(d time.Duration) {
+	for ; d > 0; d -= time.Second {
+		w.now += min(d, time.Second).Microseconds()
+		for _, p := range w.processes {
+			if p.e != nil && p.e.RenewLease(w.now) {
+				w.check(store.RenewLeases(w.t.Context(), w, []store.Ref{p.ref()}, p.lease()))
+			}
+		}
+	}
+}
