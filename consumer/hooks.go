@@ -15,6 +15,21 @@ import (
 // its entity. A mistake here or in any other registration, such as a type that
 // the machine lacks, makes Run fail at once.
 func (c *Consumer) Handle(machineName, eventType string, h Handler) {
+	c.handle(machineName, eventType, h, false)
+}
+
+// HandlePure is Handle for a handler that reads only its Event, and has no effect
+// but what it stages. It need not wait for its entity's earlier events to commit,
+// so a run of one entity's events shares one commit. The outcomes, and the order
+// of an entity's statements, are those of Handle.
+//
+// It may be called more often than Handle's would, also with a From that an earlier
+// event's failure then makes untrue. What it staged in such a call is discarded.
+func (c *Consumer) HandlePure(machineName, eventType string, h Handler) {
+	c.handle(machineName, eventType, h, true)
+}
+
+func (c *Consumer) handle(machineName, eventType string, h Handler, pure bool) {
 	c.register(machineName, h == nil, func(m *machine) error {
 		if slices.Contains(m.Ignore, eventType) || !slices.Contains(m.core.Table.Events(), eventType) {
 			return fmt.Errorf("no transition has the event %q", eventType)
@@ -22,7 +37,7 @@ func (c *Consumer) Handle(machineName, eventType string, h Handler) {
 		if m.handlers[eventType] != nil {
 			return fmt.Errorf("event %q has two handlers", eventType)
 		}
-		m.handlers[eventType] = h
+		m.handlers[eventType], m.pure[eventType] = h, pure
 		return nil
 	})
 }

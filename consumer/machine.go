@@ -24,6 +24,7 @@ type machine struct {
 	counters *pipeline.Counters
 
 	handlers map[string]Handler
+	pure     map[string]bool
 	onReject RejectHook
 	onGap    GapHook
 	lookup   LookupHook
@@ -34,7 +35,7 @@ func newMachine(declared config.Machine) (m *machine, err error) {
 	if len(declared.Topics) == 0 {
 		return nil, errors.New("it has no topics")
 	}
-	m = &machine{Machine: declared.WithDefaults(), handlers: map[string]Handler{}, counters: pipeline.NewCounters()}
+	m = &machine{Machine: declared.WithDefaults(), handlers: map[string]Handler{}, pure: map[string]bool{}, counters: pipeline.NewCounters()}
 	m.Topics = slices.Clone(m.Topics)
 	if m.core, err = compile.Machine(declared); err != nil {
 		return nil, err
@@ -47,6 +48,7 @@ func newMachine(declared config.Machine) (m *machine, err error) {
 func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry) *pipeline.Machine {
 	core, handlers := *m.core, maps.Clone(m.handlers)
 	core.Handled, core.OnReject, core.OnGap, core.OnUnseen = map[string]bool{}, m.onReject != nil, m.onGap != nil, m.lookup != nil
+	core.Pure = m.pure
 	for eventType := range handlers {
 		core.Handled[eventType] = true
 		for _, wrap := range slices.Backward(wrappers) {

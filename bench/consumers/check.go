@@ -56,7 +56,7 @@ func expect(w workload, contender string, m *statemachine.Machine, events []even
 		want.entities[e.Key] = entity{e.Seq, state}
 	}
 	switch contender {
-	case inorder:
+	case inorder, inorderPure:
 		want.history = len(events)
 	case floor:
 		clear(want.entities)
@@ -91,7 +91,7 @@ func readRows(ctx context.Context, conn *pgx.Conn, w workload, contender string)
 		errs = append(errs, err)
 	}
 	entities := `SELECT key, seq, state FROM entities`
-	if contender == inorder {
+	if isOurs(contender) {
 		entities = `SELECT convert_from(key, 'UTF8'), seq, state FROM inorder_entities`
 		var steps []byte
 		each(`SELECT steps FROM inorder_entities UNION ALL SELECT steps FROM inorder_history`, func() {

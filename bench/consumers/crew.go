@@ -62,7 +62,7 @@ func (b *bench) startCrew(ctx context.Context, t trial, database string) (*crew,
 			return nil, err
 		}
 	}
-	if b.profile != "" && t.contender == inorder {
+	if b.profile != "" && isOurs(t.contender) {
 		j.Profile = filepath.Join(b.profile, t.w.name)
 	}
 	c := &crew{messages: make(chan message, 1024)}

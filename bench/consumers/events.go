@@ -20,16 +20,18 @@ type source string
 
 const (
 	orders       source = "orders"
+	manyOrders   source = "many-orders"
 	oneOrder     source = "one-order"
 	storedOrders source = "stored-orders"
 	fines        source = "fines"
 )
 
 const (
-	openOrders = 5000 // under way at once
-	orderSteps = 5    // create, three updates, close
-	items      = 100
-	maxDelay   = 4 * openOrders // places that a late or repeated event falls behind
+	openOrders     = 5000 // under way at once
+	manyOpenOrders = 200_000
+	orderSteps     = 5 // create, three updates, close
+	items          = 100
+	maxDelay       = 4 * openOrders // places that a late or repeated event falls behind
 )
 
 // event is what every contender reads from a record.
@@ -58,7 +60,7 @@ const orderKeySQL = `'order-' || lpad(to_hex(i::bigint * 2654435761 % 4294967296
 
 // load returns the workload's machine and its events in their true order.
 func (w workload) load(finesDir string) (config.Machine, []event, error) {
-	n := max(w.events, w.prefix)
+	n := max(w.events, w.prefix, w.batched)
 	if w.source == fines {
 		return readLog(finesDir, n)
 	}
@@ -69,8 +71,10 @@ func (w workload) load(finesDir string) (config.Machine, []event, error) {
 		next = updates(random, 1, 0)
 	case storedOrders:
 		next = updates(random, w.stored, 1)
+	case manyOrders:
+		next = lifetimes(random, manyOpenOrders)
 	default:
-		next = lifetimes(random)
+		next = lifetimes(random, openOrders)
 	}
 	events := make([]event, n)
 	for i := range events {
@@ -87,12 +91,11 @@ func (w workload) load(finesDir string) (config.Machine, []event, error) {
 }
 
 // lifetimes steps a random one of the open orders, and replaces those that close.
-func lifetimes(random *rand.Rand) func() (string, int64, bool) {
-	var keys [openOrders]string
-	var seqs [openOrders]int64
+func lifetimes(random *rand.Rand, open int) func() (string, int64, bool) {
+	keys, seqs := make([]string, open), make([]int64, open)
 	created := 0
 	return func() (string, int64, bool) {
-		i := random.IntN(openOrders)
+		i := random.IntN(open)
 		if seqs[i] = seqs[i]%orderSteps + 1; seqs[i] == 1 {
 			keys[i] = orderKey(created)
 			created++

@@ -50,8 +50,12 @@ func (c *child) newInorder(ctx context.Context) (runner, error) {
 			stage(w, c.w.write, payload, e.Attempt)
 			return nil
 		})
+		handle := app.Handle
+		if c.Contender == inorderPure {
+			handle = app.HandlePure
+		}
 		for _, t := range c.Machine.Transitions {
-			app.Handle(c.Machine.Name, t.Event, handler)
+			handle(c.Machine.Name, t.Event, handler)
 		}
 	}
 	return runner{run: app.Run, count: func() int64 {

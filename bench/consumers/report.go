@@ -48,7 +48,7 @@ func (c comparison) score(contender string) float64 { return c.median(contender,
 // bestPeer is the best of those that take one event at a time. It is empty if none ran.
 func (c comparison) bestPeer() (best string) {
 	for _, contender := range contenders {
-		if contender != inorder && contender != batching && contender != floor && c.score(contender) > c.score(best) {
+		if !isOurs(contender) && contender != batching && contender != floor && c.score(contender) > c.score(best) {
 			best = contender
 		}
 	}
@@ -118,11 +118,13 @@ func (r report) printPeers() {
 func (r report) printBatching() {
 	var lines [][]string
 	for _, c := range r.Comparisons {
-		if ours, theirs := c.score(inorder), c.score(batching); ours > 0 && theirs > 0 {
-			lines = append(lines, []string{c.w.title, c.headline(inorder), c.headline(batching), figure("%.2fx", ours/theirs)})
+		for _, ours := range []string{inorder, inorderPure} {
+			if score, theirs := c.score(ours), c.score(batching); score > 0 && theirs > 0 {
+				lines = append(lines, []string{c.w.title, ours, c.headline(ours), c.headline(batching), figure("%.2fx", score/theirs)})
+			}
 		}
 	}
-	printTable("Workload | inorder | The batching peer | Ratio", lines)
+	printTable("Workload | Contender | Its figure | The batching peer | Ratio", lines)
 }
 
 func (r report) printVariants() {
@@ -149,7 +151,7 @@ func (r report) printLimits() {
 	limit("Row-lock hold p99", "ms", clean.median(inorder, hold), maxHoldMs)
 	limit("The same when handlers wait", "ms", r.find("wait").median(inorder, hold), clean.median(inorder, hold))
 	for _, c := range r.Comparisons {
-		for _, run := range c.Runs[inorder] {
+		for _, run := range slices.Concat(c.Runs[inorder], c.Runs[inorderPure]) {
 			most = max(most, run.PeakMiB)
 		}
 	}
@@ -183,7 +185,7 @@ func (c comparison) details(contender string) []string {
 	}
 	workers := fmt.Sprint(c.Tuning.Workers)
 	switch contender {
-	case inorder, batching, floor, watermillKafka:
+	case inorder, inorderPure, batching, floor, watermillKafka:
 		workers = "-"
 	case parallelConsumer:
 		workers = fmt.Sprint(min(c.Tuning.Workers, maxThreads))

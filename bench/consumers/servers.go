@@ -103,7 +103,7 @@ const storedState = "open"
 
 // createTables gets a new database ready for a run.
 func createTables(ctx context.Context, pool *pgxpool.Pool, w workload, contender string) error {
-	if _, err := pool.Exec(ctx, userTables); err != nil || contender != inorder {
+	if _, err := pool.Exec(ctx, userTables); err != nil || !isOurs(contender) {
 		return err
 	}
 	if err := pgstore.Migrate(ctx, pool); err != nil || w.stored == 0 {

@@ -13,6 +13,7 @@ import (
 // The contenders.
 const (
 	inorder          = "inorder"
+	inorderPure      = "inorder-pure"
 	handWritten      = "hand-written"
 	forUpdate        = "for-update"
 	redisLock        = "redis-lock"
@@ -22,7 +23,9 @@ const (
 	floor            = "floor"
 )
 
-var contenders = []string{inorder, handWritten, forUpdate, redisLock, watermillKafka, parallelConsumer, batching, floor}
+var contenders = []string{inorder, inorderPure, handWritten, forUpdate, redisLock, watermillKafka, parallelConsumer, batching, floor}
+
+func isOurs(contender string) bool { return contender == inorder || contender == inorderPure }
 
 // tuning is what one process gets. inorder has no workers to set.
 type tuning struct{ Workers, Pool int }
@@ -34,8 +37,10 @@ type workload struct {
 	// events is how many inorder consumes, and prefix how many of them the peers
 	// do. Both are sized for runs of about two seconds.
 	events, prefix int
-	peers          []string
-	tuning         tuning
+	// batched, if more than events, is for those that take one entity's events in runs.
+	batched int
+	peers   []string
+	tuning  tuning
 	// must and goal are ratios to the best peer or, if against names another
 	// workload, to inorder's own rate there.
 	must, goal float64
@@ -52,11 +57,17 @@ type workload struct {
 	envelope  string
 }
 
-var onePeer, bothKinds = []string{handWritten}, []string{handWritten, batching}
+var (
+	onePeer   = []string{handWritten}
+	bothKinds = []string{handWritten, batching}
+	allKinds  = []string{inorderPure, handWritten, batching}
+)
 
 var workloads = []workload{
 	{name: "insert", title: "Many entities, one user insert per event", must: 5, goal: 10,
 		source: orders, write: insertReceipt, events: 200_000, prefix: 40_000, tuning: tuning{32, 32}, peers: contenders[1:]},
+	{name: "wide", title: "The same with 200,000 entities under way", source: manyOrders, write: insertReceipt,
+		events: 600_000, prefix: 40_000, tuning: tuning{32, 32}, peers: allKinds},
 	{name: "fines", title: "The fines log, no handler", must: 5, goal: 10,
 		source: fines, events: 561_470, prefix: 40_000, tuning: tuning{32, 32}, peers: bothKinds},
 	{name: "latency", title: "1 ms added to each round trip", must: 6, goal: 12, latency: time.Millisecond,
@@ -75,7 +86,7 @@ var workloads = []workload{
 	{name: "intx", title: "A read-modify-write per event", must: 0.9, goal: 2,
 		source: orders, write: foldBalance, events: 20_000, prefix: 20_000, tuning: tuning{32, 32}, peers: onePeer},
 	{name: "hot", title: "One hot entity, with a handler", must: 0.5, goal: 1,
-		source: oneOrder, write: insertReceipt, events: 6000, prefix: 6000, tuning: tuning{8, 8}, peers: bothKinds},
+		source: oneOrder, write: insertReceipt, events: 6000, prefix: 6000, batched: 200_000, tuning: tuning{8, 8}, peers: allKinds},
 	{name: "hot-bare", title: "One hot entity, no handler", must: 20, goal: 50,
 		source: oneOrder, events: 400_000, prefix: 6000, tuning: tuning{8, 8}, peers: bothKinds},
 	{name: "steady", title: "Steady 1,000 events a second", goal: 1, perSecond: 1000,
@@ -135,7 +146,7 @@ func choose(o options) ([]workload, error) {
 		case len(w.field(o.contenders)) == 0:
 			return nil, fmt.Errorf("none of %s can run the workload %s", o.contenders, name)
 		}
-		for _, n := range []*int{&w.events, &w.prefix, &w.stored} {
+		for _, n := range []*int{&w.events, &w.prefix, &w.batched, &w.stored} {
 			if *n > 0 {
 				*n = max(100, int(float64(*n)*o.scale))
 			}
@@ -161,6 +172,8 @@ func (w workload) suits(contender string) bool {
 	switch {
 	case contender == inorder:
 		return true
+	case contender == inorderPure:
+		return w.write != noWrite && w.write != foldBalance && w.wait == 0
 	case w.disorder || w.mode != "" || w.envelope != "" || w.stored > 0:
 		return false
 	case contender == batching:
@@ -176,8 +189,10 @@ func (w workload) suits(contender string) bool {
 // size is how many events a contender consumes.
 func (w workload) size(contender string) int {
 	switch contender {
-	case inorder, batching, floor:
+	case inorder, floor:
 		return w.events
+	case inorderPure, batching:
+		return max(w.events, w.batched)
 	case handWritten, parallelConsumer:
 		return w.prefix
 	case watermillKafka:

@@ -15,6 +15,7 @@ const (
 	Handle     CallKind = iota + 1 // the event's handler
 	Compensate                     // the rejection hook
 	Backfill                       // the gap hook
+	Run                            // the pure handlers of several events, up to the first that fails or stages code
 )
 
 // Task is what a call is given.
@@ -34,6 +35,8 @@ type Task struct {
 	Size    int64
 
 	Gap Span
+	// Run has a task for each event.
+	Run []Task
 }
 
 // Result is what a call came to.
@@ -42,6 +45,10 @@ type Result struct {
 	Staged Staged
 	// Supplied are the events from the gap hook.
 	Supplied []*Event
+	// Of a run: Succeeded counts the handlers that did, and Quick says that twice as
+	// many would not have taken long.
+	Succeeded int
+	Quick     bool
 }
 
 // purpose is all that a call's result depends on. The result serves only a call
@@ -74,9 +81,13 @@ type call struct {
 	purpose purpose
 	phase   callPhase
 	// slow says that the entity's events are parked while it runs.
-	slow   bool
-	staged Staged
-	err    error
+	slow bool
+
+	// These are from its Result.
+	staged    Staged
+	quick     bool
+	succeeded int
+	err       error
 }
 
 func (c *call) active() bool { return c.phase == asked || c.phase == running }
@@ -147,7 +158,7 @@ func (e *Entity) BeginCall() *Task {
 // Returned ends the running call.
 func (e *Entity) Returned(r Result) {
 	c := &e.call
-	if c.phase, c.staged = returned, r.Staged; r.Err != nil {
+	if c.phase, c.staged, c.succeeded, c.quick = returned, r.Staged, r.Succeeded, r.Quick; r.Err != nil {
 		c.fail(r.Err)
 	} else {
 		e.queue = append(e.queue, r.Supplied...)

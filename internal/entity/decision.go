@@ -50,7 +50,7 @@ func (d *decision) advance() stop {
 			break
 		}
 		// An event that could not be consumed before this commit need not be part of it.
-		if d.advanced() && !spilling && (d.e.contested || d.Staged != StagedNothing || len(d.line) == 0 && d.m.Handled[ev.Type]) {
+		if d.advanced() && !spilling && (d.e.contested || d.Staged != StagedNothing || len(d.line) == 0 && d.m.Handled[ev.Type] && !d.mayRun(ev.Type)) {
 			break
 		}
 		d.admit(ev)

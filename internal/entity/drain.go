@@ -90,7 +90,7 @@ func (d *decision) act(w *Waiter, outcome Outcome, to string) stop {
 }
 
 func (d *decision) apply(w *Waiter, to string) stop {
-	if d.m.Handled[w.Type] {
+	if d.m.Handled[w.Type] && !d.joinRun(w, to) {
 		if s := d.await(w, to, nil); s != free {
 			return s
 		}
@@ -188,12 +188,16 @@ func (d *decision) await(w *Waiter, to string, refusal *Refusal) stop {
 
 func (d *decision) ask(p purpose, w *Waiter, to string, refusal *Refusal) {
 	c := &d.e.call
-	*c = call{purpose: p, phase: asked, Task: Task{
-		Kind: p.kind, Identity: w.Identity, Body: w.Body, Number: d.m.Rules.Consume(d.Row.Position, w.Seq).Last,
-		From: d.Row.State, To: to, Attempt: 1, ResetAt: d.Row.ResetAt, Refusal: refusal, Arrived: w.arrived, Size: w.Size,
-	}}
-	if d.wait.Kind == WaitRetry && d.waitsOn(w) {
+	*c = call{purpose: p, phase: asked, Task: d.task(p.kind, w, to)}
+	if c.Refusal = refusal; d.wait.Kind == WaitRetry && d.waitsOn(w) {
 		c.Attempt += int(d.wait.Attempts)
+	}
+}
+
+func (d *decision) task(kind CallKind, w *Waiter, to string) Task {
+	return Task{
+		Kind: kind, Identity: w.Identity, Body: w.Body, Number: d.m.Rules.Consume(d.Row.Position, w.Seq).Last,
+		From: d.Row.State, To: to, Attempt: 1, ResetAt: d.Row.ResetAt, Arrived: w.arrived, Size: w.Size,
 	}
 }
 

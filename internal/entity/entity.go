@@ -13,11 +13,12 @@ type Entity struct {
 
 	phase Phase
 	// queue holds the events that lack a durable outcome, in arrival order.
-	queue []*Event
-	view  *view
-	call  call
-	duty  duty
-	wants wants
+	queue    []*Event
+	view     *view
+	call     call
+	duty     duty
+	wants    wants
+	runLimit runLimit
 	// standing is the lookup hook's answer.
 	standing *Standing
 	// leaseEnds is when its lease on stored events does, or 0.
@@ -111,6 +112,15 @@ func (e *Entity) Next(p *Process) Phase {
 	for e.phase == Deciding {
 		e.dropRevoked(p)
 		switch calling := e.call.active(); {
+		case e.call.Kind == Run && !calling:
+			if e.endRun(p) {
+				e.phase = Committing
+			}
+		case e.awaitsRun():
+			if !e.call.slow {
+				return Deciding
+			}
+			e.forget(p)
 		case calling && !e.spilling():
 			if e.call.slow && len(e.queue) == 0 {
 				e.forget(p)
@@ -129,10 +139,13 @@ func (e *Entity) Next(p *Process) Phase {
 			if d.advance() == atCall && !e.spilling() {
 				return Deciding // the draft stays open until the call ends
 			}
-			if d.seal() {
-				e.phase = Committing
-			} else {
+			switch {
+			case !d.seal():
 				e.settle(p)
+			case e.awaitsRun():
+				e.askForRun()
+			default:
+				e.phase = Committing
 			}
 		}
 	}
@@ -179,7 +192,12 @@ func (e *Entity) Committed(p *Process) {
 // loaded and decided again. outdated says that another write came first; blame is
 // set if what the call staged is at fault, which then counts as the call's failure.
 func (e *Entity) NotCommitted(p *Process, outdated bool, blame error) {
-	if e.phase, e.contested = Deciding, e.contested || outdated; blame != nil && e.view.callUsed {
+	switch e.phase, e.contested = Deciding, e.contested || outdated; {
+	case e.awaitsRun():
+		if e.call = (call{}); !outdated { // nothing says which of its events is at fault
+			e.runLimit = limitOf(len(e.view.run) / 2)
+		}
+	case blame != nil && e.view.callUsed:
 		e.call.fail(blame)
 	}
 	e.forget(p)
@@ -215,6 +233,7 @@ func (e *Entity) settle(p *Process) {
 	v.admitted, v.recalled = len(undecided), max(0, v.recalled-gone)
 
 	if v.callUsed {
+		e.lengthenRuns()
 		e.call = call{}
 	}
 	e.contested, e.backedUp = false, e.backedUp && len(e.queue) > 0

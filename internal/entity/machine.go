@@ -22,8 +22,8 @@ type Machine struct {
 	// has StampSize characters.
 	Stamp string
 
-	// What the service has registered.
-	Handled                   map[string]bool
+	// What the service has registered. Pure are those of Handled whose handlers are.
+	Handled, Pure             map[string]bool
 	OnReject, OnGap, OnUnseen bool
 }
 

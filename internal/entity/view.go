@@ -40,6 +40,8 @@ type draft struct {
 	arrivals int
 	bytes    int64
 	reliance reliance
+	// run is the events that were consumed ahead of their pure handlers.
+	run []Task
 	// callUsed says that the result of the entity's call is part of the change.
 	callUsed bool
 	// outgrown says that the view does not know enough to go on.

@@ -3,28 +3,31 @@ package pipeline
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 )
 
-// callRun is an entity's latest call. While that runs, its worker owns the last three fields.
+// callRun is an entity's latest call. While that runs, its worker owns the fields after task.
 type callRun struct {
 	inLine  bool
 	started time.Time
+	slow    atomic.Bool
 	// charge and resident are the memory that it keeps in use.
 	charge, resident int64
 
 	task *entity.Task
 
-	ops      []store.Op
-	supplied []*entity.Event
-	err      error
+	ops    []store.Op
+	result entity.Result
 }
 
-// uses reports whether a call that is running was given ev.
-func (t *tracked) uses(ev *entity.Event) bool { return t.Calling() && t.call.task.Arrived == ev }
+// uses reports whether a call that is running may have been given ev.
+func (t *tracked) uses(ev *entity.Event) bool {
+	return t.Calling() && (t.call.task.Arrived == ev || t.call.task.Kind == entity.Run)
+}
 
 // calls starts calls in order, up to Concurrency at a time.
 type calls struct {
@@ -68,17 +71,11 @@ func (s *calls) collect() {
 		c := &t.call
 		s.running--
 		l.freed, l.resident = l.freed+c.charge, l.resident-c.resident
-		result := entity.Result{Err: c.err, Supplied: c.supplied}
-		for i := range c.ops {
-			if result.Staged = max(result.Staged, entity.StagedStatements); c.ops[i].Call != nil {
-				result.Staged = entity.StagedCode
-			}
-		}
-		for _, ev := range c.supplied {
+		for _, ev := range c.result.Supplied {
 			ev.Tag.(*record).arrived = l.age()
 		}
-		t.Returned(result)
-		c.supplied = nil
+		t.Returned(c.result)
+		c.result = entity.Result{}
 		l.table.touch(t)
 	}
 }
@@ -86,14 +83,51 @@ func (s *calls) collect() {
 // runCall is a worker's.
 func (s *shared) runCall(t *tracked) {
 	c := &t.call
-	c.err = s.invoke(t.m, func(ctx context.Context) (err error) {
-		if c.task.Kind == entity.Backfill {
-			c.supplied, err = s.backfill(ctx, t.m, t.Key, c.task.Gap)
-		} else {
+	r := &c.result
+	var took time.Duration
+	took, r.Err = s.invoke(func(ctx context.Context) (err error) {
+		switch c.task.Kind {
+		case entity.Backfill:
+			r.Supplied, err = s.backfill(ctx, t.m, t.Key, c.task.Gap)
+		case entity.Run:
+			err = s.runPure(ctx, t)
+		default:
 			c.ops, err = t.m.Call(ctx, t.Key, c.task)
+			r.Staged = stagedBy(c.ops)
 		}
 		return err
 	})
+	r.Quick = took < quickRun
+	runs := max(1, r.Succeeded)
+	for range runs {
+		s.Observer.Handled(t.m.Name, took/time.Duration(runs))
+	}
+}
+
+// quickRun is how long a run may take and still be lengthened.
+const quickRun = 50 * time.Millisecond
+
+// runPure gives up on a run that has become slow, whose change is dropped anyway.
+func (s *shared) runPure(ctx context.Context, t *tracked) error {
+	c := &t.call
+	r, run := &c.result, c.task.Run
+	for c.ops = make([]store.Op, 0, len(run)); r.Succeeded < len(run) && !c.slow.Load(); r.Succeeded++ {
+		ops, err := t.m.Call(ctx, t.Key, &run[r.Succeeded])
+		if r.Staged = max(r.Staged, stagedBy(ops)); err != nil || r.Staged == entity.StagedCode {
+			return err
+		}
+		c.ops = append(c.ops, ops...)
+	}
+	return nil
+}
+
+func stagedBy(ops []store.Op) (staged entity.Staged) {
+	for i := range ops {
+		if staged = entity.StagedStatements; ops[i].Call != nil {
+			return entity.StagedCode
+		}
+	}
+	return staged
 }
 
 func (s *shared) backfill(ctx context.Context, m *Machine, key string, gap entity.Span) ([]*entity.Event, error) {

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"time"
 
 	"github.com/inorder/inorder/internal/entity"
 )
@@ -65,10 +66,12 @@ func (s *lookups) lookUp(m *Machine, line *lookupLine, batch []*tracked) {
 				l.table.touch(t)
 			}
 		})
-		err = l.invoke(m, func(ctx context.Context) error {
+		var took time.Duration
+		took, err = l.invoke(func(ctx context.Context) error {
 			found, err := m.LookUp(ctx, keys)
 			copy(standings, found)
 			return err
 		})
+		l.Observer.Handled(m.Name, took)
 	})
 }

@@ -87,6 +87,7 @@ func (s *monitor) relieve(t *tracked) {
 	l, queue := s.l, t.Queue()
 	if t.Calling() && l.now.Sub(t.call.started) > slowCall {
 		t.Slow()
+		t.call.slow.Store(true)
 		l.table.touch(t)
 	}
 	if len(queue) < 2 {

@@ -98,18 +98,16 @@ func (s *shared) withStore(ctx context.Context, what string, try func(context.Co
 }
 
 // invoke runs the service's code within HandlerTimeout, and survives its panic.
-func (s *shared) invoke(m *Machine, code func(context.Context) error) (err error) {
+func (s *shared) invoke(code func(context.Context) error) (took time.Duration, err error) {
 	began := time.Now()
 	ctx := newDeadline(s.work, began.Add(s.HandlerTimeout))
 	defer func() {
 		ctx.end()
-		took := time.Since(began)
-		s.Observer.Handled(m.Name, took)
-		if took >= s.HandlerTimeout {
+		if took = time.Since(began); took >= s.HandlerTimeout {
 			// Whatever it returned may only be the timeout's doing.
 			err = fmt.Errorf("it took longer than HandlerTimeout (%v): %w", s.HandlerTimeout, context.DeadlineExceeded)
 		}
 	}()
 	defer store.Recover(&err)
-	return code(ctx)
+	return 0, code(ctx)
 }

@@ -140,7 +140,7 @@ func (tb *table) Settled(e *entity.Entity, c *entity.Change) {
 func (tb *table) Released(e *entity.Entity, ev *entity.Event, durable bool) {
 	t, r := e.Tag.(*tracked), ev.Tag.(*record)
 	if t.queued -= r.Size; r.charged && t.uses(ev) {
-		t.call.charge, r.charged = r.Size, false
+		t.call.charge, r.charged = t.call.charge+r.Size, false
 	}
 	tb.l.finish(r, durable)
 }

@@ -72,7 +72,7 @@ func (w *workers) serve() {
 	defer func() {
 		if t != nil {
 			w.mu.Lock()
-			t.call.err = errExited
+			t.call.result.Err = errExited
 			w.finish(t)
 		}
 		w.mu.Unlock()
