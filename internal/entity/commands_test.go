@@ -64,6 +64,9 @@ func (p *process) consume(command string, args []string) bool {
 		p.e.Spill()
 	case "revoke":
 		p.Revoked++
+	case "failover":
+		p.Revoked++
+		p.Lost = p.Revoked
 	case "stop":
 		p.Stopping = true
 	case "lose-reply":
@@ -83,6 +86,8 @@ func (p *process) operate(command string, args []string) bool {
 		p.write(args)
 	case "poll":
 		p.poll()
+	case "sleep":
+		p.pass(p.duration(args[0]))
 	case "after":
 		p.pass(p.duration(args[0]))
 		p.poll()

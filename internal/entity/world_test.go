@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -93,6 +94,9 @@ func (w *world) event(text string, offset int) entity.Event {
 		w.t.Fatalf("%q is no event", text)
 	}
 	number, name, eventType, payload, id, partition := m[1], m[2], m[3], m[4], m[5], w.number(cmp.Or(m[6], "0"))
+	if payload == "big" {
+		payload = strings.Repeat(payload, 1000)
+	}
 	ev := entity.Event{
 		Identity: entity.Identity{Type: eventType, Seq: sequence.None},
 		Body: entity.Body{ID: id, Payload: []byte(payload), Record: stream.Record{
