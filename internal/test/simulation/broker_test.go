@@ -3,159 +3,160 @@ package simulation
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/inorder/inorder/consumer/stream"
 )
 
-// broker is a topic and a group. A rebalance does not wait for former owners, so
-// they overlap with the new ones.
+const (
+	topic      = "doors"
+	group      = "simulation"
+	partitions = 3
+)
+
+// broker is a topic and a group.
 type broker struct {
-	mu        sync.Mutex
-	logs      [partitions][]sent
+	logs      [partitions][]logged
 	committed [partitions]stream.Offset
-	members   []*process
-	shift     int
+	// rewound partitions are read from the start by their next owner.
+	rewound [partitions]bool
+	readers [partitions]int
+	members []*process
+	shift   int
 	// appended and rebalanced are closed, and replaced, when that happens.
 	appended, rebalanced chan struct{}
 }
 
-func newBroker() *broker {
-	return &broker{appended: make(chan struct{}), rebalanced: make(chan struct{})}
+// logged is a record in a log. Its event is nil if it is malformed.
+type logged struct {
+	*event
+	at time.Time
 }
 
 func partitionID(i int) stream.Partition { return stream.Partition{Topic: topic, Index: int32(i)} }
 
-func (b *broker) append(r sent) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	r.record.Partition, r.record.Offset = partitionID(r.partition), stream.Offset(len(b.logs[r.partition]))
-	r.record.Time = time.Now()
-	b.logs[r.partition] = append(b.logs[r.partition], r)
-	close(b.appended)
-	b.appended = make(chan struct{})
+func announce(signal *chan struct{}) {
+	close(*signal)
+	*signal = make(chan struct{})
+}
+
+func (b *broker) append(partition int, e *event) {
+	if b.logs[partition] = append(b.logs[partition], logged{e, time.Now()}); e != nil {
+		e.expose()
+	}
+	announce(&b.appended)
 }
 
 // rebalance deals the partitions again, after one member joins or leaves or none.
 func (b *broker) rebalance(join, leave *process) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.members = slices.DeleteFunc(b.members, func(p *process) bool { return p == leave || p == join })
-	if join != nil {
+	if b.shift++; join != nil {
 		b.members = append(b.members, join)
 	}
-	b.shift++
-	close(b.rebalanced)
-	b.rebalanced = make(chan struct{})
+	announce(&b.rebalanced)
 }
 
-func (b *broker) share(p *process) (offsets map[int]stream.Offset, revoked chan struct{}) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	offsets = map[int]stream.Offset{}
+func (b *broker) share(p *process) (owned []int) {
 	for i := range partitions {
 		if len(b.members) > 0 && b.members[(i+b.shift)%len(b.members)] == p {
-			offsets[i] = b.committed[i]
+			owned = append(owned, i)
 		}
 	}
-	return offsets, b.rebalanced
+	return owned
 }
 
-func (b *broker) tail(partition int, from stream.Offset) ([]sent, chan struct{}) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.logs[partition][from:], b.appended
-}
-
-// commit returns the records that the new offset passes.
-func (b *broker) commit(partition int, offset stream.Offset) (passed []sent) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if offset > b.committed[partition] {
-		passed, b.committed[partition] = b.logs[partition][b.committed[partition]:offset], offset
-	}
-	return passed
-}
-
-func (b *broker) drained() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for i, log := range b.logs {
-		if int(b.committed[i]) < len(log) {
-			return false
-		}
-	}
-	return true
-}
-
-// source is one process's connection to the broker.
+// source is one process's connection to the broker. Where there are faults, a
+// rebalance does not wait for former owners, so they overlap with the new ones.
 type source struct{ *process }
 
-func (source) Group() string { return "simulation" }
+func (source) Group() string { return group }
 
-func (source) Ends(context.Context, []string) (map[stream.Partition]stream.Offset, error) {
-	panic("no gap is skipped in the simulation")
+func (s source) Ends(context.Context, []string) (map[stream.Partition]stream.Offset, error) {
+	ends := map[stream.Partition]stream.Offset{}
+	for i, log := range s.broker.logs {
+		ends[partitionID(i)] = stream.Offset(len(log))
+	}
+	return ends, s.link.step()
 }
 
 func (s source) Run(ctx context.Context, _ []string, sink stream.Sink) error {
-	s.broker.rebalance(s.process, nil)
-	defer s.broker.rebalance(nil, s.process)
-	for ctx.Err() == nil {
-		offsets, revoked := s.broker.share(s.process)
-		stored, err := sink.Checkpoints(ctx)
-		if err != nil {
+	b := &s.broker
+	b.rebalance(s.process, nil)
+	defer b.rebalance(nil, s.process)
+	for s.await(ctx, 20*time.Millisecond, s.mayRead) {
+		if err := s.serve(ctx, sink); err != nil {
 			return err
 		}
-		start := map[stream.Partition]stream.Checkpoint{}
-		for i, offset := range offsets {
-			if s.bug != earlyOffsets {
-				offset = min(offset, stored[partitionID(i)].Offset)
-			}
-			start[partitionID(i)] = stream.Checkpoint{Offset: offset}
-		}
-		assignment, err := sink.Assign(ctx, start)
-		if err != nil {
-			return err
-		}
-		s.serve(ctx, assignment, start, revoked)
 	}
 	return nil
 }
 
-func (s source) serve(ctx context.Context, a stream.Assignment, start map[stream.Partition]stream.Checkpoint, revoked chan struct{}) {
-	reading, stop := context.WithCancel(ctx)
-	var readers sync.WaitGroup
-	for id, at := range start {
-		readers.Go(func() { s.read(reading, a, id, at.Offset) })
+func (s source) mayRead() bool {
+	return s.kind == stormy || !slices.ContainsFunc(s.broker.share(s.process), func(i int) bool { return s.broker.readers[i] > 0 })
+}
+
+// serve reads the process's partitions until the next rebalance.
+func (s source) serve(ctx context.Context, sink stream.Sink) error {
+	b := &s.broker
+	owned, revoked := b.share(s.process), b.rebalanced
+	for _, i := range owned {
+		b.readers[i]++
+		defer func() { b.readers[i]-- }()
 	}
-	for serving := true; serving; {
-		select {
-		case <-time.After(150 * time.Millisecond):
-			s.commit(a.Safe())
-		case <-revoked:
-			serving = false
-			time.Sleep(s.lag()) // until it notices
-		case <-ctx.Done():
-			serving = false
+	stored, err := sink.Checkpoints(ctx)
+	if err != nil {
+		return err
+	}
+	start := map[stream.Partition]stream.Checkpoint{}
+	for _, i := range owned {
+		if b.rewound[i] {
+			b.rewound[i], b.committed[i] = false, 0
 		}
+		start[partitionID(i)] = stream.Checkpoint{Offset: min(b.committed[i], stored[partitionID(i)].Offset)}
 	}
+	a, err := sink.Assign(ctx, start)
+	if err != nil {
+		return err
+	}
+	reading, stop := context.WithCancel(ctx)
+	ended := make(chan struct{}, partitions)
+	for _, i := range owned {
+		s.runtime.Go(func() {
+			s.read(reading, a, i, start[partitionID(i)].Offset)
+			ended <- struct{}{}
+		})
+	}
+	for !s.Wait(ctx, revoked, 150*time.Millisecond) && ctx.Err() == nil {
+		s.commit(a.Safe())
+	}
+	s.Wait(ctx, nil, s.lag()) // until it notices
 	stop()
-	readers.Wait()
-	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 300*time.Millisecond)
+	for range owned {
+		s.Wait(context.Background(), ended, 0)
+	}
+	patience := 3 * time.Second
+	if s.kind == stormy {
+		patience /= 10
+	}
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	a.Close(closing)
 	s.commit(a.Safe())
+	return nil
 }
 
-func (s source) read(ctx context.Context, a stream.Assignment, id stream.Partition, next stream.Offset) {
-	for ctx.Err() == nil {
-		tail, appended := s.broker.tail(int(id.Index), next)
+func (s source) read(ctx context.Context, a stream.Assignment, partition int, next stream.Offset) {
+	for id := partitionID(partition); ctx.Err() == nil; s.sleep(s.lag() / 10) {
+		tail, appended := s.broker.logs[partition][next:], s.broker.appended
 		b := stream.Batch{Partition: id, End: next + stream.Offset(len(tail))}
-		for _, r := range tail[:min(len(tail), 1+s.roll(8))] {
-			b.Records = append(b.Records, r.record)
+		for _, r := range tail[:min(len(tail), 1+s.roll(8+len(tail)))] {
+			record := stream.Record{Value: []byte("{")}
+			if r.event != nil {
+				record = r.record()
+			}
+			record.Partition, record.Offset = id, next
+			b.Records, next = append(b.Records, record), next+1
 		}
-		next += stream.Offset(len(b.Records))
 		if b.Next = next; a.Deliver(ctx, b) != nil {
 			return
 		}
@@ -163,20 +164,19 @@ func (s source) read(ctx context.Context, a stream.Assignment, id stream.Partiti
 			s.commit(map[stream.Partition]stream.Offset{id: next})
 		}
 		if len(tail) == 0 {
-			select {
-			case <-appended:
-			case <-ctx.Done():
-			}
+			s.Wait(ctx, appended, 0)
 		}
-		time.Sleep(s.lag() / 10)
 	}
 }
 
 // commit takes even a former owner's word: it too must only report what is safe.
+// Once the store has lost commits, only its own checkpoints can be held to that.
 func (s source) commit(offsets map[stream.Partition]stream.Offset) {
-	for id, offset := range offsets {
-		for _, r := range s.broker.commit(int(id.Index), offset) {
-			s.requireDurable(r)
+	for i := range partitions {
+		if from, to := s.broker.committed[i], offsets[partitionID(i)]; to > from {
+			if s.broker.committed[i] = to; s.incarnation == 0 {
+				s.requireDurable(i, from, to)
+			}
 		}
 	}
 }

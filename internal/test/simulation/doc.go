@@ -1,10 +1,10 @@
 // Package simulation runs the production pipeline, as several consumers on one
-// store, through seeded faults on a fake clock. It checks the guarantees
-// throughout, then heals the faults and requires the result of a naive model.
+// SQLite store, through seeded faults on a fake clock. After every write, a naive
+// model checks that what the store now holds is allowed. Then the faults end, and
+// every event must reach an outcome or have a reason to wait.
 //
-//	go test ./internal/test/simulation -seeds 10000
-//	go test ./internal/test/simulation -run 'TestSimulation$' -first 1234 -seeds 1
+//	go test ./internal/test/simulation -run 'TestSimulation$' -seeds 10000
+//	go test ./internal/test/simulation -run 'TestSimulation$' -first 1234 -seeds 1 -story
 //
-// A seed fixes the events and the dice. The Go scheduler still orders what
-// happens at one instant, so add -count to reproduce a failure.
+// One task runs at a time and the seed picks which, so a seed repeats its run exactly.
 package simulation

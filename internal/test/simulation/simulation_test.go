@@ -4,68 +4,138 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
 	"github.com/inorder/inorder/internal/store"
 )
 
+const defaultSeeds = 250
+
 var (
-	seeds = flag.Uint64("seeds", 200, "how many seeds to simulate")
+	seeds = flag.Uint64("seeds", defaultSeeds, "how many seeds to simulate")
 	first = flag.Uint64("first", 1, "the first seed")
+	story = flag.Bool("story", false, "print what happens in a seed that fails")
 )
 
-// run also checks that no goroutine outlives Run: the bubble would not end.
-func run(t *testing.T, seed uint64, planted bug) (w *world) {
-	defer func() {
-		if w == nil {
-			t.Logf("seed %d did not end", seed)
-		}
-	}()
-	synctest.Test(t, func(*testing.T) { w = simulate(seed, planted) })
-	return w
+// simulator returns a function that runs seeds, one at a time. That also checks that
+// no goroutine outlives Run: the bubble would not end.
+func simulator(t *testing.T) func(seed uint64, planted bug, telling bool) *world {
+	db := openDatabase()
+	t.Cleanup(func() { check(db.Close()) })
+	return func(seed uint64, planted bug, telling bool) (w *world) {
+		synctest.Test(t, func(*testing.T) {
+			defer func() {
+				if w == nil {
+					fmt.Printf("seed %d did not end\n", seed)
+				}
+			}()
+			w = simulate(db, seed, planted, telling)
+		})
+		return w
+	}
 }
 
 func TestSimulation(t *testing.T) {
-	t.Parallel()
-	seen, failed := map[string]bool{}, 0
-	for seed := *first; seed < *first+*seeds && failed < 5; seed++ {
-		w := run(t, seed, noBug)
-		maps.Copy(seen, w.seen)
-		if len(w.failures) > 0 {
-			failed++
-			t.Errorf("seed %d (%s):\n%s", seed, w.mode, strings.Join(w.failures, "\n"))
+	var taken, failed atomic.Uint64
+	var mu sync.Mutex
+	seen := map[string]bool{}
+	t.Run("workers", func(t *testing.T) {
+		for i := range runtime.GOMAXPROCS(0) {
+			t.Run(fmt.Sprint(i), func(t *testing.T) {
+				t.Parallel()
+				run := simulator(t)
+				for n := taken.Add(1); n <= *seeds && failed.Load() < 20; n = taken.Add(1) {
+					w := run(*first+n-1, noBug, *story)
+					if w.failure != "" {
+						failed.Add(1)
+						t.Errorf("seed %d (%s): %s", *first+n-1, w.mode, w.failure)
+					}
+					if w.failure != "" && *story {
+						t.Logf("%+v\n%s", w.settings, strings.Join(w.story, "\n"))
+					}
+					mu.Lock()
+					maps.Copy(seen, w.seen)
+					mu.Unlock()
+				}
+			})
+		}
+	})
+	for _, what := range mustReach() {
+		if *seeds >= defaultSeeds && !t.Failed() && !seen[what] {
+			defer t.Errorf("no seed reached %q", what)
 		}
 	}
-	want := []string{"a raced commit"}
+}
+
+// mustReach is what the default number of seeds has to get to, for its silence to mean anything.
+func mustReach() []string {
+	all := []string{
+		"a raced commit", "a spill", "a backfill", "a gap skipped by its timeout", "a gap skipped on request", "a pruned step",
+		"an import ahead", "a standing by commit", "a standing by transition", "an overtaker keeps its number",
+		"a transition from outside", "a handler moves itself", "a handler moves its neighbour",
+		"a rewound group", "a restore", "a deploy", "a crowd", "a second generation of buckets",
+	}
+	each := func(format string, words ...string) {
+		for _, word := range words {
+			all = append(all, fmt.Sprintf(format, word))
+		}
+	}
+	for _, mode := range []string{"dense", "increasing", "arrival"} {
+		each("%s in "+mode, "applied", "ignored", "illegal_transition", "handler", "exec_one", "skipped", "a rewind", "blocks")
+		if mode != "arrival" {
+			each("%s in "+mode, "conflict", "stale", "a reset")
+		}
+	}
+	each("compensation for %s", "illegal_transition", "handler", "exec_one", "skipped", "conflict", "stale")
+	each("waits: %s", "ready", "gap", "gap_timeout", "retry", "hold", "unknown_event", "illegal_transition", "below_first")
+	each("ends waiting: %s", "lookup", "gap_timeout", "retry", "hold", "illegal_transition")
 	for r := store.Unknown; r <= store.Missed; r++ {
-		want = append(want, fmt.Sprint("result ", r))
+		all = append(all, fmt.Sprint("result ", r))
 	}
-	for _, what := range want {
-		if *seeds >= 100 && !seen[what] {
-			t.Errorf("no seed reached %s", what)
+	return all
+}
+
+func TestSeedRepeatsItsRun(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	one, other := simulator(t), simulator(t)
+	traces := map[uint64]bool{}
+	for _, seed := range []uint64{1, 2, 3, 4, 5, 6, 7, 8, 25, 50} {
+		runtime.GOMAXPROCS(1)
+		a := one(seed, noBug, true)
+		runtime.GOMAXPROCS(4)
+		other(seed+1000, noBug, false) // what ran before must not matter
+		b := other(seed, noBug, true)
+		if a.trace != b.trace || !slices.Equal(a.story, b.story) || traces[a.trace] {
+			t.Errorf("seed %d: the traces are %x and %x", seed, a.trace, b.trace)
 		}
+		traces[a.trace] = true
+		t.Logf("seed %d: %x", seed, a.trace)
 	}
 }
 
 func TestCheckersCatchPlantedBugs(t *testing.T) {
-	t.Parallel()
 	for _, planted := range []struct {
 		name    string
 		bug     bug
 		symptom string
 	}{
-		{"no version check", noVersionCheck, "effects of"},
+		{"no version check", noVersionCheck, "effects:"},
 		{"offsets committed on delivery", earlyOffsets, "lost:"},
-		{"parking race", forgottenParking, "stuck:"},
+		{"parking race", forgottenParking, "forgotten:"},
+		{"staged statements dropped", droppedEffects, "effects:"},
 	} {
 		t.Run(planted.name, func(t *testing.T) {
-			for seed := range uint64(300) {
-				failures := run(t, seed, planted.bug).failures
-				if slices.ContainsFunc(failures, func(f string) bool { return strings.HasPrefix(f, planted.symptom) }) {
-					t.Logf("caught by seed %d", seed)
+			t.Parallel()
+			run := simulator(t)
+			for seed := range uint64(defaultSeeds) {
+				if strings.HasPrefix(run(seed+1, planted.bug, false).failure, planted.symptom) {
+					t.Logf("caught by seed %d", seed+1)
 					return
 				}
 			}

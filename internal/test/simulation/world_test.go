@@ -4,152 +4,187 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/inorder/inorder/consumer/sqlitestore"
+	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/sequence"
+	"github.com/inorder/inorder/statemachine"
 )
 
-// bug is a fault planted to show that the checks can fail.
-type bug int
+// kind is what a seed is about.
+type kind int
 
 const (
-	noBug bug = iota
-	noVersionCheck
-	earlyOffsets
-	forgottenParking
+	stormy    kind = iota // every fault
+	deploying             // slow handlers and orderly rebalances, which must repeat no work
+	crowded               // a slow store and busy keys, which must not starve a quiet one
 )
+
+// settings are drawn for each seed. Leaving features out lets the others go deeper.
+type settings struct {
+	kind  kind
+	mode  sequence.Mode
+	lanes int
+	// The machine, and its hooks.
+	anonymous, holdsIllegal, skipsGaps, compensates, backfills, lookups bool
+	// The producer loses events, and gives two the same number.
+	lossy, rivals bool
+	// What else happens.
+	operated, upgrades, restores bool
+}
 
 // world is one seed's run.
 type world struct {
-	mode   sequence.Mode
-	hooked bool
-	bug    bug
-	script *script
-	store  *sqlitestore.Store
-	broker *broker
-	healed atomic.Bool
+	*scheduler
+	settings
+	bug     bug
+	db      *database
+	broker  broker
+	machine *statemachine.Machine
+	healed  bool
 
-	processes []*process
-	running   sync.WaitGroup
+	doors         []*door
+	byBody        map[string]*event
+	byFingerprint map[int64]*event
 
-	mu       sync.Mutex
-	dice     *rand.Rand
-	failures []string
-	seen     map[string]bool
-	keys     map[string]string // idempotency keys to events, and back
+	// These go back with the store, and incarnation counts how often.
+	ledgers     map[string]*ledger
+	checkpoints [partitions]stream.Offset
+	incarnation int64
+
+	processes        []*process
+	spawned, runs    int
+	handling         map[*door]int
+	byIdempotencyKey map[string]*event
+	keyed            map[*event]bool
+
+	began   time.Time
+	story   []string
+	telling bool
+	seen    map[string]bool
+	// failure is the first. Whatever follows it would only mislead.
+	failure string
 }
 
 // simulate must run in a synctest bubble.
-func simulate(seed uint64, planted bug) *world {
-	w := &world{bug: planted, dice: rand.New(rand.NewPCG(seed, 0)), broker: newBroker(), seen: map[string]bool{}, keys: map[string]string{}}
-	w.mode = []sequence.Mode{sequence.Dense, sequence.Dense, sequence.Increasing, sequence.Arrival}[seed%4]
-	w.hooked = w.roll(3) == 0
-	w.script = newScript(w.dice, w.mode, w.hooked)
-	var err error
-	w.store, err = sqlitestore.Open(context.Background(), sqlitestore.Memory)
-	w.must(err)
-	defer func() { w.must(w.store.Close()) }()
-	_, err = w.store.DB().Exec("CREATE TABLE effects (id integer PRIMARY KEY, key text NOT NULL, what text NOT NULL)")
-	w.must(err)
-
-	for _, r := range w.script.records {
-		w.replenish()
-		w.broker.append(r)
-		if w.roll(2) == 0 {
-			time.Sleep(w.lag())
-		}
-		if w.fault(8) {
-			w.disturb()
-		}
+func simulate(db *database, seed uint64, planted bug, telling bool) *world {
+	w := &world{
+		scheduler: &scheduler{dice: rand.New(rand.NewPCG(seed, 0))}, bug: planted, db: db, began: time.Now(), telling: telling,
+		broker: broker{appended: make(chan struct{}), rebalanced: make(chan struct{})},
+		byBody: map[string]*event{}, byFingerprint: map[int64]*event{}, ledgers: map[string]*ledger{},
+		handling: map[*door]int{}, byIdempotencyKey: map[string]*event{}, keyed: map[*event]bool{}, seen: map[string]bool{},
 	}
-	time.Sleep(w.lag())
-	w.healed.Store(true)
-	w.awaitCompletion()
-	for _, p := range w.processes {
-		p.stop()
+	db.copy("blank_", "")
+	w.draw(seed)
+	w.machine = must(w.declare(newRelease).Compile())
+	(&host{scheduler: w.scheduler}).Go(func() {
+		[]func(){w.storm, w.deploy, w.crowd}[w.kind]()
+		for _, p := range w.alive() {
+			p.stop()
+		}
+	})
+	if !w.run(time.Hour) {
+		panic(fmt.Sprintf("seed %d: %d tasks never end; %s", seed, len(w.tasks), w.failure))
 	}
-	w.running.Wait()
-	w.requireModel()
 	return w
 }
 
-func (w *world) alive() []*process {
-	return slices.DeleteFunc(slices.Clone(w.processes), func(p *process) bool { return p.dead.Load() })
-}
-
-func (w *world) replenish() {
-	if len(w.alive()) < 2 || len(w.alive()) < 3 && w.roll(10) == 0 {
-		w.spawn()
-	}
-}
-
-func (w *world) disturb() {
-	alive := w.alive()
-	if len(alive) == 0 {
+func (w *world) draw(seed uint64) {
+	w.mode = pick(w.scheduler, sequence.Dense, sequence.Dense, sequence.Increasing, sequence.Arrival)
+	w.lanes = pick(w.scheduler, 1, 4)
+	if w.kind = map[uint64]kind{0: deploying, 25: crowded}[seed%50]; w.kind != stormy {
 		return
 	}
-	switch p := alive[w.roll(len(alive))]; w.roll(4) {
-	case 0:
-		p.crash()
-	case 1:
-		p.stop()
-	case 2:
-		p.thaw.Store(time.Now().Add(time.Duration(w.roll(5000)) * time.Millisecond).UnixNano())
-		w.broker.rebalance(nil, nil)
-	default:
-		w.broker.rebalance(nil, nil)
+	dense := w.mode == sequence.Dense
+	w.anonymous, w.holdsIllegal = w.mode != sequence.Arrival && w.oneIn(2), w.oneIn(6)
+	w.compensates, w.lookups, w.backfills, w.skipsGaps = w.oneIn(2), w.oneIn(4), dense && w.oneIn(2), dense && w.oneIn(2)
+	w.lossy, w.rivals = w.oneIn(2), w.oneIn(2)
+	w.operated, w.upgrades, w.restores = !w.oneIn(3), w.oneIn(4), w.oneIn(5)
+}
+
+// storm publishes a script amid faults, and then heals them.
+func (w *world) storm() {
+	script := w.writeScript()
+	pace, restore, operating := max(1, len(script)/25), func() {}, 0
+	backUpAt := w.roll(len(script) + 1)
+	restoreAt := backUpAt + pace*(1+w.roll(8))
+	for i := 0; i < len(script)+8*pace && w.failure == ""; i++ {
+		for n := len(w.alive()); n < 2 || n < 3 && w.oneIn(30*pace); n++ {
+			if w.upgrades && w.oneIn(2) {
+				w.spawn(oldRelease)
+			} else {
+				w.spawn(newRelease)
+			}
+		}
+		if i < len(script) {
+			w.tell("%v is published to %d", script[i].event, script[i].partition)
+			w.broker.append(script[i].partition, script[i].event)
+		}
+		if w.restores && i == backUpAt {
+			restore = w.backUp()
+		} else if i == restoreAt {
+			restore()
+		}
+		if !w.oneIn(pace) {
+			continue
+		}
+		if w.oneIn(2) || i >= len(script) {
+			w.sleep(2 * w.lag())
+		}
+		if w.oneIn(8) {
+			w.disturb()
+		}
+		if w.operated && w.oneIn(2) {
+			operating++
+			w.current.host.Go(func() {
+				w.operate()
+				operating--
+			})
+		}
+	}
+	w.healed = true
+	w.tell("the faults end")
+	w.await(context.Background(), 10*time.Millisecond, func() bool { return operating == 0 })
+	for _, p := range w.alive() {
+		if p.link.by.release == oldRelease {
+			p.stop()
+		}
+	}
+	if w.complete(); w.oneIn(3) {
+		w.rewind()
+		w.complete()
 	}
 }
 
-// awaitCompletion gives healthy consumers a generous time to finish.
-func (w *world) awaitCompletion() {
-	var want int
-	for _, n := range w.script.outcomes {
-		want += int(n)
-	}
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(250 * time.Millisecond) {
+// complete gives healthy consumers a generous time to finish.
+func (w *world) complete() {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	defer cancel()
+	w.await(ctx, 100*time.Millisecond, func() bool {
 		if len(w.alive()) == 0 {
-			w.spawn()
+			w.spawn(newRelease)
 		}
-		if w.broker.drained() && w.count("inorder_history") >= want && w.count("inorder_parked") <= w.script.parked {
-			return
-		}
+		return w.failure != "" || w.unfinished() == ""
+	})
+	if left := w.unfinished(); left != "" {
+		w.fail("stuck: long after the faults ended, %s", left)
 	}
-	w.fail("stuck: not complete a minute after the faults ended")
-}
-
-func (w *world) roll(n int) int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.dice.IntN(n)
+	w.auditEnd()
 }
 
 // fault is true one time in n, until the world is healed.
-func (w *world) fault(n int) bool { return !w.healed.Load() && w.roll(n) == 0 }
+func (w *world) fault(n int) bool { return w.kind == stormy && !w.healed && w.oneIn(n) }
 
-// lag is mostly a few milliseconds, and now and then a hundred times that.
-func (w *world) lag() time.Duration {
-	return time.Duration(1+w.roll(2<<w.roll(9))) * time.Millisecond
-}
+func (w *world) saw(what string) { w.seen[what] = true }
 
-func (w *world) saw(what string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.seen[what] = true
+func (w *world) tell(format string, args ...any) {
+	if w.telling && w.failure == "" {
+		w.story = append(w.story, fmt.Sprintf("%9.4f ", time.Since(w.began).Seconds())+fmt.Sprintf(format, args...))
+	}
 }
 
 func (w *world) fail(format string, args ...any) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.failures = append(w.failures, fmt.Sprintf(format, args...))
-}
-
-func (w *world) must(err error) {
-	if err != nil {
-		panic(err)
+	if w.failure == "" {
+		w.failure = fmt.Sprintf(format, args...)
 	}
 }

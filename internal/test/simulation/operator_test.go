@@ -1,0 +1,95 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/store"
+)
+
+// operate does one thing that an operator might, with or without good reason.
+func (w *world) operate() {
+	ctx, d := context.Background(), pick(w.scheduler, w.doors...)
+	as := func(r role) *admin.Admin {
+		return must(admin.New(store.NewHandle(w.connect(writer{r, newRelease})), w.declare(newRelease)))
+	}
+	var err error
+	switch request, roll := (admin.Request{Key: d.key}), w.roll(10); {
+	case d.restarts && roll < 5:
+		d.resets++
+		_, err = as(repairing).Reset(ctx, request)
+	case d.standing != nil && roll < 5:
+		row := admin.ImportRow{Key: d.key, State: d.standing.state, Seq: d.standing.seq}
+		_, err = as(importing).Import(ctx, func(yield func(admin.ImportRow, error) bool) { yield(row, nil) })
+	case roll < 3, roll == 5:
+		d.retries++
+		_, err = as(repairing).Retry(ctx, request)
+	case roll < 7:
+		d.skips++
+		_, err = as(repairing).Skip(ctx, request)
+	case roll < 8:
+		_, err = as(pruning).Prune(ctx, admin.PruneOptions{OlderThan: w.lag()})
+	default:
+		tx := must(w.db.DB().Begin())
+		err = errors.Join(w.transition(ctx, tx, d, pick(w.scheduler, "open", "close", "knock")), tx.Commit())
+		w.audit(writer{moving, newRelease})
+		w.saw("a transition from outside")
+	}
+	if err != nil && !slices.ContainsFunc([]error{errInjected, admin.ErrNothingToDo, admin.ErrNotFound}, func(usual error) bool { return errors.Is(err, usual) }) {
+		w.fail("the operator: %v", err)
+	}
+}
+
+// rewind has the group read everything again.
+func (w *world) rewind() {
+	w.tell("the group is rewound")
+	w.broker.rewound = [partitions]bool{true, true, true}
+	w.broker.rebalance(nil, nil)
+	w.saw("a rewound group")
+}
+
+// disturb does something to a process, or to the group.
+func (w *world) disturb() {
+	alive := w.alive()
+	if len(alive) == 0 {
+		return
+	}
+	switch p := pick(w.scheduler, alive...); w.roll(9) {
+	case 0, 1:
+		w.tell("p%d crashes", p.id)
+		p.link.cut = true
+		p.stop()
+	case 2, 3:
+		w.tell("p%d is stopped", p.id)
+		p.stop()
+	case 4, 5:
+		pause := time.Duration(w.roll(300<<w.roll(5))) * time.Millisecond
+		w.tell("p%d freezes for %v", p.id, pause)
+		p.runtime.thaw = time.Now().Add(pause)
+		w.broker.rebalance(nil, nil)
+	case 6:
+		w.rewind()
+	default:
+		w.broker.rebalance(nil, nil)
+	}
+}
+
+// backUp returns a function that takes the store back to now, under running
+// consumers, as a failover to a standby that lags does.
+func (w *world) backUp() (restore func()) {
+	w.tell("the store is backed up")
+	w.db.copy("", "backup_")
+	ledgers, checkpoints := map[string]*ledger{}, w.checkpoints
+	for key, l := range w.ledgers {
+		ledgers[key] = l.clone()
+	}
+	return func() {
+		w.tell("the store is restored")
+		w.db.copy("backup_", "")
+		w.ledgers, w.checkpoints, w.incarnation = ledgers, checkpoints, w.incarnation+1
+		w.saw("a restore")
+	}
+}

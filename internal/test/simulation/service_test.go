@@ -1,0 +1,223 @@
+package simulation
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/sqlitestore"
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/pipeline"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/sequence"
+)
+
+const (
+	handlerTimeout = 1600 * time.Millisecond
+	insertEffect   = "INSERT INTO effects (key, version, what) SELECT key, version, ?2 FROM inorder_entities WHERE key = ?1"
+)
+
+// process is one consumer, with the service's handlers and hooks.
+type process struct {
+	*world
+	id      int
+	runtime *host
+	link    *link
+	ctx     context.Context
+	stop    context.CancelFunc
+}
+
+func (w *world) spawn(r release) {
+	w.spawned++
+	p := &process{world: w, id: w.spawned, runtime: &host{scheduler: w.scheduler}, link: w.connect(writer{repairing, r})}
+	cfg := consumer.Config{
+		Machines: []config.Machine{w.declare(r)}, Source: source{p}, Store: store.NewHandle(p.link), Logger: slog.New(slog.DiscardHandler),
+		HandlerTimeout: time.Minute, StopTimeout: time.Minute, RetryMin: 100 * time.Millisecond, RetryMax: time.Second,
+	}
+	if w.kind == stormy {
+		cfg.Concurrency, cfg.MaxMemory, cfg.HandlerTimeout, cfg.StopTimeout = 1+w.roll(6), 64<<10<<w.roll(4), handlerTimeout, time.Second
+	}
+	c := must(consumer.New(cfg))
+	c.Handle(machineName, "open", p.handle)
+	c.Handle(machineName, "close", p.handle)
+	if w.compensates {
+		c.OnReject(machineName, p.compensate)
+	}
+	if w.backfills {
+		c.OnGapTimeout(machineName, p.backfill)
+	}
+	if w.lookups {
+		c.OnUnseen(machineName, p.lookUp)
+	}
+	p.ctx, p.stop = context.WithCancel(pipeline.WithRuntime(context.Background(), p.runtime))
+	w.processes = append(w.processes, p)
+	w.tell("p%d starts, release %d", p.id, r)
+	p.runtime.Go(func() {
+		if err := c.Run(p.ctx); err != nil && !errors.Is(err, errInjected) && !errors.Is(err, context.DeadlineExceeded) {
+			w.fail("Run: %v", err)
+		}
+		p.stop()
+	})
+}
+
+// alive returns the processes that are not stopping.
+func (w *world) alive() []*process {
+	w.processes = slices.DeleteFunc(w.processes, func(p *process) bool { return p.ctx.Err() != nil })
+	return slices.Clone(w.processes)
+}
+
+// called checks what a handler or the rejection hook is given.
+func (p *process) called(what string, e consumer.Event) *event {
+	meant := p.byBody[string(e.Payload)]
+	if meant == nil || meant.door.key != e.Key || meant.typ != e.Type {
+		p.fail("call: the %s of %s is given a %s that nobody sent: %.80q", what, e.Key, e.Type, e.Payload)
+		return nil
+	}
+	p.tell("p%d calls the %s of %v", p.id, what, meant)
+	key := e.IdempotencyKey()
+	if other := p.byIdempotencyKey[key]; other != nil && other != meant {
+		p.fail("idempotency key: %v has that of %v", meant, other)
+	} else if other == nil && p.keyed[meant] && meant.door.resets == 0 {
+		p.fail("idempotency key: %v has a second one", meant)
+	}
+	p.byIdempotencyKey[key], p.keyed[meant] = meant, true
+	return meant
+}
+
+func (p *process) handle(ctx context.Context, e consumer.Event, w *consumer.Write) error {
+	meant := p.called("handler", e)
+	if meant == nil {
+		return errInjected
+	}
+	if d := meant.door; p.mode != sequence.Increasing && d.standing == nil && int64(e.Seq) > d.furthest+1 {
+		p.fail("not fresh: the handler of %v starts with only %d committed", meant, d.furthest)
+	}
+	p.runs++
+	p.handling[meant.door]++
+	defer func() { p.handling[meant.door]-- }()
+	w.Exec(insertEffect, []byte(e.Key), "handled "+meant.name)
+	if err := p.work(ctx, w); err != nil || meant.cured() {
+		return err
+	}
+	switch meant.fate {
+	case rejects:
+		return consumer.Reject(errInjected)
+	case holds:
+		return consumer.Hold(errInjected)
+	case fails:
+		return errInjected
+	case misses:
+		w.ExecOne("DELETE FROM effects WHERE false")
+	case movesItself, movesNeighbour:
+		d, typ := meant.door, map[string]string{"open": "close", "close": "open"}[e.Type]
+		if meant.fate == movesNeighbour {
+			d = pick(p.scheduler, p.doors...)
+		}
+		sqlitestore.InTx(w, func(ctx context.Context, tx *sql.Tx) error {
+			p.saw("a handler " + string(meant.fate))
+			return p.transition(ctx, tx, d, typ)
+		})
+	}
+	return nil
+}
+
+// transition moves a door, if that is allowed, and records an effect if it did.
+func (w *world) transition(ctx context.Context, tx *sql.Tx, d *door, typ string) error {
+	var options []consumer.TransitionOption
+	if w.lookups {
+		options = append(options, consumer.IfUnseen(w.standings))
+	}
+	_, err := w.db.Transition(ctx, tx, w.machine, d.key, typ, options...)
+	if _, forbidden := errors.AsType[*consumer.TransitionError](err); forbidden || errors.Is(err, errInjected) {
+		return nil
+	} else if err == nil {
+		_, err = tx.ExecContext(context.WithoutCancel(ctx), insertEffect, []byte(d.key), "moved "+typ)
+	}
+	return err
+}
+
+func (p *process) compensate(ctx context.Context, e consumer.Event, r consumer.Rejection, w *consumer.Write) error {
+	if meant := p.called("rejection hook", e); meant != nil {
+		w.Exec(insertEffect, []byte(e.Key), "compensated "+meant.name+" for "+r.Reason)
+	}
+	return p.work(ctx, w)
+}
+
+// backfill returns what the producer still has of a gap, or has that sent again.
+func (p *process) backfill(ctx context.Context, g consumer.Gap) (records []stream.Record, err error) {
+	p.tell("p%d calls the gap hook for %v", p.id, g)
+	if err := p.work(ctx, nil); err != nil {
+		return nil, err
+	}
+	d, resend := p.doors[slices.IndexFunc(p.doors, func(d *door) bool { return d.key == g.Key })], p.oneIn(4)
+	for n := int64(g.From); n <= int64(g.To); n++ {
+		d.offered[n] = true
+		switch e := d.latest[n]; {
+		case e == nil:
+		case resend && !d.restarts:
+			p.broker.append(d.home, e)
+		default:
+			records = append(records, e.record())
+			p.saw("a backfill")
+		}
+	}
+	return records, nil
+}
+
+func (p *process) lookUp(ctx context.Context, keys []string) (map[string]consumer.Standing, error) {
+	if err := p.work(ctx, nil); err != nil {
+		return nil, err
+	}
+	return p.standings(ctx, keys)
+}
+
+func (w *world) standings(_ context.Context, keys []string) (map[string]consumer.Standing, error) {
+	found := map[string]consumer.Standing{}
+	for _, d := range w.doors {
+		switch {
+		case !slices.Contains(keys, d.key):
+		case d.unknowable:
+			return nil, errInjected
+		case d.standing != nil:
+			found[d.key] = consumer.Standing{State: d.standing.state, Seq: d.standing.seq}
+		}
+	}
+	return found, nil
+}
+
+// work takes time, and now and then goes wrong. w may be nil.
+func (p *process) work(ctx context.Context, w *consumer.Write) error {
+	switch p.kind {
+	case crowded:
+		return nil
+	case deploying:
+		p.sleep(time.Duration(200+p.roll(600<<p.roll(5))) * time.Millisecond)
+		return nil
+	}
+	if p.sleep(p.lag()); !p.fault(6) {
+		return nil
+	}
+	switch p.roll(8) {
+	case 0:
+		panic(errInjected)
+	case 1:
+		p.Wait(ctx, nil, 0)
+		return ctx.Err()
+	case 2:
+		p.sleep(handlerTimeout + 300*time.Millisecond) // and pays its context no heed
+	case 3, 4:
+		p.sleep(handlerTimeout * 7 / 8)
+	case 5:
+		if w != nil {
+			w.Exec("INSERT INTO effects (key) VALUES (NULL)")
+		}
+	default:
+		return errInjected
+	}
+	return nil
+}
