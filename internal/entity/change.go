@@ -80,7 +80,7 @@ func (c *Change) Rebase(stored *Row) bool {
 		return false
 	case stored.Revision == c.Base.Revision:
 		return true
-	case c.lenientFor == 0:
+	case c.lenientFor == 0, stored.Steps != c.Base.Steps: // it would undo a prune
 		return false
 	}
 	c.Base, c.raced = *stored, true

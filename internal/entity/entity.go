@@ -127,7 +127,7 @@ func (e *Entity) Next(p *Process) Phase {
 		default:
 			d := decision{view: e.view, p: p, e: e, m: e.Machine}
 			if d.advance() == atCall && !e.spilling() {
-				return Deciding // the draft stays open until the call ends
+				continue // the draft stays open until the call ends, unless its event is revoked
 			}
 			if d.seal() {
 				e.phase = Committing

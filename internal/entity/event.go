@@ -96,8 +96,8 @@ type Waiter struct {
 	Skips int64
 	// Compensated says that the rejection hook has committed for it before.
 	Compensated bool
-	// Anonymous says that it has no id, and has yet to be compared with the
-	// events of its number and type.
+	// Anonymous says that, unless its body has an id, it has yet to be compared with
+	// the events of its number and type.
 	Anonymous bool
 	// Body is nil if it was too large to be loaded along with the rest.
 	Body *Body
@@ -110,6 +110,9 @@ type Waiter struct {
 // refused says that it was turned away for its number, and only awaits its
 // rejection hook.
 func (w *Waiter) refused() bool { return w.Verdict == Conflict || w.Verdict == Stale }
+
+// mayBeTwin errs only while the body is not loaded, which a rejection waits for.
+func (w *Waiter) mayBeTwin() bool { return w.Anonymous && (w.Body == nil || w.Body.ID == "") }
 
 // mayBeKnown says that the entity may have dealt with it, or with its number,
 // since it got in line. A copy of it is not noticed there if it is out of place.

@@ -147,5 +147,6 @@ func formerSlot(id Identity, version int64) Slot {
 
 // parkIgnored puts the event of a step in line again, only to use its number up.
 func (c *Change) parkIgnored(id Identity, version int64) {
+	id.Type = cmp.Or(id.Type, Pruned) // a step must have a type
 	c.Park = append(c.Park, Waiter{Identity: id, Slot: formerSlot(id, version), At: c.At, Verdict: Ignored, Body: &Body{}})
 }

@@ -75,7 +75,7 @@ func (r *recollection) weighStep(s *Step, resetAt Micros) {
 	case s.is(&r.w.Identity):
 		r.Same = r.Same || resetAt == r.resetAt || r.early
 	case s.Seq == r.w.Seq && s.usesNumber() && resetAt == r.resetAt:
-		r.Taken, r.Twin = true, r.Twin || r.w.Anonymous && s.Type == r.w.Type
+		r.Taken, r.Twin = true, r.Twin || r.w.mayBeTwin() && s.Type == r.w.Type
 	}
 }
 

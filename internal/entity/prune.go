@@ -1,11 +1,23 @@
 package entity
 
+import (
+	"cmp"
+	"slices"
+
+	"github.com/inorder/inorder/sequence"
+)
+
 // Prune returns the change that trims the steps from before a time, in the
 // snapshot's blocks and perhaps its row, and their number; or nil. What tells a repeat
 // of an event stays, so no outcome changes, and neither does the entity's version.
 func (s *Snapshot) Prune(before Micros, rowToo bool) (*Change, int64) {
 	p := pruner{Change: s.amend(0), m: s.Machine, before: before}
 	p.Row.Version = s.Row.Version
+	p.showsMoved = s.Row.State != s.Machine.Table.Initial() || !rowToo && s.Row.Steps.Moves()
+	if rowToo {
+		left, _, _ := p.trim(s.Row.Steps, s.Row.ResetAt, true)
+		p.Row.Steps = Pack(left)
+	}
 	var run []Step
 	var first, last Block
 	flush := func() {
@@ -30,10 +42,6 @@ func (s *Snapshot) Prune(before Micros, rowToo bool) (*Change, int64) {
 		run, last, p.Amendment.DropBlocks = append(run, left...), b, append(p.Amendment.DropBlocks, b)
 	}
 	flush()
-	if rowToo {
-		left, _, _ := p.trim(s.Row.Steps, s.Row.ResetAt, true)
-		p.Row.Steps = Pack(left)
-	}
 	if p.count == 0 {
 		return nil, 0
 	}
@@ -45,11 +53,20 @@ type pruner struct {
 	m      *Machine
 	before Micros
 	count  int64
+	// showsMoved says that what is kept tells an import that the entity has moved.
+	showsMoved bool
 }
 
 // trim returns what is left of steps, the version of the first, and whether any was trimmed.
 func (p *pruner) trim(steps Steps, resetAt Micros, inRow bool) (left []Step, from int64, trimmed bool) {
+	var lastMove int64
 	for s := range steps.All() {
+		if s.moves() {
+			lastMove = s.Version
+		}
+		if s.Outcome == Pruned && s.Seq == sequence.None {
+			continue // it is put back if it is still needed
+		}
 		if from == 0 {
 			from = s.Version
 		}
@@ -67,5 +84,17 @@ func (p *pruner) trim(steps Steps, resetAt Micros, inRow bool) (left []Step, fro
 			left = append(left, Step{Seq: s.Seq, Fingerprint: s.Fingerprint, Version: s.Version, Outcome: Pruned})
 		}
 	}
-	return left, from, trimmed
+	return p.keepMove(left, lastMove), from, trimmed
+}
+
+// keepMove leaves a bare step for the move at a version, if nothing else shows one.
+func (p *pruner) keepMove(left []Step, version int64) []Step {
+	if p.showsMoved || version == 0 {
+		return left
+	}
+	if p.showsMoved = true; slices.ContainsFunc(left, func(s Step) bool { return s.moves() }) {
+		return left
+	}
+	at, _ := slices.BinarySearchFunc(left, version, func(s Step, v int64) int { return cmp.Compare(s.Version, v) })
+	return slices.Insert(left, at, Step{Seq: sequence.None, Version: version, Outcome: Pruned})
 }

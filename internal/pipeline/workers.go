@@ -50,7 +50,7 @@ func (w *workers) dismiss() {
 	defer w.mu.Unlock()
 	w.stopped = true
 	for _, worker := range w.idle {
-		worker <- struct{}{}
+		notify(worker)
 	}
 }
 
@@ -60,7 +60,7 @@ func (w *workers) wake() {
 	}
 	w.waking = true
 	if n := len(w.idle) - 1; n >= 0 {
-		w.idle[n] <- struct{}{}
+		notify(w.idle[n])
 		w.idle = w.idle[:n]
 	} else {
 		w.goroutines.start(w.serve)

@@ -57,7 +57,7 @@ var writes = [tables]*Statement{
 	giveUpParked: NewStatement(RefParams+"rank arrival", "UPDATE inorder_parked AS t SET skips = t.skips + 1 {FROM}"+ofSlot),
 	parkRejected: NewStatement(RefParams+"seq fingerprint arrival rank slot at", `INSERT INTO inorder_parked (key, machine, type, seq,
 			fingerprint, digest, rank, arrival, at, skips, compensated, anonymous, verdict, envelope, value)
-		SELECT t.key, t.machine, t.type, t.seq, t.fingerprint, t.digest, @rank, @slot, @at, 0, t.compensated, 0, '', t.envelope, t.value
+		SELECT t.key, t.machine, t.type, t.seq, t.fingerprint, t.digest, @rank, @slot, @at, 0, t.compensated, 1, '', t.envelope, t.value
 		FROM inorder_rejected AS t {,}`+ofRejection),
 	deleteRejected: NewStatement(RefParams+"seq fingerprint arrival", "DELETE FROM inorder_rejected AS t {USING}"+ofRejection),
 	insertRejected: NewInsert("inorder_rejected",
