@@ -44,7 +44,7 @@ func (w *world) start(name string, options []string) *process {
 	}}
 	d.Sequence.GapTimeout = time.Minute
 	w.started++
-	p, handled := &process{world: w}, map[string]bool{}
+	p, handled, pure := &process{world: w}, map[string]bool{}, map[string]bool{}
 	p.Process = entity.Process{Listener: p, Owner: w.started, RetryMin: 1e6, RetryMax: 8e6}
 	for _, option := range options {
 		switch option, value, _ := strings.Cut(option, "="); option {
@@ -58,9 +58,9 @@ func (w *world) start(name string, options []string) *process {
 			p.skipsGaps = true
 		case "v2":
 			d.Transitions = append(d.Transitions, move("refund", "paid", "refunded"), move("ship", "open", "shipped"))
-		case "handle":
+		case "handle", "pure":
 			for event := range strings.SplitSeq(value, ",") {
-				handled[event] = true
+				handled[event], pure[event] = true, option == "pure"
 			}
 		case "OnReject", "OnGap", "OnUnseen":
 		default:
@@ -69,7 +69,7 @@ func (w *world) start(name string, options []string) *process {
 	}
 	m, err := compile.Machine(d)
 	w.check(err)
-	m.Handled, m.OnReject = handled, slices.Contains(options, "OnReject")
+	m.Handled, m.Pure, m.OnReject = handled, pure, slices.Contains(options, "OnReject")
 	m.OnGap, m.OnUnseen = slices.Contains(options, "OnGap"), slices.Contains(options, "OnUnseen")
 	p.entities, w.processes[name] = store.Entities{Driver: w.Driver, Machine: m}, p
 	return p
@@ -155,6 +155,12 @@ func (p *process) callName() string {
 	switch t := &p.task; t.Kind {
 	case entity.Backfill:
 		return "OnGap " + t.Gap.String()
+	case entity.Run:
+		var labels []string
+		for _, each := range t.Run {
+			labels = append(labels, p.label(each.Identity))
+		}
+		return "pure handlers " + strings.Join(labels, " ")
 	case entity.Compensate:
 		return "OnReject " + p.label(t.Identity) + " (" + t.Refusal.Reason + ")"
 	default:
@@ -189,11 +195,13 @@ func (p *process) endCall(deeds []string) {
 	if p.e == nil || !p.e.Calling() {
 		p.t.Fatal("no call is running")
 	}
-	var r entity.Result
+	r := entity.Result{Succeeded: len(p.task.Run), Quick: true}
 	p.ops = nil
 	stage := func(kind entity.Staged, op store.Op) { r.Staged, p.ops = max(r.Staged, kind), append(p.ops, op) }
 	for _, deed := range deeds {
 		switch name, event, _ := strings.Cut(deed, "="); name {
+		case "after":
+			r.Succeeded = int(p.number(event))
 		case "error":
 			r.Err = errors.New("it broke")
 		case "reject":
