@@ -33,7 +33,7 @@ var (
 )
 
 // Admin operates on one machine. It is safe for concurrent use.
-type Admin struct{ db store.Entities }
+type Admin struct{ entities store.Entities }
 
 // New checks the machine, which needs no topics. It does no I/O.
 func New(s consumer.Store, machine config.Machine) (*Admin, error) {
@@ -52,27 +52,20 @@ func New(s consumer.Store, machine config.Machine) (*Admin, error) {
 
 func now() entity.Micros { return time.Now().UnixMicro() }
 
-// query runs sql with the machine's name as $1.
-func (a *Admin) query(ctx context.Context, sql string, each func(store.Row) error, args ...any) error {
-	return a.db.Query(ctx, sql, append([]any{a.db.Machine.Name}, args...), each)
-}
-
-// collect is query for a result that fits in memory.
-func collect[T any](ctx context.Context, a *Admin, sql string, scan func(store.Row) (T, error), args ...any) ([]T, error) {
-	rows := []T{}
-	err := a.query(ctx, sql, func(r store.Row) error {
-		row, err := scan(r)
-		rows = append(rows, row)
-		return err
-	}, args...)
-	return rows, err
+// convert returns what each row turns into. The result is never nil, so that JSON has a list.
+func convert[From, To any](rows []From, to func(From) To) []To {
+	all := make([]To, len(rows))
+	for i, row := range rows {
+		all[i] = to(row)
+	}
+	return all
 }
 
 // checkMode comes before every write, since stored numbers mean something else
 // in each mode.
 func (a *Admin) checkMode(ctx context.Context) error {
-	m := a.db.Machine
-	mode, _, err := store.Bound(ctx, a.db, m.Name)
+	m := a.entities.Machine
+	mode, _, err := store.Bound(ctx, a.entities, m.Name)
 	if err != nil || mode == "" || mode == m.Rules.Mode {
 		return err
 	}

@@ -7,17 +7,16 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/words"
 )
 
-// signs is what Status reads only to tell what needs attention.
-type signs struct {
-	rejected      map[string]int64
-	oldestRequest int64
-}
-
-// A consumer that runs takes up a request well within this.
-const requestPatience = 10 * time.Second
+const (
+	// A consumer that runs takes up a request well within this.
+	requestPatience = 10 * time.Second
+	// Nothing in the store shows that a truncation has been dealt with.
+	truncationNotice = 24 * time.Hour
+)
 
 var waitAdvice = []struct {
 	kind entity.WaitKind
@@ -31,15 +30,28 @@ var waitAdvice = []struct {
 	{entity.WaitBelowFirst, "A number below sequence.first holds %s: lower that setting, or `inorder skip`."},
 }
 
-func (a *Admin) attention(s *Status, signs signs) []string {
+func (a *Admin) attention(s *Status, trouble *store.Trouble) []string {
 	lines := []string{}
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
-	if n := a.unstarted(s, signs); n > 0 {
+	if n := a.unstarted(s, trouble); n > 0 {
 		add("Nearly all entities (%d of %d) cannot get past state %q. If they were under way before this consumer started, "+
-			"set their states with `inorder import`. Parked events then drain, and `inorder retry` brings back rejected ones.", n, s.Entities, a.db.Machine.Table.Initial())
+			"set their states with `inorder import`. Parked events then drain, and `inorder retry` brings back rejected ones.", n, s.Entities, a.entities.Machine.Table.Initial())
 	}
+	for _, t := range s.Truncations {
+		if time.Since(t.At) < truncationNotice {
+			add("Kafka lost records that had been read: at %s, partition %d of topic %q went back from offset %d to %d. "+
+				"Their effects stay in this store, but other readers may lack them: have the producer send them again, "+
+				"and turn off `unclean.leader.election.enable`.", t.At.Format(time.RFC3339), t.Partition, t.Topic, t.From, t.To)
+		}
+	}
+	if trouble.Unseen > 0 {
+		add("The OnUnseen hook keeps failing for %s, and is retried with backoff: `inorder explain` shows the error. "+
+			"Fix the hook, or set their states with `inorder import`.", words.Count(trouble.Unseen, "entity"))
+	}
+	waits := maps.Clone(s.Waits)
+	waits[string(entity.WaitRetry)] -= trouble.Unseen
 	for _, advice := range waitAdvice {
-		if n := s.Waits[string(advice.kind)]; n > 0 {
+		if n := waits[string(advice.kind)]; n > 0 {
 			add(advice.text, words.Count(n, "entity"))
 		}
 	}
@@ -47,14 +59,14 @@ func (a *Admin) attention(s *Status, signs signs) []string {
 	for _, state := range slices.Sorted(maps.Keys(stranded)) {
 		add("The machine no longer declares state %q, which has %s.", state, words.Count(stranded[state], "entity"))
 	}
-	if n := signs.rejected[entity.Conflict]; n > 0 {
+	if n := trouble.Rejected[entity.Conflict]; n > 0 {
 		add("%s bore a number that another event had: `inorder export rejected` lists them. "+
 			"If a producer restarted its numbering, `inorder reset`.", words.Count(n, "event"))
 	}
 	if s.Malformed > 0 {
 		add("%s could not be read: `inorder export rejected` gives the causes.", words.Count(s.Malformed, "record"))
 	}
-	if age := time.Since(moment(signs.oldestRequest)); s.PendingRepairs > 0 && age > requestPatience {
+	if age := time.Since(moment(trouble.OldestRequest)); s.PendingRepairs > 0 && age > requestPatience {
 		add("No consumer has carried out %s, the oldest from %v ago: is one running?",
 			words.Count(s.PendingRepairs, "repair"), age.Round(time.Second))
 	}
@@ -63,10 +75,10 @@ func (a *Admin) attention(s *Status, signs signs) []string {
 
 // unstarted returns the number of entities in the initial state if that is
 // nearly all, and their events go nowhere: the mark of a forgotten import.
-func (a *Admin) unstarted(s *Status, signs signs) int64 {
-	initial := s.States[a.db.Machine.Table.Initial()]
+func (a *Admin) unstarted(s *Status, trouble *store.Trouble) int64 {
+	initial := s.States[a.entities.Machine.Table.Initial()]
 	stopped := s.Waits[string(entity.WaitGap)] + s.Waits[string(entity.WaitOverdue)] +
-		s.Waits[string(entity.WaitIllegal)] + signs.rejected[entity.IllegalTransition]
+		s.Waits[string(entity.WaitIllegal)] + trouble.Rejected[entity.IllegalTransition]
 	if n := min(initial, stopped); n >= 3 && n*5 >= s.Entities*4 {
 		return n
 	}

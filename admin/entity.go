@@ -4,18 +4,22 @@ import (
 	"context"
 	"fmt"
 	"math"
+
+	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/store"
 )
 
 // Entity returns an entity's state and last number, or [ErrNotFound].
 func (a *Admin) Entity(ctx context.Context, key string) (Entity, error) {
-	found, err := collect(ctx, a, selectEntities+"AND key = $2", scanEntity, []byte(key))
+	var found []store.Standing
+	err := a.entities.Standings(ctx, store.Scope{Key: key, Limit: 1}, store.Into(&found))
 	switch {
 	case err != nil:
 		return Entity{}, err
 	case len(found) == 0:
 		return Entity{}, a.notFound(key)
 	}
-	return found[0], nil
+	return entityOf(found[0]), nil
 }
 
 // History returns an entity's latest steps in commit order: up to limit of them,
@@ -24,14 +28,10 @@ func (a *Admin) History(ctx context.Context, key string, limit int) ([]Step, err
 	if limit <= 0 {
 		limit = math.MaxInt
 	}
-	stored, err := a.db.History(ctx, key, limit)
-	steps := make([]Step, len(stored))
-	for i, s := range stored {
-		steps[i] = stepOf(key, s)
-	}
-	return steps, err
+	stored, err := a.entities.History(ctx, key, limit)
+	return convert(stored, func(s entity.Step) Step { return stepOf(key, s) }), err
 }
 
 func (a *Admin) notFound(key string) error {
-	return fmt.Errorf("%w: machine %q has no key %q", ErrNotFound, a.db.Machine.Name, key)
+	return fmt.Errorf("%w: machine %q has no key %q", ErrNotFound, a.entities.Machine.Name, key)
 }

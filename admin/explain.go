@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/words"
 	"github.com/inorder/inorder/sequence"
 )
@@ -32,8 +33,8 @@ type Explanation struct {
 
 // Wait is what stands between an entity and its first parked event.
 type Wait struct {
-	// Kind is gap or gap_timeout for a missing number, retry for a failing
-	// handler, hold for one that asked for an operator, unknown_event,
+	// Kind is gap or gap_timeout for a missing number, retry for a failing handler
+	// or hook, hold for a handler that asked for an operator, unknown_event,
 	// illegal_transition or below_first for what the machine forbids, and ready
 	// while a consumer is due to drain the entity.
 	Kind  string    `json:"kind"`
@@ -72,23 +73,21 @@ func (a *Admin) Explain(ctx context.Context, key string, opts ExplainOptions) (E
 	if opts.Limit < 0 {
 		return Explanation{}, fmt.Errorf("%w: the limit is negative", ErrInvalid)
 	}
-	e, err := a.inspect(ctx, key)
+	s, err := a.inspect(ctx, key)
 	if err != nil {
 		return Explanation{}, err
 	}
-	x := Explanation{Machine: a.db.Machine.Name, Entity: entityOf(e), Wait: waitOf(e), Remedies: a.remedies(e)}
-	x.Summary = summary(e, x.Wait)
-	t := timeline{Admin: a, key: key, limit: min(cmp.Or(opts.Limit, 100), math.MaxInt-1), records: withoutRecords}
-	if opts.Payloads {
-		t.records = withRecords
-	}
-	err = t.read(ctx)
+	restart := s.Restart()
+	x := Explanation{Machine: a.entities.Machine.Name, Entity: standingOf(s), Wait: waitOf(s), Remedies: a.remedies(s, restart)}
+	x.Summary = summary(s, x.Wait, restart)
+	t := timeline{scope: store.Scope{Key: key, Limit: min(cmp.Or(opts.Limit, 100), math.MaxInt-1) + 1, Bodies: opts.Payloads}}
+	err = t.read(ctx, a.entities)
 	x.Timeline, x.Truncated = t.entries, t.truncated
 	return x, err
 }
 
 func (a *Admin) inspect(ctx context.Context, key string) (*entity.Snapshot, error) {
-	found, err := a.db.Inspect(ctx, []string{key})
+	found, err := a.entities.Inspect(ctx, []string{key})
 	switch {
 	case err != nil:
 		return nil, err
@@ -98,80 +97,81 @@ func (a *Admin) inspect(ctx context.Context, key string) (*entity.Snapshot, erro
 	return found[0], nil
 }
 
-func entityOf(e *entity.Snapshot) Entity {
-	return Entity{Keyed: keyed([]byte(e.Key)), Seq: number(int64(e.Row.Last)), State: e.Row.State}
+func standingOf(s *entity.Snapshot) Entity {
+	return Entity{keyed(s.Key), number(s.Row.Last), s.Row.State}
 }
 
-func waitOf(e *entity.Snapshot) *Wait {
-	if len(e.Page) == 0 || e.Wait.Kind == "" {
+func waitOf(s *entity.Snapshot) *Wait {
+	if len(s.Page) == 0 || s.Wait.Kind == "" {
 		return nil
 	}
 	w := &Wait{
-		Kind: string(e.Wait.Kind), Cause: e.Wait.Cause, Since: moment(e.Wait.Since),
-		Seq: number(int64(e.Page[0].Seq)), Type: e.Page[0].Type, Parked: e.Parked,
+		Kind: string(s.Wait.Kind), Cause: s.Wait.Cause, Since: moment(s.Wait.Since),
+		Seq: number(s.Page[0].Seq), Type: s.Page[0].Type, Parked: s.Parked,
 	}
 	switch {
-	case e.AtGap() && w.Cause != "":
-		w.Cause = "missing " + e.Missing().String() + "; the gap hook failed: " + w.Cause
-	case e.AtGap():
-		w.Cause = "missing " + e.Missing().String()
-	case e.Wait.Kind == entity.WaitRetry:
-		w.Attempts = e.Wait.Attempts
-		if e.Wait.Owner == 0 && e.Wait.WakeAt > entity.WakeNow {
-			w.NextAttempt = moment(e.Wait.WakeAt)
+	case s.AtGap() && w.Cause != "":
+		w.Cause = "missing " + s.Missing().String() + "; the gap hook failed: " + w.Cause
+	case s.AtGap():
+		w.Cause = "missing " + s.Missing().String()
+	case s.Wait.Kind == entity.WaitRetry:
+		w.Attempts = s.Wait.Attempts
+		if s.Wait.Owner == 0 && s.Wait.WakeAt > entity.WakeNow {
+			w.NextAttempt = moment(s.Wait.WakeAt)
 		}
 	}
 	return w
 }
 
-func summary(e *entity.Snapshot, w *Wait) string {
+func summary(s *entity.Snapshot, w *Wait, restart entity.Restart) string {
 	var text string
 	switch {
 	case w == nil:
 		text = "It waits for nothing."
-	case e.AtGap():
-		text = fmt.Sprintf("It waits for %s, with %s parked.", e.Missing().String(), words.Count(w.Parked, "event"))
-	case e.Wait.Kind == entity.WaitReady:
+	case s.AtGap():
+		text = fmt.Sprintf("It waits for %s, with %s parked.", s.Missing().String(), words.Count(w.Parked, "event"))
+	case s.Wait.Kind == entity.WaitReady:
 		text = fmt.Sprintf("It waits for a consumer to drain %s.", words.Count(w.Parked, "event"))
-	case e.Row.Unseen:
+	case s.Row.Unseen:
 		text = fmt.Sprintf("It waits for the OnUnseen hook to say where it stands, with %s parked. Fix the hook, or `inorder import` it.",
 			words.Count(w.Parked, "event"))
-	case e.Wait.Kind == entity.WaitRetry:
+	case s.Wait.Kind == entity.WaitRetry:
 		text = fmt.Sprintf("Its event %q has failed %s and is being retried, with %s parked.",
 			w.Type, words.Count(w.Attempts, "time"), words.Count(w.Parked, "event"))
 	default:
 		text = fmt.Sprintf("It is held at its event %q, with %s parked.", w.Type, words.Count(w.Parked, "event"))
 	}
-	if n := len(e.Restart().Refused); n > 0 {
+	if n := len(restart.Refused); n > 0 {
 		text += fmt.Sprintf(" It has rejected %s for bearing a number that it had passed.", words.Count(n, "event"))
 	}
 	return text
 }
 
-func (a *Admin) remedies(e *entity.Snapshot) []Remedy {
+func (a *Admin) remedies(s *entity.Snapshot, restart entity.Restart) []Remedy {
 	remedies := []Remedy{}
 	offer := func(action, when string) {
-		if plan := e.Repair(action, now()); plan.Change != nil {
-			remedies = append(remedies, Remedy{action, when + ", " + plan.Text + ".", a.command(action, e.Key)})
+		if plan := s.Repair(action, now()); plan.Change != nil {
+			remedies = append(remedies, Remedy{action, when + ", " + plan.Text + ".", a.command(action, s.Key)})
 		}
 	}
 	const restarted = "If the producer restarted its numbering"
-	restart := e.Restart()
 	if len(restart.Refused) > 0 && !restart.Final {
 		offer(entity.Reset, restarted)
 	}
 	switch {
-	case e.Wait.Kind == entity.WaitReady:
+	case s.Wait.Kind == entity.WaitReady:
 		return remedies
-	case e.AtGap():
+	case s.Row.Unseen:
+		return append(remedies, Remedy{entity.Retry, "Once the hook is fixed, ask it again now.", a.command(entity.Retry, s.Key)})
+	case s.AtGap():
 		offer(entity.Skip, "If the producer cannot send what is missing")
-	case e.Wait.Kind == entity.WaitRetry, e.Wait.Kind == entity.WaitHold:
+	case s.Wait.Kind == entity.WaitRetry, s.Wait.Kind == entity.WaitHold:
 		offer(entity.Retry, "Once the cause is fixed")
 		offer(entity.Skip, "If it can never succeed")
 	default:
 		offer(entity.Skip, "A changed machine frees the entity by itself. If the event is at fault")
 	}
-	if len(e.Rewind()) > 0 {
+	if len(s.Rewind()) > 0 {
 		offer(entity.Retry, "If the cause of the rejection is fixed")
 	}
 	if restart.Final { // life has gone on, so a stray event is likelier
@@ -181,7 +181,7 @@ func (a *Admin) remedies(e *entity.Snapshot) []Remedy {
 }
 
 func (a *Admin) command(action, key string) string {
-	command := "inorder " + action + " --machine=" + words.Shell(a.db.Machine.Name)
+	command := "inorder " + action + " --machine=" + words.Shell(a.entities.Machine.Name)
 	switch {
 	case Text(key).IsZero() || strings.ContainsFunc(key, func(r rune) bool { return !unicode.IsPrint(r) }):
 		return command + " --key-base64 " + base64.StdEncoding.EncodeToString([]byte(key))

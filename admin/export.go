@@ -33,22 +33,23 @@ func (a *Admin) Export(ctx context.Context, table Table, w io.Writer) error {
 	buffer := bufio.NewWriterSize(w, 64<<10)
 	out := json.NewEncoder(buffer)
 	out.SetEscapeHTML(false)
+	all := store.Scope{Bodies: true}
 	var err error
 	switch table {
 	case Entities:
-		err = a.query(ctx, selectEntities+"ORDER BY key", encode(out, scanEntity))
+		err = a.entities.Standings(ctx, all, encode(out, entityOf))
 	case History:
-		err = a.db.EachStep(ctx, func(key string, s entity.Step) error { return out.Encode(stepOf(key, s)) })
+		err = a.entities.EachStep(ctx, func(key string, s entity.Step) error { return out.Encode(stepOf(key, s)) })
 	case Parked:
-		err = a.query(ctx, selectParked(withRecords)+"ORDER BY key, rank, arrival", encode(out, scanKept))
+		err = a.entities.Parked(ctx, all, encode(out, keptOf))
 	case Rejected:
-		if err = a.query(ctx, selectRejected(withRecords)+"ORDER BY key, at, arrival", encode(out, scanKept)); err == nil {
-			err = a.query(ctx, selectMalformed+"ORDER BY at, digest", encode(out, scanKept))
+		if err = a.entities.Rejected(ctx, all, encode(out, keptOf)); err == nil {
+			err = a.entities.Malformed(ctx, all, encode(out, keptOf))
 		}
 	case Violations:
-		err = a.query(ctx, selectViolations+"ORDER BY key, at, seq, serial", encode(out, scanViolation))
+		err = a.entities.Violations(ctx, all, encode(out, violationOf))
 	case Repairs:
-		err = a.query(ctx, selectRepairs+"ORDER BY id", encode(out, scanRepair))
+		err = a.entities.Repairs(ctx, all, encode(out, repairOf))
 	default:
 		err = fmt.Errorf("%w: there is no table %q; there are %q", ErrInvalid, table,
 			[]Table{Entities, History, Parked, Rejected, Violations, Repairs})
@@ -59,12 +60,6 @@ func (a *Admin) Export(ctx context.Context, table Table, w io.Writer) error {
 	return err
 }
 
-func encode[T any](out *json.Encoder, scan func(store.Row) (T, error)) func(store.Row) error {
-	return func(r store.Row) error {
-		row, err := scan(r)
-		if err != nil {
-			return err
-		}
-		return out.Encode(&row)
-	}
+func encode[From, To any](out *json.Encoder, to func(From) To) func(From) error {
+	return func(row From) error { return out.Encode(new(to(row))) }
 }

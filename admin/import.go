@@ -64,7 +64,7 @@ func (a *Admin) Import(ctx context.Context, rows iter.Seq2[ImportRow, error]) (I
 	}
 	sorted := sorter{runBytes: runBytes}
 	defer sorted.close()
-	states := a.db.Machine.Table.States()
+	states := a.entities.Machine.Table.States()
 	for row, err := range rows {
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return Imported{}, err
@@ -120,7 +120,7 @@ func (a *Admin) placeAll(ctx context.Context, sorted *sorter, states []string) (
 	var mu sync.Mutex
 	var batch []placement
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(min(importLanes, a.db.Lanes()))
+	group.SetLimit(min(importLanes, a.entities.Lanes()))
 	flush := func() {
 		mine := batch
 		batch = make([]placement, 0, importBatch)
@@ -151,7 +151,7 @@ func (a *Admin) placeAll(ctx context.Context, sorted *sorter, states []string) (
 func (a *Admin) placeBatch(ctx context.Context, batch []placement, states []string) (store.Imported, error) {
 	keys, standings := make([]string, len(batch)), make([]entity.Standing, len(batch))
 	for i, p := range batch {
-		keys[i], standings[i] = p.key, entity.Standing{State: states[p.state], Seq: number(p.seq)}
+		keys[i], standings[i] = p.key, entity.Standing{State: states[p.state], Seq: number(sequence.Number(p.seq))}
 	}
-	return a.db.Import(ctx, keys, standings, now())
+	return a.entities.Import(ctx, keys, standings, now())
 }

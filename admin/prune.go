@@ -40,7 +40,7 @@ func (a *Admin) Prune(ctx context.Context, opts PruneOptions) (Pruned, error) {
 	if err := a.checkMode(ctx); err != nil {
 		return Pruned{}, err
 	}
-	p := store.Pruning{Entities: a.db, Before: time.Now().Add(-opts.OlderThan).UnixMicro(), DryRun: opts.DryRun}
+	p := store.Pruning{Entities: a.entities, Before: time.Now().Add(-opts.OlderThan).UnixMicro(), DryRun: opts.DryRun}
 	err := p.Prune(ctx)
 	pruned := Pruned{DryRun: opts.DryRun, Before: moment(p.Before), History: p.Steps, Violations: p.Violations}
 	if opts.DryRun {
@@ -58,5 +58,5 @@ func (a *Admin) recordPrune(ctx context.Context, p Pruned, reason string, failur
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	return cmp.Or(failure, a.db.RecordDone(ctx, "prune", reason, result, now()))
+	return cmp.Or(failure, a.entities.RecordDone(ctx, "prune", reason, result, now()))
 }

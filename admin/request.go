@@ -80,35 +80,33 @@ func (a *Admin) request(ctx context.Context, action string, r Request) (Receipt,
 	if err := a.checkMode(ctx); err != nil {
 		return receipt, err
 	}
-	submit := func(entities []*entity.Snapshot) error { return a.submit(ctx, entities, r.Reason, &receipt) }
+	submit := func(snapshots []*entity.Snapshot) error { return a.submit(ctx, snapshots, r.Reason, &receipt) }
 	if r.Key == "" {
 		err := a.match(ctx, action, r.Where, submit)
 		return receipt, err
 	}
-	e, err := a.inspect(ctx, r.Key)
+	s, err := a.inspect(ctx, r.Key)
 	if err != nil {
 		return receipt, err
 	}
-	if plan := e.Repair(action, now()); plan.Change == nil {
+	if plan := s.Repair(action, now()); plan.Change == nil {
 		return receipt, fmt.Errorf("%s %q: %w: %s", action, r.Key, ErrNothingToDo, plan.Text)
 	}
-	err = submit([]*entity.Snapshot{e})
+	err = submit([]*entity.Snapshot{s})
 	return receipt, err
 }
 
-var readDone = store.NewStatement("id", repairColumns+"WHERE id = @id AND done_at <> 0")
-
 // submit records a request for each entity, and adds them to the receipt.
-func (a *Admin) submit(ctx context.Context, entities []*entity.Snapshot, reason string, receipt *Receipt) error {
-	ids, pending, err := a.db.Request(ctx, receipt.Action, reason, entities, now(), receipt.DryRun)
+func (a *Admin) submit(ctx context.Context, snapshots []*entity.Snapshot, reason string, receipt *Receipt) error {
+	ids, pending, err := a.entities.Request(ctx, receipt.Action, reason, snapshots, now(), receipt.DryRun)
 	if err != nil {
 		return err
 	}
-	receipt.Requested += int64(len(entities))
+	receipt.Requested += int64(len(snapshots))
 	receipt.AlreadyPending += pending
 	receipt.ids = append(receipt.ids, ids...)
-	for _, e := range entities[:min(len(entities), sampleSize-len(receipt.Sample))] {
-		receipt.Sample = append(receipt.Sample, Effect{keyed([]byte(e.Key)), e.Repair(receipt.Action, now()).Text})
+	for _, s := range snapshots[:min(len(snapshots), sampleSize-len(receipt.Sample))] {
+		receipt.Sample = append(receipt.Sample, Effect{keyed(s.Key), s.Repair(receipt.Action, now()).Text})
 	}
 	return nil
 }
@@ -153,15 +151,8 @@ func (a *Admin) Await(ctx context.Context, receipt Receipt) (Results, error) {
 
 // tally moves the requests that are done from open to results.
 func (a *Admin) tally(ctx context.Context, open map[int64]bool, results *Results) error {
-	set := readDone.Set(len(open))
-	for _, id := range slices.Sorted(maps.Keys(open)) {
-		set.Int(id)
-	}
-	set.Each = func(r store.Row) error {
-		p, err := scanRepair(r)
-		if err != nil {
-			return err
-		}
+	done, err := a.entities.Done(ctx, slices.Sorted(maps.Keys(open)))
+	for _, p := range done {
 		delete(open, p.ID)
 		if results.Pending--; strings.HasPrefix(p.Result, store.Nothing) {
 			results.Lapsed++
@@ -169,9 +160,8 @@ func (a *Admin) tally(ctx context.Context, open map[int64]bool, results *Results
 			results.Done++
 		}
 		if len(results.Sample) < sampleSize {
-			results.Sample = append(results.Sample, Effect{p.Keyed, p.Result})
+			results.Sample = append(results.Sample, Effect{keyed(p.Key), p.Result})
 		}
-		return nil
 	}
-	return a.db.Run(ctx, set)
+	return err
 }

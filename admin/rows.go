@@ -30,8 +30,8 @@ type Keyed struct {
 	KeyBase64 []byte `json:"key_base64,omitempty"`
 }
 
-func keyed(key []byte) (k Keyed) {
-	k.Key, k.KeyBase64 = text(key)
+func keyed(key string) (k Keyed) {
+	k.Key, k.KeyBase64 = text([]byte(key))
 	return k
 }
 
@@ -53,8 +53,6 @@ type Step struct {
 	// Outcome is applied, ignored or rejected.
 	Outcome string    `json:"outcome"`
 	At      time.Time `json:"at"`
-
-	version int64
 }
 
 // kept is a parked, rejected or malformed record.
@@ -66,8 +64,6 @@ type kept struct {
 	Cause  string           `json:"cause,omitempty"`
 	At     time.Time        `json:"at"`
 	Record *Record          `json:"record,omitempty"`
-
-	version int64
 }
 
 type violation struct {
@@ -124,11 +120,11 @@ func bytesOf(value []byte) (b Bytes) {
 	return b
 }
 
-func number(n int64) *sequence.Number {
+func number(n sequence.Number) *sequence.Number {
 	if n < 0 {
 		return nil
 	}
-	return new(sequence.Number(n))
+	return &n
 }
 
 func moment(micros int64) time.Time {
@@ -138,81 +134,38 @@ func moment(micros int64) time.Time {
 	return time.UnixMicro(micros).UTC()
 }
 
-// Each query ends in a condition, so that more can follow.
-const (
-	selectEntities   = "SELECT key, seq, state FROM inorder_entities WHERE machine = $1 "
-	selectViolations = "SELECT key, seq, kind, type, state, detail, at FROM inorder_violations WHERE machine = $1 "
-	repairColumns    = "SELECT id, key, action, reason, result, requested_at, done_at FROM inorder_repairs "
-	selectRepairs    = repairColumns + "WHERE machine = $1 "
-
-	withRecords    = "envelope, value"
-	withoutRecords = "NULL, NULL"
-)
-
-func selectParked(records string) string {
-	return "SELECT key, seq, type, '', '', at, 0, " + records + " FROM inorder_parked WHERE machine = $1 "
-}
-
-func selectRejected(records string) string {
-	return "SELECT key, seq, type, reason, cause, at, has_step * (after + 1), " + records + " FROM inorder_rejected WHERE machine = $1 "
-}
-
-const selectMalformed = "SELECT key, seq, type, 'malformed', cause, at, 0, envelope, value FROM inorder_malformed WHERE machine = $1 "
-
-func scanEntity(r store.Row) (e Entity, err error) {
-	var key []byte
-	var seq int64
-	err = r.Scan(&key, &seq, &e.State)
-	e.Keyed, e.Seq = keyed(key), number(seq)
-	return e, err
-}
+func entityOf(s store.Standing) Entity { return Entity{keyed(s.Key), number(s.Seq), s.State} }
 
 func stepOf(key string, s entity.Step) Step {
-	return Step{keyed([]byte(key)), number(int64(s.Seq)), s.Type, s.From, s.To, s.Outcome, moment(s.At), s.Version}
+	return Step{keyed(key), number(s.Seq), s.Type, s.From, s.To, s.Outcome, moment(s.At)}
 }
 
-func scanViolation(r store.Row) (v violation, err error) {
-	var key []byte
-	var seq, at int64
-	err = r.Scan(&key, &seq, &v.Kind, &v.Type, &v.State, &v.Detail, &at)
-	v.Keyed, v.Seq, v.At = keyed(key), number(seq), moment(at)
-	return v, err
+func violationOf(v store.Violation) violation {
+	return violation{keyed(v.Key), number(v.Seq), v.Kind, v.Type, v.State, v.Detail, moment(v.At)}
 }
 
-func scanRepair(r store.Row) (p Repair, err error) {
-	var key []byte
-	var requested, done int64
-	err = r.Scan(&p.ID, &key, &p.Action, &p.Reason, &p.Result, &requested, &done)
-	p.Keyed, p.RequestedAt, p.DoneAt = keyed(key), moment(requested), moment(done)
-	return p, err
+func repairOf(p store.Repair) Repair {
+	return Repair{p.ID, keyed(p.Key), p.Action, p.Reason, p.Result, moment(p.RequestedAt), moment(p.DoneAt)}
 }
 
-func scanKept(r store.Row) (k kept, err error) {
-	var key, envelope, value []byte
-	var seq, at int64
-	err = r.Scan(&key, &seq, &k.Type, &k.Reason, &k.Cause, &at, &k.version, &envelope, &value)
-	k.Keyed, k.Seq, k.At = keyed(key), number(seq), moment(at)
-	if err == nil && envelope != nil {
-		k.Record, err = parseRecord(envelope, value)
-	}
-	return k, err
+func keptOf(k store.Kept) kept {
+	return kept{keyed(k.Key), number(k.Seq), k.Type, k.Reason, k.Cause, moment(k.At), recordOf(k.Body)}
 }
 
-func parseRecord(envelope, value []byte) (*Record, error) {
-	body, err := store.ParseBody(envelope, value)
-	if err != nil {
-		return nil, err
+func recordOf(body *entity.Body) *Record {
+	if body == nil {
+		return nil
 	}
 	r := &body.Record
 	record := &Record{
 		Topic: r.Partition.Topic, Partition: r.Partition.Index, Offset: int64(r.Offset),
-		Keyed: keyed(r.Key), Bytes: bytesOf(r.Value),
+		Keyed: keyed(string(r.Key)), Bytes: bytesOf(r.Value),
 	}
 	if year := r.Time.UTC().Year(); year >= 0 && year <= 9999 { // JSON can write no other
 		record.Time = r.Time.UTC()
 	}
 	for _, h := range r.Headers {
-		record.Headers = append(record.Headers, Header{keyed([]byte(h.Name)), bytesOf(h.Value)})
+		record.Headers = append(record.Headers, Header{keyed(h.Name), bytesOf(h.Value)})
 	}
-	return record, nil
+	return record
 }

@@ -39,14 +39,10 @@ func (a *Admin) Backlog(ctx context.Context) (Backlog, error) {
 	for _, kind := range waitKinds {
 		b.Waits[string(kind)] = 0
 	}
-	err := a.query(ctx, `SELECT kind, count(*), CAST(sum(parked) AS bigint), min(since)
-		FROM inorder_waits WHERE machine = $1 GROUP BY kind`, func(r store.Row) error {
-		var kind string
-		var entities, parked, oldest int64
-		err := r.Scan(&kind, &entities, &parked, &oldest)
-		b.Waits[kind], b.Parked, since[entity.WaitKind(kind)] = entities, b.Parked+parked, moment(oldest)
-		return err
-	})
+	waits, err := a.entities.Waits(ctx)
+	for _, w := range waits {
+		b.Waits[string(w.Kind)], b.Parked, since[w.Kind] = w.Entities, b.Parked+w.Parked, moment(w.Since)
+	}
 	for _, kind := range gapKinds {
 		b.OldestGap = earlier(b.OldestGap, since[kind])
 	}
@@ -77,76 +73,68 @@ type Status struct {
 	// Violations counts by kind those not pruned. A kind that has none is absent.
 	Violations     map[string]int64 `json:"violations"`
 	PendingRepairs int64            `json:"pending_repairs"`
+	// Truncations are those not pruned, oldest first.
+	Truncations []Truncation `json:"truncations,omitempty"`
 	// Attention has a sentence for each thing that an operator should look at.
 	Attention []string `json:"attention"`
 }
 
+// Truncation is a partition that lost records after they had been read, as in an
+// unclean leader election. What they did in the store stays.
+type Truncation struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// From is the offset that the consumer had reached, and To the one that it went back to.
+	From int64     `json:"from"`
+	To   int64     `json:"to"`
+	At   time.Time `json:"at"`
+}
+
 // Status counts every entity, so it takes time in proportion to the store.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
-	s := Status{Machine: a.db.Machine.Name}
-	var signs signs
+	s := Status{Machine: a.entities.Machine.Name}
+	var trouble store.Trouble
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		s.States, err = a.states(ctx)
+		s.States, err = a.entities.States(ctx)
 		return err
 	})
-	group.Go(func() error { return a.countTrouble(ctx, &s, &signs) })
+	group.Go(func() (err error) {
+		if s.Backlog, err = a.Backlog(ctx); err == nil {
+			trouble, err = a.entities.Trouble(ctx)
+		}
+		return err
+	})
 	if err := group.Wait(); err != nil {
 		return Status{}, err
 	}
-	for _, n := range s.States {
-		s.Entities += n
+	s.Entities, s.Rejected = total(s.States), total(trouble.Rejected)
+	s.Violations, s.Malformed, s.PendingRepairs = trouble.Violations, trouble.Malformed, trouble.PendingRepairs
+	for _, t := range trouble.Truncations {
+		s.Truncations = append(s.Truncations, Truncation{t.Partition.Topic, t.Partition.Index, int64(t.From), int64(t.To), moment(t.At)})
 	}
-	s.Attention = a.attention(&s, signs)
+	s.Attention = a.attention(&s, &trouble)
 	return s, nil
 }
 
-func (a *Admin) countTrouble(ctx context.Context, s *Status, signs *signs) (err error) {
-	if s.Backlog, err = a.Backlog(ctx); err != nil {
-		return err
+func total(counts map[string]int64) (sum int64) {
+	for _, n := range counts {
+		sum += n
 	}
-	if s.Violations, err = a.countBy(ctx, "SELECT kind, count(*) FROM inorder_violations WHERE machine = $1 GROUP BY kind"); err != nil {
-		return err
-	}
-	if signs.rejected, err = a.countBy(ctx, "SELECT reason, count(*) FROM inorder_rejected WHERE machine = $1 GROUP BY reason"); err != nil {
-		return err
-	}
-	for _, n := range signs.rejected {
-		s.Rejected += n
-	}
-	return a.query(ctx, `SELECT (SELECT count(*) FROM inorder_malformed WHERE machine = $1), count(*), coalesce(min(requested_at), 0)
-		FROM inorder_repairs WHERE machine = $1 AND done_at = 0`, func(r store.Row) error {
-		return r.Scan(&s.Malformed, &s.PendingRepairs, &signs.oldestRequest)
-	})
+	return sum
 }
 
 // StrandedStates counts the entities in each state that the machine no longer
 // declares. Their next event would be held.
 func (a *Admin) StrandedStates(ctx context.Context) (map[string]int64, error) {
-	states, err := a.states(ctx)
+	states, err := a.entities.States(ctx)
 	return a.stranded(states), err
 }
 
 func (a *Admin) stranded(states map[string]int64) map[string]int64 {
 	states = maps.Clone(states)
-	for _, declared := range a.db.Machine.Table.States() {
+	for _, declared := range a.entities.Machine.Table.States() {
 		delete(states, declared)
 	}
 	return states
-}
-
-func (a *Admin) states(ctx context.Context) (map[string]int64, error) {
-	return a.countBy(ctx, "SELECT state, count(*) FROM inorder_entities WHERE machine = $1 GROUP BY state")
-}
-
-func (a *Admin) countBy(ctx context.Context, sql string) (map[string]int64, error) {
-	counts := map[string]int64{}
-	err := a.query(ctx, sql, func(r store.Row) error {
-		var name string
-		var n int64
-		err := r.Scan(&name, &n)
-		counts[name] = n
-		return err
-	})
-	return counts, err
 }

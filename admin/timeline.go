@@ -30,81 +30,71 @@ type Entry struct {
 }
 
 type timeline struct {
-	*Admin
-	key, records string
-	limit        int
+	// scope asks for one row more than is shown, to tell whether there are more.
+	scope store.Scope
 
 	entries   []Entry
 	truncated bool
 	err       error
 }
 
-// first returns the entity's first rows in the given order, up to the limit.
-func first[T any](ctx context.Context, t *timeline, sql, order string, scan func(store.Row) (T, error)) (rows []T) {
+// take returns the rows to show of a table, in the order that it streams them.
+func take[T any](ctx context.Context, t *timeline, table func(context.Context, store.Scope, func(T) error) error) (rows []T) {
 	if t.err == nil {
-		rows, t.err = collect(ctx, t.Admin, sql+"AND key = $2 ORDER BY "+order+" LIMIT $3", scan, []byte(t.key), t.limit+1)
+		t.err = table(ctx, t.scope, store.Into(&rows))
 	}
-	t.truncated = t.truncated || len(rows) > t.limit
-	return rows[:min(len(rows), t.limit)]
-}
-
-// latest is first for an order that is newest first. It returns the oldest first.
-func latest[T any](ctx context.Context, t *timeline, sql, order string, scan func(store.Row) (T, error)) []T {
-	rows := first(ctx, t, sql, order, scan)
-	slices.Reverse(rows)
+	if len(rows) == t.scope.Limit {
+		t.truncated, rows = true, rows[:len(rows)-1]
+	}
 	return rows
 }
 
 // read gathers the entries in the order that they have within one instant.
-func (t *timeline) read(ctx context.Context) error {
-	t.entries = []Entry{}
-	for _, p := range latest(ctx, t, selectRepairs, "id DESC", scanRepair) {
-		t.entries = append(t.entries, repairEntry(p))
+func (t *timeline) read(ctx context.Context, entities store.Entities) error {
+	steps, err := entities.History(ctx, t.scope.Key, t.scope.Limit)
+	if t.entries, t.err = []Entry{}, err; len(steps) == t.scope.Limit {
+		t.truncated, steps = true, steps[1:]
 	}
-	t.entries = append(t.entries, latest(ctx, t,
-		"SELECT from_seq, to_seq, at FROM inorder_skips WHERE machine = $1 ", "at DESC, from_seq DESC", scanSkip)...)
-	rejections := latest(ctx, t, selectRejected(t.records), "at DESC, arrival DESC", scanKept)
-	var steps []Step
-	if t.err == nil {
-		steps, t.err = t.History(ctx, t.key, t.limit+1)
+	for _, p := range slices.Backward(take(ctx, t, entities.Repairs)) {
+		t.entries = append(t.entries, repairEntry(repairOf(p)))
 	}
-	t.truncated = t.truncated || len(steps) > t.limit
-	t.addSteps(steps[max(0, len(steps)-t.limit):], rejections)
-	for _, v := range latest(ctx, t, selectViolations, "at DESC, seq DESC", scanViolation) {
-		if !slices.ContainsFunc(rejections, func(k kept) bool { return k.Reason == v.Kind && k.Cause == v.Detail && k.At.Equal(v.At) }) {
-			t.entries = append(t.entries, Entry{At: v.At, Kind: "violation", Seq: v.Seq, Type: v.Type, Reason: v.Kind, Detail: v.Detail})
+	for _, s := range slices.Backward(take(ctx, t, entities.Skips)) {
+		t.entries = append(t.entries, Entry{At: moment(s.At), Kind: entity.Skipped, Seq: number(s.From), Detail: s.String()})
+	}
+	rejections := take(ctx, t, entities.Rejected)
+	t.addSteps(steps, slices.Clone(rejections))
+	for _, v := range slices.Backward(take(ctx, t, entities.Violations)) {
+		if !slices.ContainsFunc(rejections, func(k store.Kept) bool { return k.Reason == v.Kind && k.Cause == v.Detail && k.At == v.At }) {
+			t.entries = append(t.entries, Entry{At: moment(v.At), Kind: "violation", Seq: number(v.Seq), Type: v.Type, Reason: v.Kind, Detail: v.Detail})
 		}
 	}
-	for _, k := range first(ctx, t, selectParked(t.records), "rank, arrival", scanKept) {
-		t.entries = append(t.entries, k.entry(entity.Parked))
+	for _, k := range take(ctx, t, entities.Parked) {
+		t.entries = append(t.entries, keptEntry(entity.Parked, k))
 	}
 	slices.SortStableFunc(t.entries, func(a, b Entry) int { return a.At.Compare(b.At) })
 	return t.err
 }
 
 // addSteps adds the history, each rejected step with its cause, and then the
-// rejections that have no step.
-func (t *timeline) addSteps(steps []Step, rejections []kept) {
-	rejections = slices.Clone(rejections)
-	var at time.Time
+// rejections that have no step. They are given newest first.
+func (t *timeline) addSteps(steps []entity.Step, rejections []store.Kept) {
+	var at entity.Micros
 	for _, s := range steps {
-		if s.At.After(at) { // consumers' clocks differ, and commit order must hold
-			at = s.At
-		}
-		entry := Entry{At: at, Kind: s.Outcome, Seq: s.Seq, Type: s.Type, From: s.From, To: s.To}
-		if i := slices.IndexFunc(rejections, func(k kept) bool { return k.version == s.version }); i >= 0 {
-			entry.Reason, entry.Detail, entry.Record = rejections[i].Reason, rejections[i].Cause, rejections[i].Record
+		at = max(at, s.At) // consumers' clocks differ, and commit order must hold
+		entry := Entry{At: moment(at), Kind: s.Outcome, Seq: number(s.Seq), Type: s.Type, From: s.From, To: s.To}
+		if i := slices.IndexFunc(rejections, func(k store.Kept) bool { return k.Version == s.Version }); i >= 0 {
+			entry.Reason, entry.Detail, entry.Record = rejections[i].Reason, rejections[i].Cause, recordOf(rejections[i].Body)
 			rejections = slices.Delete(rejections, i, i+1)
 		}
 		t.entries = append(t.entries, entry)
 	}
-	for _, k := range rejections {
-		t.entries = append(t.entries, k.entry(entity.Rejected))
+	for _, k := range slices.Backward(rejections) {
+		t.entries = append(t.entries, keptEntry(entity.Rejected, k))
 	}
 }
 
-func (k kept) entry(kind string) Entry {
-	return Entry{At: k.At, Kind: kind, Seq: k.Seq, Type: k.Type, Reason: k.Reason, Detail: k.Cause, Record: k.Record}
+func keptEntry(kind string, k store.Kept) Entry {
+	return Entry{At: moment(k.At), Kind: kind, Seq: number(k.Seq), Type: k.Type, Reason: k.Reason, Detail: k.Cause, Record: recordOf(k.Body)}
 }
 
 func repairEntry(p Repair) Entry {
@@ -116,10 +106,4 @@ func repairEntry(p Repair) Entry {
 		entry.Detail += " (" + p.Reason + ")"
 	}
 	return entry
-}
-
-func scanSkip(r store.Row) (Entry, error) {
-	var from, to, at int64
-	err := r.Scan(&from, &to, &at)
-	return Entry{At: moment(at), Kind: entity.Skipped, Seq: number(from), Detail: entity.Span{From: sequence.Number(from), To: sequence.Number(to)}.String()}, err
 }

@@ -86,15 +86,6 @@ func (c *replayCmd) compare(ctx context.Context, a *app) error {
 	return nil
 }
 
-// differences joins the entities of the main database and the attached one. A
-// side that lacks an entity gives an empty state.
-const differences = `
-	SELECT machine, key, coalesce(b.state, ''), nullif(b.seq, -1), coalesce(bw.parked, 0),
-		coalesce(a.state, ''), nullif(a.seq, -1), coalesce(aw.parked, 0)
-	FROM main.inorder_entities b FULL JOIN other.inorder_entities a USING (key, machine)
-		LEFT JOIN main.inorder_waits bw USING (key, machine) LEFT JOIN other.inorder_waits aw USING (key, machine)
-	WHERE (b.state, b.seq, bw.parked) IS NOT (a.state, a.seq, aw.parked)`
-
 // findDifferences takes two throwaway stores, and closes the second.
 func (c *comparison) findDifferences(ctx context.Context, before, after *sqlitestore.Store, limit int) error {
 	var path string
@@ -104,29 +95,26 @@ func (c *comparison) findDifferences(ctx context.Context, before, after *sqlites
 	if err := after.Close(); err != nil {
 		return err
 	}
-	db := store.DriverOf(before)
-	if _, err := db.Exec(ctx, "ATTACH $1 AS other", path); err != nil {
-		return err
-	}
-	return db.Query(ctx, differences, nil, func(row store.Row) error {
+	return store.Differences(ctx, store.DriverOf(before), path, func(found store.Difference) error {
 		if c.Different++; len(c.Entities) == limit {
 			return nil
 		}
-		var d difference
-		var was, is standing
-		err := row.Scan(&d.Machine, &d.Key, &was.State, &was.Seq, &was.Parked, &is.State, &is.Seq, &is.Parked)
+		d := difference{found.Machine, admin.Keyed{Key: admin.Text(found.Key)}, standingOf(found.Here), standingOf(found.There)}
 		if d.Key.IsZero() {
 			d.KeyBase64 = []byte(d.Key)
 		}
-		d.Before, d.After = was.orNil(), is.orNil()
 		c.Entities = append(c.Entities, d)
-		return err
+		return nil
 	})
 }
 
-func (s *standing) orNil() *standing {
-	if s.State == "" {
+func standingOf(side store.Side) *standing {
+	if side.State == "" {
 		return nil
+	}
+	s := &standing{State: side.State, Parked: side.Parked}
+	if side.Seq >= 0 {
+		s.Seq = new(int64(side.Seq))
 	}
 	return s
 }

@@ -54,6 +54,9 @@ func (s *status) print(a *app) {
 	t.row("rejected", s.Rejected)
 	t.row("malformed", s.Malformed)
 	t.row("pending repairs", s.PendingRepairs)
+	if len(s.Truncations) > 0 {
+		t.row("log truncations", int64(len(s.Truncations)))
+	}
 	t.counts("states", s.States)
 	t.counts("violations", s.Violations)
 	t.counts("entities that wait", sum(s.Waits))

@@ -34,7 +34,7 @@ import (
 	"github.com/inorder/inorder/internal/store"
 )
 
-// patience ends a run that cannot finish, as when a lookup hook always fails.
+// patience ends a run that cannot finish, as when a handler blocks.
 const patience = 30 * time.Second
 
 // Harness is a consumer whose source and clock belong to a test. Register

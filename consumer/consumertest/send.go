@@ -56,8 +56,9 @@ func (h *Harness) Send(events ...Event) {
 	}
 	before := h.Counts().Events[entity.Malformed]
 	if h.SendRecords(records...); h.Counts().Events[entity.Malformed] > before {
-		h.tb.Fatalf("consumertest: an event is malformed: %s. For a machine with its own fields or decoder, use SendRecords",
-			Value[string](h, "SELECT cause FROM inorder_malformed WHERE machine = $1 ORDER BY at DESC LIMIT 1", h.machine.Name))
+		cause, err := store.LatestMalformed(h.tb.Context(), h.driver(), h.machine.Name)
+		h.check(err)
+		h.tb.Fatalf("consumertest: an event is malformed: %s. For a machine with its own fields or decoder, use SendRecords", cause)
 	}
 }
 

@@ -40,20 +40,6 @@ func (c Connection) NewSource(cfg config.Kafka) (*Source, error) {
 	return &Source{dialer: dialer, group: cfg.Group, bootstrap: strings.Join(cfg.Brokers, ","), secured: dialer.Secured()}, nil
 }
 
-// NewPublisher is the package's [NewPublisher] over this kind of connection.
-func (c Connection) NewPublisher(cfg config.Kafka) (*Publisher, error) {
-	dialer, err := wire.Overrides(c).NewDialer(cfg)
-	if err != nil {
-		return nil, fmt.Errorf("kafka: %w", err)
-	}
-	cfg.TLS, cfg.SASL = nil, nil // the dialer has them
-	p, err := NewPublisher(cfg)
-	if err == nil {
-		p.describing, p.producing = dialer.NewClient(), dialer.NewClient()
-	}
-	return p, err
-}
-
 // OAuthBearer returns the OAUTHBEARER mechanism for tokens from any source. It
 // calls token for each new connection, perhaps concurrently, so token should
 // cache. Extensions, which some hosted clusters ask for, may be nil.

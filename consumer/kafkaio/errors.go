@@ -3,9 +3,9 @@ package kafkaio
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
-	"strings"
+
+	"github.com/inorder/inorder/internal/words"
 )
 
 var (
@@ -48,7 +48,7 @@ func (s *Source) offsetError(cause error, topic string, partitions []int32, deta
 		separator = ","
 	}
 	command := fmt.Sprintf("kafka-consumer-groups.sh --bootstrap-server %s --group %s --topic %s --reset-offsets --to-earliest --execute",
-		shellWord(s.bootstrap), shellWord(s.group), shellWord(target))
+		words.Shell(s.bootstrap), words.Shell(s.group), words.Shell(target))
 	if s.secured {
 		command += " --command-config client.properties"
 	}
@@ -62,13 +62,4 @@ func (s *Source) checkIdentity(topic, was, is string) error {
 		return nil
 	}
 	return s.offsetError(ErrRecreated, topic, nil, fmt.Sprintf("its id was %s and is %s", was, is))
-}
-
-var plainWord = regexp.MustCompile(`^[\w.,:/-]+$`)
-
-func shellWord(s string) string {
-	if plainWord.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }

@@ -46,8 +46,11 @@ var _ interface {
 } = (*Publisher)(nil)
 
 // NewPublisher checks the settings. It does not connect.
-func NewPublisher(cfg config.Kafka) (*Publisher, error) {
-	dialer, err := wire.NewDialer(cfg)
+func NewPublisher(cfg config.Kafka) (*Publisher, error) { return Connection{}.NewPublisher(cfg) }
+
+// NewPublisher is the package's [NewPublisher] over this kind of connection.
+func (c Connection) NewPublisher(cfg config.Kafka) (*Publisher, error) {
+	dialer, err := wire.Overrides(c).NewDialer(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}

@@ -9,10 +9,11 @@ import (
 
 // Each is one statement, so that steps on their way from the row into a block are seen once.
 const (
-	blocksAndRows = `SELECT key, version, steps FROM inorder_history WHERE machine = $1 AND oldest > 0
-		UNION ALL SELECT key, 9223372036854775807, steps FROM inorder_entities WHERE machine = $1 ORDER BY 1, 2`
-	latestOfEntity = `SELECT key, 9223372036854775807, steps FROM inorder_entities WHERE machine = $1 AND key = $2
-		UNION ALL SELECT * FROM (SELECT key, version, steps FROM inorder_history WHERE machine = $1 AND key = $2 ` + narrow + `AND oldest > 0
+	rowSteps   = "SELECT key, 9223372036854775807 AS version, steps FROM inorder_entities" + ofMachine
+	blockSteps = "SELECT key, version, steps FROM inorder_history" + ofMachine + "AND oldest > 0 "
+
+	blocksAndRows  = blockSteps + "UNION ALL " + rowSteps + "ORDER BY 1, 2"
+	latestOfEntity = rowSteps + ofKey + "UNION ALL SELECT * FROM (" + blockSteps + ofKey + narrow + `
 			ORDER BY reset_at DESC, wide DESC, high DESC, version DESC LIMIT $3) AS latest ORDER BY 2`
 )
 
@@ -33,7 +34,7 @@ func (es Entities) History(ctx context.Context, key string, limit int) (steps []
 }
 
 func (es Entities) steps(ctx context.Context, sql string, fn func(string, entity.Step) error, args ...any) error {
-	return es.Query(ctx, sql, append([]any{es.Machine.Name}, args...), func(r Row) error {
+	return es.query(ctx, sql, func(r Row) error {
 		var packed []byte
 		key, err := scanKey(r, new(int64), &packed)
 		if err != nil {
@@ -49,5 +50,5 @@ func (es Entities) steps(ctx context.Context, sql string, fn func(string, entity
 			}
 		}
 		return checkSteps(key, steps)
-	})
+	}, args...)
 }

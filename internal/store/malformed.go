@@ -43,3 +43,9 @@ func KeepMalformed(ctx context.Context, d Driver, records []BadRecord, at int64)
 	err := d.InTx(ctx, func(c Conn) error { return c.Run(ctx, set) })
 	return kept, err
 }
+
+// LatestMalformed returns why the machine's latest malformed record is, or "".
+func LatestMalformed(ctx context.Context, c Conn, machine string) (cause string, err error) {
+	_, err = QueryRow(ctx, c, "SELECT cause FROM inorder_malformed"+ofMachine+"ORDER BY at DESC LIMIT 1", []any{machine}, &cause)
+	return cause, err
+}

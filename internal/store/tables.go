@@ -1,0 +1,147 @@
+package store
+
+import (
+	"context"
+
+	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/sequence"
+)
+
+// Scope selects the rows of a table to stream. With no Limit those are all the
+// machine's, by key and oldest first. Otherwise they are the latest of one entity,
+// newest first.
+type Scope struct {
+	Key   string
+	Limit int
+	// Bodies asks for the records of kept events.
+	Bodies bool
+}
+
+// list adds the scope to a query that ends in a condition, with the order of each kind of scope.
+func list[T any](ctx context.Context, es Entities, s Scope, sql, all, one string, scan func(Row) (T, error), fn func(T) error) error {
+	if s.Limit == 0 {
+		return each(ctx, es, sql+"ORDER BY "+all, scan, fn)
+	}
+	return each(ctx, es, sql+ofKey+"ORDER BY "+one+" LIMIT $3", scan, fn, []byte(s.Key), s.Limit)
+}
+
+// Standing is where an entity stands.
+type Standing struct {
+	Key, State string
+	Seq        sequence.Number
+}
+
+// Standings streams entities.
+func (es Entities) Standings(ctx context.Context, s Scope, fn func(Standing) error) error {
+	return list(ctx, es, s, "SELECT key, seq, state FROM inorder_entities"+ofMachine, "key", "key", func(r Row) (e Standing, err error) {
+		e.Key, err = scanKey(r, (*int64)(&e.Seq), &e.State)
+		return e, err
+	}, fn)
+}
+
+// Kept is a parked, rejected or malformed record.
+type Kept struct {
+	Key, Type string
+	Seq       sequence.Number
+	entity.Refusal
+	At entity.Micros
+	// Version is that of its step, if it has one.
+	Version int64
+	Body    *entity.Body
+}
+
+// Parked streams the events that wait. Those of one entity are its first, in their order.
+func (es Entities) Parked(ctx context.Context, s Scope, fn func(Kept) error) error {
+	return list(ctx, es, s, s.kept("'', '', 0", "inorder_parked")+narrow, "key, rank, arrival", "rank, arrival", scanKept, fn)
+}
+
+// Rejected streams the rejected events.
+func (es Entities) Rejected(ctx context.Context, s Scope, fn func(Kept) error) error {
+	return list(ctx, es, s, s.kept("reason, cause, has_step * (after + 1)", "inorder_rejected"),
+		"key, at, arrival", "at DESC, arrival DESC", scanKept, fn)
+}
+
+// Malformed streams the malformed records, oldest first whatever their keys.
+func (es Entities) Malformed(ctx context.Context, s Scope, fn func(Kept) error) error {
+	return list(ctx, es, s, s.kept("'malformed', cause, 0", "inorder_malformed"), "at, digest", "at DESC, digest DESC", scanKept, fn)
+}
+
+func (s Scope) kept(outcome, table string) string {
+	body := "NULL, NULL"
+	if s.Bodies {
+		body = "envelope, value"
+	}
+	return "SELECT key, seq, type, at, " + outcome + ", " + body + " FROM " + table + ofMachine
+}
+
+func scanKept(r Row) (k Kept, err error) {
+	var envelope, value []byte
+	k.Key, err = scanKey(r, (*int64)(&k.Seq), &k.Type, &k.At, &k.Reason, &k.Cause, &k.Version, &envelope, &value)
+	if err == nil && envelope != nil {
+		k.Body, err = ParseBody(envelope, value)
+	}
+	return k, err
+}
+
+// Violation is one that was recorded.
+type Violation struct {
+	Key string
+	entity.Violation
+	At entity.Micros
+}
+
+// Violations streams those that are not pruned.
+func (es Entities) Violations(ctx context.Context, s Scope, fn func(Violation) error) error {
+	return list(ctx, es, s, "SELECT key, seq, kind, type, state, detail, at FROM inorder_violations"+ofMachine,
+		"key, at, seq, serial", "at DESC, seq DESC, serial DESC", func(r Row) (v Violation, err error) {
+			v.Key, err = scanKey(r, (*int64)(&v.Seq), &v.Kind, &v.Type, &v.State, &v.Detail, &v.At)
+			return v, err
+		}, fn)
+}
+
+// Skip is a run of numbers that was given up on.
+type Skip struct {
+	entity.Span
+	At entity.Micros
+}
+
+// Skips streams the skipped runs.
+func (es Entities) Skips(ctx context.Context, s Scope, fn func(Skip) error) error {
+	return list(ctx, es, s, "SELECT from_seq, to_seq, at FROM inorder_skips"+ofMachine,
+		"key, at, from_seq", "at DESC, from_seq DESC", func(r Row) (k Skip, err error) {
+			err = r.Scan((*int64)(&k.From), (*int64)(&k.To), &k.At)
+			return k, err
+		}, fn)
+}
+
+// Repair is a request, and once DoneAt is set what came of it.
+type Repair struct {
+	ID                          int64
+	Key, Action, Reason, Result string
+	RequestedAt, DoneAt         entity.Micros
+}
+
+const selectRepairs = "SELECT key, id, action, reason, result, requested_at, done_at FROM inorder_repairs"
+
+var readDone = NewStatement("id", selectRepairs+" WHERE id = @id AND done_at <> 0")
+
+// Repairs streams the repairs, oldest first whatever their keys.
+func (es Entities) Repairs(ctx context.Context, s Scope, fn func(Repair) error) error {
+	return list(ctx, es, s, selectRepairs+ofMachine, "id", "id DESC", scanRepair, fn)
+}
+
+// Done returns those of the requests that have been carried out.
+func (es Entities) Done(ctx context.Context, ids []int64) (done []Repair, err error) {
+	set := readDone.Set(len(ids))
+	for _, id := range ids {
+		set.Int(id)
+	}
+	set.Each = scanning(scanRepair, Into(&done))
+	err = es.Run(ctx, set)
+	return done, err
+}
+
+func scanRepair(r Row) (p Repair, err error) {
+	p.Key, err = scanKey(r, &p.ID, &p.Action, &p.Reason, &p.Result, &p.RequestedAt, &p.DoneAt)
+	return p, err
+}
