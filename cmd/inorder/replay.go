@@ -109,7 +109,7 @@ func (c *replayCmd) run(ctx context.Context, a *app, r *replay) (err error) {
 
 // feed replays one machine's share of the input.
 func (c *replayCmd) feed(ctx context.Context, a *app, r *replay, m config.Machine) (ending, error) {
-	place, err := c.placer(ctx, a, m)
+	place, err := c.placer(ctx, a, r.store, m)
 	if err != nil {
 		return ending{}, err
 	}
@@ -117,7 +117,9 @@ func (c *replayCmd) feed(ctx context.Context, a *app, r *replay, m config.Machin
 	err = c.Input.read(ctx, a, "replaying", func(p *pass) (err error) {
 		counts, err = r.consumeAll(ctx, a, m, func() (stream.Record, error) {
 			record, err := c.nextFor(p, r, m)
-			place(p, &record)
+			if err == nil {
+				err = place(p, &record)
+			}
 			return record, err
 		})
 		return err

@@ -68,6 +68,33 @@ func TestReplayTellsUnnumberedFilesApart(t *testing.T) {
 	})
 }
 
+func TestReplayOfAGrownFileAppliesOnlyItsNewLines(t *testing.T) {
+	onBothStores(t, func(t *testing.T, store string) {
+		s, log := newShell(t, "", orders+"    sequence: {mode: arrival}"), lines("a 0 create", "a 0 touch")
+		replay := func(content string, applied, duplicate int64) {
+			t.Helper()
+			s.equal(parse[ending](s, s.pipe(content, "replay", "-", "--json", "--store", store)).tally,
+				tally{Applied: applied, Duplicate: duplicate, Violations: counts{}})
+		}
+		replay(log, 2, 0)
+		log += lines("a 0 touch", "b 0 create")
+		replay(log, 2, 2)
+		replay(log+lines("a 0 touch"), 1, 4)
+		replay(log, 0, 4)
+
+		// Two days' files may begin alike by chance.
+		replay(lines("a 0 touch", "b 0 touch"), 2, 0)
+		replay(lines("a 0 touch", "c 0 create"), 2, 0)
+	})
+}
+
+// Stores know the lines of a file by these offsets, so they must never change.
+func TestReplayGivesAFileTheSameOffsetsForEver(t *testing.T) {
+	s, store := newShell(t, "", orders+"    sequence: {mode: arrival}"), "sqlite:"+filepath.Join(t.TempDir(), "db")
+	s.pipe(`{"key":"a","type":"pay"}`, "replay", "-", "--store", store)
+	s.has(s.ok("export", "rejected", "--store", store), `"topic":"replay","partition":0,"offset":1500398800000000001,`)
+}
+
 func envelope(topic string, offset int, key, payload string) string {
 	return fmt.Sprintf(`{"topic":%q,"partition":0,"offset":%d,"key":%q,"payload":%q}`+"\n", topic, offset, key, payload)
 }
