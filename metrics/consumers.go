@@ -18,6 +18,7 @@ var (
 	violationsDesc = describe("order_violation_total", "Events that broke their entity's order or its machine.", "kind")
 	eventsDesc     = describe("inorder_events_total", "Records by outcome. A parked one is counted again later.", "outcome")
 	fencedDesc     = describe("inorder_fenced_total", "Writes that the store refused as outdated.")
+	truncatedDesc  = describe("inorder_truncations_total", "Times that a partition lost records which had been read.")
 	lagDesc        = describe("inorder_lag_records", "Offsets in this process's partitions that lack a durable outcome.", "topic")
 	aliveDesc      = describe("inorder_alive_timestamp_seconds", "When the consumer last made progress or had nothing to wait for.")
 	throttledDesc  = describe("inorder_throttled", "1 while reading is slowed because most handlers fail.")
@@ -93,7 +94,7 @@ func newWatched(c *consumer.Consumer, store consumer.Store, machines []config.Ma
 type consumers struct{ *Metrics }
 
 func (consumers) Describe(ch chan<- *prometheus.Desc) {
-	own := []*prometheus.Desc{violationsDesc, eventsDesc, fencedDesc, lagDesc, aliveDesc, throttledDesc, activeDesc}
+	own := []*prometheus.Desc{violationsDesc, eventsDesc, fencedDesc, truncatedDesc, lagDesc, aliveDesc, throttledDesc, activeDesc}
 	for _, desc := range slices.Concat(own, backlogDescs) {
 		ch <- desc
 	}
@@ -161,6 +162,7 @@ func (s sampler) counts(c consumer.Counts) {
 		s.counter(eventsDesc, n, outcome)
 	}
 	s.counter(fencedDesc, c.Fenced)
+	s.counter(truncatedDesc, c.Truncations)
 }
 
 func (s sampler) flow(f consumer.Flow, topics []string) {

@@ -33,6 +33,7 @@ func TestSeriesStartAtZero(t *testing.T) {
 	s := newService(t, idleConfig(t, "order"))
 	want := []string{
 		`inorder_fenced_total{machine="order"} 0`,
+		`inorder_truncations_total{machine="order"} 0`,
 		`inorder_lag_records{machine="order",topic="order"} 0`,
 		`lock_timeout_total{cause="wait",resource="inorder_entity"} 0`,
 		`lock_hold_seconds_count{resource="inorder_entity"} 0`,

@@ -38,7 +38,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.machine }}: entities stopped by {{ $labels.reason }}: {{ $value }}"
-          action: Find the keys with `inorder status`, then run `inorder explain KEY`.
+          action: Find the keys with `inorder status`. `inorder explain KEY` names the event, handler or hook at fault.
 
       # These belong to no entity, so no other alert need notice them.
       - alert: InorderRecordsMalformed
@@ -50,6 +50,18 @@ groups:
         annotations:
           summary: "{{ $labels.machine }}: records cannot be read, and are being set aside"
           action: Run `inorder export rejected` to see the causes.
+
+      # A replica often finds one as it starts, so the first sample counts too.
+      - alert: InorderLogTruncated
+        expr: |
+          sum by (job, machine) (
+            increase(inorder_truncations_total[1h]) > 0
+            or inorder_truncations_total > 0 unless last_over_time(inorder_truncations_total[1h] offset 1h)
+          ) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.machine }}: Kafka lost records that had been read"
+          action: Run `inorder status` for the partition and offsets. Have the producer send the lost records again.
 
       - alert: InorderOutboxOld
         expr: max by (job) (inorder_oldest_outbox_seconds) > 300

@@ -135,7 +135,7 @@ tests:
             exp_labels: {job: j, machine: m, reason: hold, severity: page}
             exp_annotations:
               summary: "m: entities stopped by hold: 2"
-              action: &explain Find the keys with `inorder status`, then run `inorder explain KEY`.
+              action: &explain Find the keys with `inorder status`. `inorder explain KEY` names the event, handler or hook at fault.
       - alertname: InorderEntitiesHeld
         eval_time: 16m
         exp_alerts:
@@ -211,3 +211,22 @@ tests:
             exp_annotations:
               summary: "m: no replica can read the store's gauges"
               action: Run `inorder status` to see the error. Until it is fixed, gaps and held entities raise no alert.
+
+  - name: a truncation pages for an hour, also if it was found before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'inorder_truncations_total{job="j",instance="a",machine="sound"}', values: 0+0x200}
+      - {series: 'inorder_truncations_total{job="j",instance="a",machine="running"}', values: 0+0x99 1+0x100}
+      - {series: 'inorder_truncations_total{job="j",instance="b",machine="starting"}', values: _x100 1+0x100}
+    alert_rule_test:
+      - {alertname: InorderLogTruncated, eval_time: 99m}
+      - alertname: InorderLogTruncated
+        eval_time: 101m
+        exp_alerts:
+          - exp_labels: {job: j, machine: running, severity: page}
+            exp_annotations:
+              summary: "running: Kafka lost records that had been read"
+              action: &resend Run `inorder status` for the partition and offsets. Have the producer send the lost records again.
+          - exp_labels: {job: j, machine: starting, severity: page}
+            exp_annotations: {summary: "starting: Kafka lost records that had been read", action: *resend}
+      - {alertname: InorderLogTruncated, eval_time: 162m}

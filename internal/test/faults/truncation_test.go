@@ -2,8 +2,10 @@ package faults
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
+	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/stream"
@@ -42,7 +44,28 @@ func TestNoEventIsSkippedAfterAnUncleanElection(t *testing.T) {
 	check(t, c.Nodes[1].Start())
 	check(t, c.ElectUnclean(k.name, 0))
 	k.produce(k.newClient(), kafkaRecords(0, w.crowd(200)...)...)
-	w.start()
+	operator, _ := w.operator()
+	reported := func(m *member, counted int64) {
+		t.Helper()
+		equal(t, "truncations counted", counted, m.counts().Truncations)
+		status, err := operator.Status(t.Context())
+		check(t, err)
+		if len(status.Truncations) != 1 || len(status.Attention) != 1 {
+			t.Fatalf("the status is %+v", status)
+		}
+		got := status.Truncations[0]
+		equal(t, "truncation", admin.Truncation{Topic: k.name, From: 150, To: 100, At: got.At}, got)
+		equal(t, status.Attention[0], true, strings.Contains(status.Attention[0], "from offset 150 to 100"))
+	}
+	m = w.start()
 	await(150 + 200 + 1)
 	k.awaitCommitted(300)
+	reported(m, 1)
+	m.stop()
+
+	// The store still knows of it after a restart, which finds no other.
+	k.produce(k.newClient(), kafkaRecords(0, w.crowd(1)...)...)
+	m = w.start()
+	await(150 + 200 + 1 + 1)
+	reported(m, 0)
 }

@@ -60,7 +60,7 @@ var rows = []row{
 				{"outbox", highest("job", "inorder_oldest_outbox_seconds"+ofMachine)},
 			}},
 	}},
-	{"Flow", 4, []panel{
+	{"Flow", 3, []panel{
 		{"Events", "ops", "A parked event is counted again when it gets its final outcome.",
 			[]query{{"{{machine}} {{outcome}}", rate("machine, outcome", "inorder_events_total"+ofMachine)}}},
 		{"Lag", "short", "Offsets without a durable outcome, over all replicas.",
@@ -70,6 +70,8 @@ var rows = []row{
 		{"Time without progress", "s", "Near zero for a consumer that is idle or busy. It climbs for one that is stuck.",
 			[]query{{"{{instance}}", highest("instance",
 				"timestamp(inorder_alive_timestamp_seconds"+ofMachine+") - inorder_alive_timestamp_seconds"+ofMachine)}}},
+		{"Log truncations", "short", "Times that Kafka lost records which had been read, since each replica started. `inorder status` has the offsets.",
+			[]query{{"{{machine}}", "sum by (machine) (inorder_truncations_total" + ofMachine + ")"}}},
 	}},
 	{"Work", 4, []panel{
 		{"Handler time", "s", "No lock is held while a handler runs.",
