@@ -54,11 +54,13 @@ type world struct {
 	store    consumer.Store
 	machines []config.Machine
 	source   feed.Source
+	registry registry
 	offset   stream.Offset
 	micros   atomic.Int64
 }
 
-// Load is [New] for the machines in a file. Its store and brokers are not used.
+// Load is [New] for the machines in a file. Its store, brokers and registry are
+// not used; see [Harness.UseRegistry].
 func Load(tb testing.TB, path string) *Harness {
 	tb.Helper()
 	file, err := config.LoadMachines(path)
@@ -78,7 +80,7 @@ func New(tb testing.TB, cfg consumer.Config) *Harness {
 	if cfg.Source != nil || cfg.Now != nil {
 		tb.Fatal("consumertest: the harness supplies Source and Now")
 	}
-	w := &world{tb: tb, store: cfg.Store}
+	w := &world{tb: tb, store: cfg.Store, registry: registry{cfg.Registry}}
 	w.micros.Store(time.Now().UnixMicro())
 	for _, m := range cfg.Machines {
 		if len(m.Topics) == 0 {
@@ -93,6 +95,7 @@ func New(tb testing.TB, cfg consumer.Config) *Harness {
 		w.store = s
 	}
 	cfg.Machines, cfg.Store, cfg.Source, cfg.Now = w.machines, w.store, &w.source, w.Now
+	cfg.Registry = &w.registry
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.NewTextHandler(tb.Output(), nil)))
 	cfg.Concurrency = cmp.Or(cfg.Concurrency, 1)
 	c, err := consumer.New(cfg)
