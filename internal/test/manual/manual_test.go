@@ -107,13 +107,19 @@ func TestGoBlocksAreExcerptsOfCompiledCode(t *testing.T) {
 }
 
 func TestYAMLBlocksLoad(t *testing.T) {
+	t.Setenv("KAFKA_CLIENT_SECRET", "secret")
+	t.Setenv("MSK_BROKERS", "kafka.example.com:9098")
 	enforce(t, func(p Piece) (bool, error) {
 		if p.Language != "yaml" {
 			return false, nil
 		}
-		_, err := config.Parse("block", []byte(p.Text))
+		text := p.Text
+		if !strings.Contains(text, "machines:") { // it shows only other sections
+			text += "\nmachines: [{name: m, initial: a, transitions: [{event: e, from: a, to: b}]}]"
+		}
+		_, err := config.Parse("block", []byte(text))
 		return true, err
-	}, "```yaml\nmachines: [{name: order}]\n```")
+	}, "```yaml\nmachines: [{name: order}]\n```", "```yaml\nkafka: {broker: localhost}\n```")
 }
 
 var notInAnchor = regexp.MustCompile(`[^\pL\pN_ -]`)
