@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/sqlitestore"
@@ -100,12 +101,21 @@ func TestScrapedCountersEqualTheStoresRows(t *testing.T) {
 
 	const unplanned = -1
 	want := []string{`inorder_events_total{machine="m",outcome="duplicate"} ` + strconv.Itoa(repeats)}
+	operator, err := admin.New(store, machine("m"))
+	check(t, err)
+	var history strings.Builder
+	check(t, operator.Export(t.Context(), admin.History, &history))
+	for _, outcome := range []string{"applied", "ignored"} {
+		steps := strings.Count(history.String(), `"outcome":"`+outcome+`"`)
+		if steps == 0 {
+			t.Errorf("no step is %s", outcome)
+		}
+		want = append(want, `inorder_events_total{machine="m",outcome="`+outcome+`"} `+strconv.Itoa(steps))
+	}
 	for _, c := range []struct {
 		series, rows string
 		planted      int
 	}{
-		{`inorder_events_total{machine="m",outcome="applied"}`, "history WHERE outcome = 'applied'", unplanned},
-		{`inorder_events_total{machine="m",outcome="ignored"}`, "history WHERE outcome = 'ignored'", unplanned},
 		{`inorder_events_total{machine="m",outcome="rejected"}`, "rejected", 40},
 		{`inorder_events_total{machine="m",outcome="malformed"}`, "malformed", 20},
 		{`order_violation_total{kind="gap",machine="m"}`, "violations WHERE kind = 'gap'", unplanned},
