@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/sqlitestore"
@@ -33,6 +34,7 @@ func TestSeriesStartAtZero(t *testing.T) {
 	s := newService(t, idleConfig(t, "order"))
 	want := []string{
 		`inorder_fenced_total{machine="order"} 0`,
+		`inorder_truncations_total{machine="order"} 0`,
 		`inorder_lag_records{machine="order",topic="order"} 0`,
 		`lock_timeout_total{cause="wait",resource="inorder_entity"} 0`,
 		`lock_hold_seconds_count{resource="inorder_entity"} 0`,
@@ -99,12 +101,21 @@ func TestScrapedCountersEqualTheStoresRows(t *testing.T) {
 
 	const unplanned = -1
 	want := []string{`inorder_events_total{machine="m",outcome="duplicate"} ` + strconv.Itoa(repeats)}
+	operator, err := admin.New(store, machine("m"))
+	check(t, err)
+	var history strings.Builder
+	check(t, operator.Export(t.Context(), admin.History, &history))
+	for _, outcome := range []string{"applied", "ignored"} {
+		steps := strings.Count(history.String(), `"outcome":"`+outcome+`"`)
+		if steps == 0 {
+			t.Errorf("no step is %s", outcome)
+		}
+		want = append(want, `inorder_events_total{machine="m",outcome="`+outcome+`"} `+strconv.Itoa(steps))
+	}
 	for _, c := range []struct {
 		series, rows string
 		planted      int
 	}{
-		{`inorder_events_total{machine="m",outcome="applied"}`, "history WHERE outcome = 'applied'", unplanned},
-		{`inorder_events_total{machine="m",outcome="ignored"}`, "history WHERE outcome = 'ignored'", unplanned},
 		{`inorder_events_total{machine="m",outcome="rejected"}`, "rejected", 40},
 		{`inorder_events_total{machine="m",outcome="malformed"}`, "malformed", 20},
 		{`order_violation_total{kind="gap",machine="m"}`, "violations WHERE kind = 'gap'", unplanned},
