@@ -14,13 +14,14 @@ import (
 	"github.com/inorder/inorder/internal/test/testenv"
 )
 
-// result is one run. Micros, Allocs and Bytes are per event, and a figure that
+// result is one run. Micros, Allocs, Bytes and Stored are per event, and a figure that
 // was not measured is zero.
 type result struct {
 	Events                         int
 	Seconds, PerSecond             float64
 	ConsumerMicros, PostgresMicros float64
 	Allocs, Bytes                  float64 `json:",omitempty"`
+	Stored                         float64 `json:",omitempty"` // bytes in inorder's tables and their indexes
 	PeakMiB                        float64 // of the largest process
 	HoldP99Ms, PerCommit           float64 `json:",omitempty"`
 	LatencyP50Ms, LatencyP99Ms     float64 `json:",omitempty"`
@@ -57,6 +58,10 @@ func (b *bench) measure(ctx context.Context, t trial) (r result, err error) {
 		return r, err
 	}
 	if r, err = b.consume(ctx, t, database); err != nil {
+		return r, err
+	}
+	if err := pool.QueryRow(ctx, `SELECT coalesce(sum(pg_total_relation_size(oid)), 0) / $1::float8
+		FROM pg_class WHERE relkind = 'r' AND starts_with(relname, 'inorder_')`, r.Events).Scan(&r.Stored); err != nil {
 		return r, err
 	}
 	return r, pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {

@@ -173,8 +173,8 @@ func (r report) printDetails() {
 		}
 	}
 	printTable("Workload | Contender | Events | Workers, pool | Events/s | Slowest to fastest | CPU µs | Postgres CPU µs | "+
-		"Allocations | Peak MiB | Hold p99 ms | Events a commit | Latency p99 ms", lines)
-	fmt.Println("\nCPU and allocations are per event. A contender with fewer events consumed a prefix of the same ones.")
+		"Allocations | Stored bytes | Peak MiB | Hold p99 ms | Events a commit | Latency p99 ms", lines)
+	fmt.Println("\nCPU, allocations and stored bytes are per event. A contender with fewer events consumed a prefix of the same ones.")
 }
 
 func (c comparison) details(contender string) []string {
@@ -195,7 +195,8 @@ func (c comparison) details(contender string) []string {
 		c.Workload, contender, whole(float64(runs[0].Events)), fmt.Sprintf("%s, %d", workers, c.Tuning.Pool),
 		whole(c.median(contender, rate)), whole(slowest) + " to " + whole(fastest),
 		of("%.1f", func(r result) float64 { return r.ConsumerMicros }), of("%.1f", func(r result) float64 { return r.PostgresMicros }),
-		of("%.1f", func(r result) float64 { return r.Allocs }), of("%.0f", peak), of("%.1f", hold),
+		of("%.1f", func(r result) float64 { return r.Allocs }), of("%.0f", func(r result) float64 { return r.Stored }),
+		of("%.0f", peak), of("%.1f", hold),
 		of("%.0f", func(r result) float64 { return r.PerCommit }), of("%.1f", latency),
 	}
 }
