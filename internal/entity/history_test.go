@@ -81,7 +81,9 @@ func (c *chronicle) retry() {
 			first = i
 		}
 	}
-	c.do("retry")
+	c.do("retry until-load")
+	c.checkBlocks()
+	c.do("resume")
 	c.stamp(first)
 }
 
@@ -133,19 +135,24 @@ func (c *chronicle) checkHistory() {
 func (c *chronicle) checkBlocks() {
 	var version int64
 	var blocks int
-	c.check(c.Query(c.t.Context(), "SELECT low, high, version, steps FROM inorder_history ORDER BY reset_at, high, version", nil, func(r store.Row) error {
+	row, archived := c.inspect().Row, sequence.None
+	c.check(c.Query(c.t.Context(), "SELECT reset_at, low, high, version, steps FROM inorder_history ORDER BY reset_at, high, version", nil, func(r store.Row) error {
 		var b entity.Block
-		err := r.Scan(&b.Low, &b.High, &b.Version, &b.Steps)
+		err := r.Scan(&b.ResetAt, &b.Low, &b.High, &b.Version, &b.Steps)
 		for s := range b.Steps.All() {
 			if s.Version <= version || s.Version > b.Version || s.Seq != sequence.None && !s.LeftFree && (s.Seq < b.Low || s.Seq > b.High) {
 				return fmt.Errorf("after version %d, the block of %d to %d up to version %d has %+v", version, b.Low, b.High, b.Version, s)
 			}
 			version = s.Version
 		}
-		version, blocks = b.Version, blocks+1
+		if version, blocks = b.Version, blocks+1; b.ResetAt == row.ResetAt {
+			archived = b.High
+		}
 		return err
 	}))
-	c.blocks = max(c.blocks, blocks)
+	if c.blocks = max(c.blocks, blocks); row.Archived < archived {
+		c.t.Fatalf("blocks go up to number %d, and the row says %d", archived, row.Archived)
+	}
 }
 
 // checkRepeats delivers up to n of the records again.

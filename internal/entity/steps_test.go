@@ -22,7 +22,9 @@ func randomSteps(seed uint64) (steps []entity.Step) {
 	near := func(n int64) int64 {
 		return oneOf(r, n+1, n+1, n, n-1, n+64, n^math.MinInt64, 0, math.MaxInt64, math.MinInt64, int64(r.Uint64()))
 	}
-	name := func() string { return oneOf(r, "a", "b", "\x01é\U0001F4E6", strings.Repeat("n", statemachine.MaxName)) }
+	name := func() string {
+		return oneOf(r, "a", "b", "\x01é\U0001F4E6", strings.Repeat("n", statemachine.MaxName))
+	}
 	var version, seq, at int64
 	for range r.IntN(12) {
 		version = near(version)
