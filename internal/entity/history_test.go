@@ -225,7 +225,7 @@ func TestHistoryIsThatOfAPlainList(t *testing.T) {
 				c.send(1, "create")
 				c.send(200, "note", "ship")
 				c.retry()
-				for len(c.log) < events {
+				for len(c.log) < events || c.blocks < 10 && len(c.log) < 5*events {
 					c.act()
 					c.checkHistory()
 					c.checkBlocks()
