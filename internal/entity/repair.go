@@ -90,6 +90,8 @@ func (s *Snapshot) retry(c *Change) Plan {
 		return Plan{Text: "no event is held, and none was rejected since the last one applied"}
 	case s.AtGap():
 		return Plan{Text: "the entity waits for " + s.Missing().String() + ", which no retry can bring"}
+	case s.Row.Unseen:
+		return Plan{"ask the OnUnseen hook again", c.wake()}
 	case s.Wait.Kind == WaitRetry, s.Wait.Kind == WaitHold:
 		c.wake()
 	default: // keeping the wait spares its violation from being counted again

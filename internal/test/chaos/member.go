@@ -89,7 +89,11 @@ func (m memberSpec) supervise(ctx context.Context, run part) {
 func (m memberSpec) consumeDoors(ctx context.Context, store consumer.Store) (bool, error) {
 	return m.consume(ctx, store, door, func(c *consumer.Consumer) {
 		for _, t := range door.Transitions {
-			c.Handle(door.Name, t.Event, m.handle)
+			if m.Trial && t.Event != "knock" {
+				c.HandlePure(door.Name, t.Event, m.handle)
+			} else {
+				c.Handle(door.Name, t.Event, m.handle)
+			}
 		}
 		c.OnReject(door.Name, func(_ context.Context, e consumer.Event, _ consumer.Rejection, w *consumer.Write) error {
 			_, err := m.record(e, true, w)
@@ -117,7 +121,7 @@ func (m memberSpec) relay(ctx context.Context, store consumer.Store) (bool, erro
 
 func (m memberSpec) consumeTallies(ctx context.Context, store consumer.Store) (bool, error) {
 	return m.consume(ctx, store, tally, func(c *consumer.Consumer) {
-		c.Handle(tally.Name, "count", func(_ context.Context, e consumer.Event, w *consumer.Write) error {
+		c.HandlePure(tally.Name, "count", func(_ context.Context, e consumer.Event, w *consumer.Write) error {
 			var key int
 			var from event
 			_, err := fmt.Sscan(e.Key+" "+string(e.Payload), &key, &from.entity, &from.seq)

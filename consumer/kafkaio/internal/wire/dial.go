@@ -34,10 +34,7 @@ type Dialer struct {
 	with     Overrides // completed from the config
 }
 
-// NewDialer checks the settings and reads the files that they name.
-func NewDialer(cfg config.Kafka) (*Dialer, error) { return Overrides{}.NewDialer(cfg) }
-
-// NewDialer neither checks nor reads the settings that o replaces.
+// NewDialer checks the settings and reads the files that they name, except those that o replaces.
 func (o Overrides) NewDialer(cfg config.Kafka) (d *Dialer, err error) {
 	if len(cfg.Brokers) == 0 {
 		return nil, errors.New("brokers is empty")
