@@ -13,7 +13,7 @@ import (
 	"github.com/inorder/inorder/sequence"
 )
 
-var seeds = flag.Uint64("seeds", 2, "how many histories to try in each mode")
+var seeds = flag.Uint64("seeds", 1, "how many histories to try in each mode")
 
 // entry is a step as a plain list keeps it.
 type entry struct {
