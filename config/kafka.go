@@ -38,10 +38,11 @@ type SASL struct {
 	Password  string `yaml:"password"`
 
 	// TokenURL gives out tokens by OAuth's client credentials grant.
-	TokenURL     string   `yaml:"token_url"`
-	ClientID     string   `yaml:"client_id"`
-	ClientSecret string   `yaml:"client_secret"`
-	Scopes       []string `yaml:"scopes"`
+	TokenURL     string `yaml:"token_url"`
+	ClientID     string `yaml:"client_id"`
+	ClientSecret string `yaml:"client_secret"`
+	// Scope is optional. Spaces separate several, as in OAuth itself.
+	Scope string `yaml:"scope"`
 }
 
 // Validate checks that s has what its mechanism needs, and nothing else. The
@@ -94,7 +95,7 @@ func (s *SASL) check() *Error {
 		{"token_url", s.TokenURL != "", oauth},
 		{"client_id", s.ClientID != "", oauth},
 		{"client_secret", s.ClientSecret != "", oauth},
-		{"scopes", len(s.Scopes) > 0, oauth && len(s.Scopes) > 0},
+		{"scope", s.Scope != "", oauth && s.Scope != ""},
 	} {
 		if path := "kafka.sasl." + key.name; key.wanted && !key.set {
 			return faultf(path, "missing")
