@@ -2,7 +2,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/pgstore"
@@ -53,7 +56,30 @@ func migrate(ctx context.Context, a *app, file *config.File) error {
 	if err != nil {
 		return err
 	}
+	ctx, stop := a.watchUpgrade(ctx)
+	defer stop()
 	return pgstore.Migrate(ctx, pool, pgstore.Schema(a.Schema))
+}
+
+// watchUpgrade shows the progress of any upgrade that is run with the context.
+func (a *app) watchUpgrade(ctx context.Context) (_ context.Context, stop func()) {
+	var latest atomic.Pointer[store.Progress]
+	stopShowing := func() {}
+	return store.WithProgress(ctx, func(p store.Progress) {
+		if latest.Swap(&p) == nil {
+			a.notef("Upgrading the store to format %d. If this is interrupted, the store stays as it was.", p.Version)
+			started := time.Now()
+			stopShowing = a.stderr.progress(func() string { return describeUpgrade(*latest.Load()) + ", " + age(started).String() })
+		}
+	}), func() { stopShowing() }
+}
+
+func describeUpgrade(p store.Progress) string {
+	text := "upgrading: " + strings.ToLower(p.Doing)
+	if p.Total > 0 {
+		text += fmt.Sprintf(" (%d%%)", 100*p.Done/p.Total)
+	}
+	return text
 }
 
 // printMigrations prints for Postgres, unless the store is known to be SQLite.

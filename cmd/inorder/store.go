@@ -78,6 +78,8 @@ func (a *app) openSQLite(ctx context.Context, path string, ifAbsent absence) (*s
 			return nil, err
 		}
 	}
+	ctx, stop := a.watchUpgrade(ctx)
+	defer stop()
 	s, err := sqlitestore.Open(ctx, path)
 	if err != nil {
 		return nil, err

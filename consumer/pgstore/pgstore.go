@@ -62,24 +62,26 @@ func New(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error
 }
 
 // Migrate creates or upgrades the tables, in one transaction. It is safe to
-// repeat, and to run from several processes at once.
+// repeat, and to run from several processes at once. An upgrade locks the tables
+// and can take minutes; it says so in the default logger, and stops when ctx ends.
 func Migrate(ctx context.Context, pool *pgxpool.Pool, opts ...Option) error {
 	d, err := connect(ctx, pool, opts)
 	if err != nil {
 		return err
 	}
-	if store.CheckSchema(ctx, d) == nil { // which needs no right to create anything
-		return nil
-	}
-	err = d.transact(ctx, readCommitted, func(tx pgx.Tx) error {
-		run := func(script string) error {
-			_, err := tx.Conn().PgConn().Exec(ctx, script).ReadAll()
-			return err
-		}
-		if err := run(fmt.Sprintf("SELECT pg_advisory_xact_lock(%d);", migrationLock) + d.enterSchema()); err != nil {
-			return err
-		}
-		return store.Migrate(ctx, txConn{d, tx}, store.Postgres, run)
+	err = store.Migrate(ctx, d, func(fn func(store.Conn, func(string) error) error) error {
+		return d.transact(ctx, readCommitted, func(tx pgx.Tx) error {
+			run := func(script string) error {
+				_, err := tx.Conn().PgConn().Exec(ctx, script).ReadAll()
+				return err
+			}
+			// A service's limit on statements is not meant for this work.
+			begin := fmt.Sprintf("SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock(%d);", migrationLock)
+			if err := run(begin + d.enterSchema()); err != nil {
+				return err
+			}
+			return fn(txConn{d, tx}, run)
+		})
 	})
 	if err != nil {
 		return fmt.Errorf("pgstore: %w", err)

@@ -49,14 +49,17 @@ func (d *driver) migrate(ctx context.Context) error {
 	if _, err := d.Exec(ctx, "PRAGMA journal_mode = WAL"); err != nil {
 		return err
 	}
-	if store.CheckSchema(ctx, d) == nil {
-		return nil
-	}
-	return d.InTx(ctx, func(c store.Conn) error {
-		return store.Migrate(ctx, c, store.SQLite, func(script string) error {
-			_, err := c.(conn).q.ExecContext(ctx, script)
-			return err
+	return store.Migrate(ctx, d, func(fn func(store.Conn, func(string) error) error) error {
+		err := d.InTx(ctx, func(c store.Conn) error {
+			return fn(c, func(script string) error {
+				_, err := c.(conn).q.ExecContext(ctx, script)
+				return err
+			})
 		})
+		if err == nil { // the log has grown as large as the new tables
+			_, err = d.Exec(context.WithoutCancel(ctx), "PRAGMA wal_checkpoint(TRUNCATE)")
+		}
+		return err
 	})
 }
 

@@ -34,9 +34,9 @@ type Store struct {
 	d *driver
 }
 
-// Open opens the file at path, creating it and its tables as needed. If that
-// has to wait for another program's writing, it says so in the default logger
-// and waits until ctx ends.
+// Open opens the file at path, creating it and its tables as needed. If it has to
+// upgrade them, or to wait for another program's writing, it says so in the default
+// logger and goes on until ctx ends.
 func Open(ctx context.Context, path string) (*Store, error) {
 	if path == "" {
 		return nil, errors.New("sqlitestore: the path is empty")

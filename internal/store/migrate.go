@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"strings"
 )
 
@@ -20,12 +22,13 @@ const createVersions = "CREATE TABLE IF NOT EXISTS inorder_migrations (version i
 // A migration is the files with its number. Each opens with a comment that says
 // what it does. Where one has eachKey, it can be run for some keys at a time.
 const (
-	eachKey    = "/*keys*/"
-	keysTable  = "inorder_old_entities"
-	keysAtOnce = 20_000
+	eachKey = "/*keys*/"
+	// A range of keys ends with the one that reaches either limit.
+	keysAtOnce  = 20_000
+	stepsAtOnce = 200_000
 )
 
-// migrations returns the parts of each version, from 1. The last records the version.
+// migrations returns the parts of each version, from 1.
 func migrations(d Dialect) (versions [][]string) {
 	names, _ := fs.Glob(migrationFiles, "migrations/*.sql") // the pattern is valid
 	for _, name := range names {
@@ -35,8 +38,9 @@ func migrations(d Dialect) (versions [][]string) {
 		sql, _ := migrationFiles.ReadFile(name) // embedded
 		versions[len(versions)-1] = append(versions[len(versions)-1], d.Render(string(sql)))
 	}
+	// The first part records the version, so that the last can still undo that.
 	for i, parts := range versions {
-		parts[len(parts)-1] += fmt.Sprintf("\nINSERT INTO inorder_migrations VALUES (%d);\n", i+1)
+		parts[0] += fmt.Sprintf("\nINSERT INTO inorder_migrations VALUES (%d);\n", i+1)
 	}
 	return versions
 }
@@ -65,66 +69,94 @@ func WithProgress(ctx context.Context, report func(Progress)) context.Context {
 	return context.WithValue(ctx, progressKey{}, report)
 }
 
-// Migrate runs, through run, the scripts that the store lacks. The caller keeps
-// other migrations out until its transaction c ends.
-func Migrate(ctx context.Context, c Conn, d Dialect, run func(script string) error) error {
-	if err := run(createVersions); err != nil {
-		return err
+// reporter returns the function of WithProgress, or else one that logs the start.
+func reporter(ctx context.Context) func(Progress) {
+	if report, ok := ctx.Value(progressKey{}).(func(Progress)); ok {
+		return report
 	}
-	version, err := schemaVersion(ctx, c)
-	if err != nil {
-		return err
-	}
-	versions := migrations(d)
-	if version > len(versions) {
-		return checkVersion(version, len(versions))
-	}
-	report, _ := ctx.Value(progressKey{}).(func(Progress))
-	if report == nil || version == 0 {
-		report = func(Progress) {}
-	}
-	for i := version; i < len(versions); i++ {
-		for _, part := range versions[i] {
-			title, _, _ := strings.Cut(strings.TrimPrefix(part, "-- "), "\n")
-			at := Progress{Version: i + 1, Doing: title}
-			if report(at); strings.Contains(part, eachKey) {
-				err = runByKeys(ctx, c, d, part, run, func(done, total int64) { at.Done, at.Total = done, total; report(at) })
-			} else {
-				err = run(part)
-			}
-			if err != nil {
-				return fmt.Errorf("migration %d: %w", i+1, err)
-			}
+	return func(p Progress) {
+		if p.Doing == waitingForTurn {
+			slog.InfoContext(ctx, "inorder is upgrading the store's tables, which can take minutes", "version", p.Version)
 		}
 	}
-	return nil
 }
+
+const waitingForTurn = "Waiting for other writers"
+
+// A Transactor calls fn in a transaction that keeps other migrations out. The
+// function run takes several statements, and stops when the context ends.
+type Transactor func(fn func(c Conn, run func(script string) error) error) error
+
+// Migrate runs the scripts that the store lacks. If there are none it writes
+// nothing, and so needs no right to.
+func Migrate(ctx context.Context, d Driver, transact Transactor) error {
+	versions, report := migrations(d.Dialect()), func(Progress) {}
+	switch version, err := schemaVersion(ctx, d); {
+	case err != nil, version == 0: // no tables, or a fault that the transaction will meet too
+	case version >= len(versions):
+		return checkVersion(version, len(versions))
+	default:
+		report = reporter(ctx)
+		report(Progress{Version: version + 1, Doing: waitingForTurn})
+	}
+	return transact(func(c Conn, run func(string) error) error {
+		if err := run(createVersions); err != nil {
+			return err
+		}
+		version, err := schemaVersion(ctx, c)
+		if err != nil {
+			return err
+		}
+		for ; version < len(versions); version++ {
+			for _, part := range versions[version] {
+				title, _, _ := strings.Cut(strings.TrimPrefix(part, "-- "), "\n")
+				at := Progress{Version: version + 1, Doing: title}
+				if report(at); strings.Contains(part, eachKey) {
+					err = runByKeys(ctx, c, d.Dialect(), part, run, func(done, total int64) { at.Done, at.Total = done, total; report(at) })
+				} else {
+					err = run(part)
+				}
+				if err != nil {
+					return fmt.Errorf("migration %d: %w", version+1, cmp.Or(ctx.Err(), err))
+				}
+			}
+		}
+		return checkVersion(version, len(versions))
+	})
+}
+
+// endOfRange finds the last key of the range after $1, unless all the rest fit.
+const endOfRange = `SELECT key FROM (
+	SELECT key FROM (SELECT key FROM inorder_old_entities WHERE key > $1 ORDER BY key LIMIT 1 OFFSET $2) AS by_keys UNION ALL
+	SELECT key FROM (SELECT key FROM inorder_old_history WHERE key > $1 ORDER BY key LIMIT 1 OFFSET $3) AS by_steps
+) AS ends ORDER BY key LIMIT 1`
 
 // runByKeys runs a script for one range of keys after another.
 func runByKeys(ctx context.Context, c Conn, d Dialect, script string, run func(string) error, report func(done, total int64)) error {
-	var total int64
-	if _, err := QueryRow(ctx, c, "SELECT count(*) FROM "+keysTable, nil, &total); err != nil {
+	const count = "SELECT count(*) FROM inorder_old_entities"
+	var done, total int64
+	if _, err := QueryRow(ctx, c, count, nil, &total); err != nil {
 		return err
 	}
 	literal := d.Render("/*pg: decode('%x', 'hex') */ /*sqlite: x'%x' */")
-	for after, done, more := []byte{}, int64(0), total > 0; more; {
+	for after := []byte{}; done < total; {
+		report(done, total)
 		var last []byte
-		var err error
-		if more, err = QueryRow(ctx, c, "SELECT key FROM "+keysTable+" WHERE key > $1 ORDER BY key LIMIT 1 OFFSET $2",
-			[]any{after, keysAtOnce - 1}, &last); err != nil {
+		more, err := QueryRow(ctx, c, endOfRange, []any{after, keysAtOnce - 1, stepsAtOnce - 1}, &last)
+		if err != nil {
 			return err
 		}
-		within := fmt.Sprintf("AND key > "+literal, after)
-		if done = min(done+keysAtOnce, total); more {
+		within, n := fmt.Sprintf("AND key > "+literal, after), total-done
+		if more {
 			within += fmt.Sprintf(" AND key <= "+literal, last)
-		} else {
-			done = total
+			if _, err := QueryRow(ctx, c, count+" WHERE key > $1 AND key <= $2", []any{after, last}, &n); err != nil {
+				return err
+			}
 		}
 		if err := run(strings.ReplaceAll(script, eachKey, within)); err != nil {
 			return err
 		}
-		report(done, total)
-		after = last
+		after, done = last, done+n
 	}
 	return nil
 }

@@ -15,6 +15,12 @@ ALTER TABLE inorder_rejected RENAME TO inorder_old_rejected;
 ALTER TABLE inorder_violations RENAME TO inorder_old_violations;
 ALTER TABLE inorder_skips RENAME TO inorder_old_skips;
 
+/*sqlite:
+-- Whatever referred to those tables now has their new names.
+INSERT INTO inorder_checks (unused) SELECT count(*) = 0 FROM sqlite_schema
+WHERE instr(sql, '"inorder_old_') AND (type = 'trigger' OR substr(tbl_name, 1, 12) <> 'inorder_old_');
+*/
+
 -- What all consumers of a machine must agree on.
 CREATE TABLE inorder_bindings (
     machine    text /*pg: COLLATE "C" */ PRIMARY KEY,
@@ -241,23 +247,3 @@ UPDATE inorder_repairs SET pending = 1 WHERE done_at = 0;
 DROP INDEX inorder_repairs_key;
 DROP INDEX inorder_repairs_once;
 CREATE UNIQUE INDEX inorder_repairs_once ON inorder_repairs (key, machine, source, action, pending);
-
-/*pg:
--- Whoever could use the old tables can use the new ones.
-DO $$
-DECLARE
-    g record;
-BEGIN
-    FOR g IN
-        SELECT t.oid::regclass AS name, a.privilege_type AS privilege,
-            CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS grantee
-        FROM unnest(ARRAY['bindings', 'entities', 'sources', 'history', 'seen', 'waits', 'parked', 'rejected',
-                'violations', 'skips', 'deadlines', 'forgotten', 'progress', 'truncations']) AS n (name),
-            pg_class t, pg_class o, aclexplode(coalesce(o.relacl, acldefault('r', o.relowner))) AS a
-        WHERE t.oid = to_regclass('inorder_' || n.name) AND a.grantee <> t.relowner
-            AND o.oid = coalesce(to_regclass('inorder_old_' || n.name), to_regclass('inorder_old_entities'))
-    LOOP
-        EXECUTE format('GRANT %s ON %s TO %s', g.privilege, g.name, g.grantee);
-    END LOOP;
-END $$;
-*/

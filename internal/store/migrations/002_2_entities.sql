@@ -39,17 +39,30 @@ FROM (
 ) AS placed
 GROUP BY key, machine, bucket;
 
+-- A floor above the last number is a time: that of a prune in arrival mode.
 INSERT INTO inorder_entities (key, machine, state, version, revision, seq, steps, high, archived, waiting,
     unknown, floor, floor_at, reset_at, place, pos, seen)
 SELECT key, machine, state, version, revision, seq, /*pg: '' */ /*sqlite: x'' */, nullif(high, seq),
     (SELECT nullif(max(h.high), -1) FROM inorder_history AS h WHERE h.key = e.key AND h.machine = e.machine AND h.reset_at = e.epoch),
-    nullif(waiting, 0), CASE WHEN floor = -2 THEN 1 END, CASE WHEN floor >= 0 AND place = 0 THEN floor END,
-    CASE WHEN floor >= 0 AND place <> 0 THEN floor WHEN floor <> -1 AND place = 0 THEN
+    nullif(waiting, 0), CASE WHEN floor = -2 THEN 1 END, CASE WHEN floor BETWEEN 0 AND seq THEN floor END,
+    CASE WHEN floor >= 0 AND floor > seq THEN floor WHEN floor <> -1 AND place = 0 THEN
         CAST(/*pg: extract(epoch FROM now()) */ /*sqlite: unixepoch('subsec') */ * 1000000 AS bigint) END,
     nullif(epoch, 0), nullif(place, 0), nullif(pos, 0),
     CASE WHEN place <> 0 THEN
         (SELECT sum(length(s.fingerprints)) / 8 FROM inorder_seen AS s WHERE s.key = e.key AND s.machine = e.machine) END
 FROM inorder_old_entities AS e WHERE true /*keys*/;
+
+-- A reset cleared the floor. If steps from before it remain, and something came before
+-- them, the floor was just below them, and older than they are.
+UPDATE inorder_entities SET old_floor = lost.upto, floor_at = lost.at
+FROM (
+    SELECT key AS its_key, machine AS its_machine, min(h.seq) - 1 AS upto, min(h.at) AS at
+    FROM (SELECT key, machine, epoch FROM inorder_old_entities WHERE epoch <> 0 /*keys*/) AS e
+        JOIN inorder_old_history AS h USING (key, machine)
+    WHERE h.epoch < e.epoch AND h.seq >= 0 /*keys*/
+    GROUP BY key, machine HAVING min(h.version) > 1
+) AS lost
+WHERE key = its_key AND machine = its_machine AND lost.upto > coalesce(floor, 0) /*keys*/;
 
 -- A stamp that no definition has makes the next consumer judge the wait again.
 INSERT INTO inorder_waits (key, machine, kind, cause, head_type, stamps, head_seq, head, parked, since,

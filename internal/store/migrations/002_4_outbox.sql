@@ -11,6 +11,15 @@ CREATE INDEX inorder_outbox_xid ON inorder_outbox (xid); */
 ALTER TABLE inorder_outbox_leases RENAME COLUMN until TO expires;
 UPDATE inorder_outbox SET topic = substr(topic, 2, /*pg: strpos */ /*sqlite: instr */ (topic, ' ') - 2) WHERE topic >= '~';
 
+-- One that was just about to would put records where no relay looks.
+/*pg: CREATE FUNCTION inorder_refuse_format_1() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION 'the store was upgraded to format 2; upgrade inorder in this process';
+END $$; */
+CREATE TRIGGER inorder_outbox_format_1 BEFORE UPDATE OF topic ON inorder_outbox FOR EACH ROW WHEN (NEW.topic >= '~')
+/*pg: EXECUTE FUNCTION inorder_refuse_format_1(); */
+/*sqlite: BEGIN SELECT RAISE(ABORT, 'the store was upgraded to format 2; upgrade inorder in this process'); END; */
+
 -- How often a stuck key was freed. When it rises, relays go back for the records
 -- that they have passed.
 CREATE TABLE inorder_outbox_freed (
