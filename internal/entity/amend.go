@@ -10,7 +10,7 @@ import (
 func (s *Snapshot) amend(now Micros) *Change {
 	c := &Change{Base: s.Row, Row: s.Row, At: now, Amendment: &Amendment{}}
 	c.Row.Version++
-	c.Row.Revision++
+	c.Row.Revision = s.Row.nextRevision(now)
 	return c
 }
 

@@ -80,16 +80,23 @@ func (c *Change) Rebase(stored *Row) bool {
 		return false
 	case stored.Revision == c.Base.Revision:
 		return true
-	case c.lenientFor == 0, stored.Steps != c.Base.Steps: // it would undo a prune
+	case c.lenientFor == 0, !stored.onlyParkedSince(c.Base):
 		return false
 	}
 	c.Base, c.raced = *stored, true
-	c.Row.Revision, c.Row.Waiting = stored.Revision+1, stored.Waiting
+	c.Row.Revision, c.Row.Waiting = stored.nextRevision(c.At), stored.Waiting
 	c.Row.High, c.Row.FloorAt = max(c.Row.High, stored.High), max(c.Row.FloorAt, stored.FloorAt)
 	if c.Wait = nil; stored.Waiting {
 		c.Wait = &Wait{Kind: WaitReady, Since: c.At, Owner: c.lenientFor, WakeAt: c.At + LeaseTime}
 	}
 	return true
+}
+
+// onlyParkedSince says that nothing but parking can have made r of an earlier row.
+func (r *Row) onlyParkedSince(was Row) bool {
+	later := r.Revision > was.Revision
+	was.Revision, was.Waiting, was.High, was.FloorAt = r.Revision, r.Waiting, r.High, r.FloorAt
+	return later && was == *r
 }
 
 // Raced reports whether Rebase has adjusted the change.

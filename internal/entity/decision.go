@@ -197,7 +197,7 @@ func (d *decision) seal() bool {
 	if len(d.Steps) > 0 {
 		d.record(d.Steps)
 	}
-	d.Row.Revision, d.At = d.Base.Revision+1, d.p.Now
+	d.Row.Revision, d.At = d.Base.nextRevision(d.p.Now), d.p.Now
 	// Only dense numbers prove that nothing parked meanwhile should have come first.
 	if d.m.dense() && d.advanced() && d.reliance&onParked == 0 && len(d.Park) == 0 {
 		d.lenientFor = d.p.Owner

@@ -39,6 +39,14 @@ func (m *Machine) NewRow() Row {
 	return Row{Position: sequence.Start(), State: m.Table.Initial(), Archived: sequence.None, OldFloor: sequence.None, Unseen: m.OnUnseen}
 }
 
+// nextRevision keeps up with the clock, in milliseconds. If it only counted, a store
+// that has lost commits would give their revisions out again, and accept changes that
+// were decided from the lost rows.
+func (r *Row) nextRevision(now Micros) int64 {
+	const latest = 1 << 42 // leaves room for Serial
+	return max(r.Revision+1, min(now/1000, latest))
+}
+
 // WaitKind is what stands between an entity and its first parked event.
 type WaitKind string
 

@@ -37,7 +37,7 @@ func (w *world) deploy() {
 // crowd keeps a slow store busy with some keys. An event of another must not wait
 // for their backlog, but only for a few turns of each.
 func (w *world) crowd() {
-	const busy, turns, patience = 16, 12, 4
+	const busy, turns, patience = 36, 7, 3
 	w.spawn(newRelease)
 	for range busy {
 		w.publishTurns(turns)
@@ -50,7 +50,7 @@ func (w *world) crowd() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	w.await(ctx, 10*time.Millisecond, func() bool { return committed() > 2*busy })
+	w.await(ctx, 10*time.Millisecond, func() bool { return committed() > busy })
 	quiet, before := w.ledgers[w.publishTurns(1).key], committed()
 	w.await(ctx, 10*time.Millisecond, func() bool { return len(quiet.history) > 0 })
 	if w.saw("a crowd"); committed()-before > patience*busy {

@@ -103,7 +103,7 @@ func (l *link) Commit(ctx context.Context, changes []*store.Change, report func(
 	}
 	err := l.around(func() error {
 		for _, c := range changes {
-			if w.fault(30) {
+			if w.fault(w.busyOneIn) {
 				c.Result = store.Busy
 			}
 			w.plant(c)

@@ -22,6 +22,7 @@ const (
 	holds    fate = "holds"   // likewise
 	misses   fate = "misses"  // with an ExecOne
 	fails    fate = "fails"
+	stumbles fate = "stumbles" // at once, and only at its first attempt
 	// These succeed, and call Transition inside InTx.
 	movesItself    fate = "moves itself"
 	movesNeighbour fate = "moves its neighbour"
@@ -156,15 +157,16 @@ func (w *world) writeLife(d *door) (script []sending) {
 		if !w.oneIn(4) {
 			d.latest[seq] = e
 		}
-		lost := w.mode == sequence.Dense && w.lossy && w.oneIn(max(4, length/3))
+		lost := w.mode == sequence.Dense && w.lossy && w.oneIn(max(3, length/3))
 		if !lost && (i > joinAt || joinAt >= length || w.oneIn(2)) {
 			script = append(script, w.send(e, order)...)
 		}
-		if w.mode != sequence.Arrival && w.rivals && w.oneIn(max(3, length/4)) {
+		if w.mode != sequence.Arrival && w.rivals && w.oneIn(max(2, length/6)) {
 			if w.oneIn(30) && w.mode == sequence.Dense {
 				seq = 0 // below the first
 			}
-			script = append(script, w.send(w.addEvent(d, seq, pick(w.scheduler, typ, typ, "knock"), succeeds), order)...)
+			rival := w.addEvent(d, seq, pick(w.scheduler, typ, typ, typ, "knock"), pick(w.scheduler, succeeds, stumbles, stumbles))
+			script = append(script, w.send(rival, order)...)
 		}
 	}
 	return script
@@ -195,7 +197,7 @@ func (w *world) send(e *event, order float64) (copies []sending) {
 		if len(copies) > 0 || w.mode != sequence.Arrival && w.oneIn(6) {
 			s.order += w.dice.Float64() * 6
 		}
-		if w.mode == sequence.Dense && w.oneIn(2) {
+		if w.mode == sequence.Dense && (w.rivals || w.oneIn(2)) {
 			s.partition = w.roll(partitions)
 		}
 		copies = append(copies, s)

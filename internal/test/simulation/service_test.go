@@ -101,6 +101,9 @@ func (p *process) handle(ctx context.Context, e consumer.Event, w *consumer.Writ
 	p.handling[meant.door]++
 	defer func() { p.handling[meant.door]-- }()
 	w.Exec(insertEffect, []byte(e.Key), "handled "+meant.name)
+	if meant.fate == stumbles && e.Attempt == 1 {
+		return errInjected
+	}
 	if err := p.work(ctx, w); err != nil || meant.cured() {
 		return err
 	}
@@ -155,7 +158,11 @@ func (p *process) backfill(ctx context.Context, g consumer.Gap) (records []strea
 		return nil, err
 	}
 	d, resend := p.doors[slices.IndexFunc(p.doors, func(d *door) bool { return d.key == g.Key })], p.oneIn(4)
+	paged := !d.restarts && !p.rivals && p.oneIn(2)
 	for n := int64(g.From); n <= int64(g.To); n++ {
+		if paged && len(records) > 0 {
+			break // it is asked again for the rest
+		}
 		d.offered[n] = true
 		switch e := d.latest[n]; {
 		case e == nil:

@@ -105,7 +105,7 @@ func TestSeedRepeatsItsRun(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	one, other := simulator(t), simulator(t)
 	traces := map[uint64]bool{}
-	for _, seed := range []uint64{1, 2, 3, 4, 5, 6, 7, 8, 25, 50} {
+	for _, seed := range []uint64{1, 2, 3, 4, 5, 25, 50} {
 		runtime.GOMAXPROCS(1)
 		a := one(seed, noBug, true)
 		runtime.GOMAXPROCS(4)

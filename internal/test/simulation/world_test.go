@@ -22,9 +22,10 @@ const (
 
 // settings are drawn for each seed. Leaving features out lets the others go deeper.
 type settings struct {
-	kind  kind
-	mode  sequence.Mode
-	lanes int
+	kind kind
+	mode sequence.Mode
+	// lanes is the store's, which finds a row locked one time in busyOneIn.
+	lanes, busyOneIn int
 	// The machine, and its hooks.
 	anonymous, holdsIllegal, skipsGaps, compensates, backfills, lookups bool
 	// The producer loses events, and gives two the same number.
@@ -91,7 +92,7 @@ func simulate(db *database, seed uint64, planted bug, telling bool) *world {
 
 func (w *world) draw(seed uint64) {
 	w.mode = pick(w.scheduler, sequence.Dense, sequence.Dense, sequence.Increasing, sequence.Arrival)
-	w.lanes = pick(w.scheduler, 1, 4)
+	w.lanes, w.busyOneIn = pick(w.scheduler, 1, 4), pick(w.scheduler, 3, 30)
 	if w.kind = map[uint64]kind{0: deploying, 25: crowded}[seed%50]; w.kind != stormy {
 		return
 	}
