@@ -51,6 +51,9 @@ type Amendment struct {
 	GiveUp *Slot
 	// Readmit is rejected events to park again.
 	Readmit []Readmission
+	// Acquit puts the events that only await their rejection hook back in line, under
+	// their numbers and with no verdict.
+	Acquit bool
 	// Nudge has a consumer judge the wait again, which keeps its kind and age.
 	Nudge bool
 }

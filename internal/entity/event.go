@@ -115,9 +115,10 @@ func (w *Waiter) refused() bool { return w.Verdict == Conflict || w.Verdict == S
 func (w *Waiter) mayBeTwin() bool { return w.Anonymous && (w.Body == nil || w.Body.ID == "") }
 
 // mayBeKnown says that the entity may have dealt with it, or with its number,
-// since it got in line. A copy of it is not noticed there if it is out of place.
+// since it got in line. A copy of it is not noticed there if it is out of place,
+// or was before a reset.
 func (w *Waiter) mayBeKnown(row *Row) bool {
-	return w.Seq != sequence.None && (w.Seq <= row.Last || w.Rank != int64(w.Seq) || w.refused())
+	return w.Seq != sequence.None && (w.Seq <= row.Last || w.Rank != int64(w.Seq) || w.refused() || w.At <= row.ResetAt)
 }
 
 // Refusal says why an event is rejected.

@@ -116,8 +116,8 @@ func (s *Snapshot) rewind(c *Change, taken []Step) {
 }
 
 // reset starts a new numbering. The events that were rejected for bearing its
-// numbers are parked again, to be applied. Those that overtook them and cannot be
-// taken back keep their numbers in it, so that they leave no gap.
+// numbers, or are about to be, are parked again, to be applied. Those that overtook them
+// and cannot be taken back keep their numbers in it, so that they leave no gap.
 func (s *Snapshot) reset(c *Change) Plan {
 	switch {
 	case s.Machine.unnumbered():
@@ -144,6 +144,7 @@ func (s *Snapshot) reset(c *Change) Plan {
 	for _, k := range r.Refused {
 		c.Amendment.Readmit = append(c.Amendment.Readmit, Readmission{k.Identity, k.Arrival, Slot{int64(k.Seq), k.Arrival}})
 	}
+	c.Amendment.Acquit = row.Waiting
 	c.archive()
 	row.OldFloor, row.FloorAt = max(row.OldFloor, row.Floor), min(row.FloorAt, c.At)
 	row.Position, row.Archived, row.ResetAt = sequence.Start(), sequence.None, max(c.At, row.ResetAt+1)

@@ -30,6 +30,7 @@ const (
 	deleteParked
 	insertParked
 	giveUpParked
+	acquitParked
 	parkRejected
 	deleteRejected
 	insertRejected
@@ -55,6 +56,8 @@ var writes = [tables]*Statement{
 	deleteParked: NewStatement(RefParams+"rank arrival", "DELETE FROM inorder_parked AS t {USING}"+ofSlot),
 	insertParked: NewInsert("inorder_parked", identityParams+"rank arrival at skips compensated anonymous verdict:text"+bodyParams, ""),
 	giveUpParked: NewStatement(RefParams+"rank arrival", "UPDATE inorder_parked AS t SET skips = t.skips + 1 {FROM}"+ofSlot),
+	acquitParked: NewStatement(RefParams, "UPDATE inorder_parked AS t SET rank = t.seq, verdict = '' {FROM}"+ofTarget+
+		"AND t.verdict IN ('"+entity.Conflict+"', '"+entity.Stale+"')"),
 	parkRejected: NewStatement(RefParams+"seq fingerprint arrival rank slot at", `INSERT INTO inorder_parked (key, machine, type, seq,
 			fingerprint, digest, rank, arrival, at, skips, compensated, anonymous, verdict, envelope, value)
 		SELECT t.key, t.machine, t.type, t.seq, t.fingerprint, t.digest, @rank, @slot, @at, 0, t.compensated, 1, '', t.envelope, t.value
@@ -225,6 +228,9 @@ func (w *writer) amend(c *Change, a *entity.Amendment) {
 	}
 	if s := a.Skip; s != nil {
 		w.to(insertSkips).Ref(c.Ref).Int(c.Row.ResetAt, int64(s.From), int64(s.To), c.At)
+	}
+	if a.Acquit {
+		w.to(acquitParked).Ref(c.Ref)
 	}
 	if a.Nudge {
 		w.to(nudgeWaits).Ref(c.Ref).Int(entity.WakeNow)

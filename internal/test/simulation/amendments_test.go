@@ -85,6 +85,9 @@ func (r *review) followReset() {
 	if r.by.role != repairing || r.door.resets == 0 {
 		r.refuse("history", "its numbering starts afresh, and nobody asked for that")
 	}
+	if slices.ContainsFunc(r.now.parked, kept.isRefusal) {
+		r.refuse("verdict", "after a reset, some of %v are still refused for their old numbers", r.now.parked)
+	}
 	r.numbering, r.last, r.floor, r.skipped = r.numbering+1, 0, -1, nil
 	r.saw("a reset in " + string(r.mode))
 }

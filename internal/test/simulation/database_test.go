@@ -106,6 +106,9 @@ type kept struct {
 	reason         string
 }
 
+// isRefusal says that it was turned away for its number.
+func (k kept) isRefusal() bool { return k.reason == "conflict" || k.reason == "stale" }
+
 func (k kept) String() string { return k.event.String() + k.reason }
 
 type span struct{ from, to int64 }
@@ -124,9 +127,7 @@ func (h *holding) isParked(e *event) bool {
 
 // refused says that e was turned away for its number, though it may await the hook.
 func (h *holding) refused(e *event) bool {
-	return slices.ContainsFunc(slices.Concat(h.parked, h.rejected), func(k kept) bool {
-		return k.event == e && (k.reason == "conflict" || k.reason == "stale")
-	})
+	return slices.ContainsFunc(slices.Concat(h.parked, h.rejected), func(k kept) bool { return k.event == e && k.isRefusal() })
 }
 
 const ofDoor = " WHERE key = ?1 AND machine = '" + machineName + "' "

@@ -110,7 +110,7 @@ func (r *review) run() {
 		r.followRejection(k)
 	}
 	for _, k := range r.now.parked {
-		if (k.reason == "conflict" || k.reason == "stale") && !slices.Contains(r.parked, k) {
+		if k.isRefusal() && !slices.Contains(r.parked, k) {
 			r.requireRefusable(k)
 		}
 	}
@@ -216,7 +216,7 @@ func (r *review) hasTwin(e *event) bool {
 
 func (r *review) followRejection(k kept) {
 	e := k.event
-	switch refusal := k.reason == "conflict" || k.reason == "stale"; {
+	switch refusal := k.isRefusal(); {
 	case refusal && !r.refused(e):
 		r.requireRefusable(k)
 	case k.reason == "skipped" && r.door.skips == 0:

@@ -118,7 +118,11 @@ func (w *world) fingerprint(e *event) int64 {
 
 // writeScript invents the doors, and returns their records in the order to publish them.
 func (w *world) writeScript() (script []sending) {
-	for range 2 + w.roll(3) {
+	doors := 2 + w.roll(3)
+	if w.duels {
+		doors = 10
+	}
+	for range doors {
 		script = append(script, w.writeLife(w.addDoor())...)
 	}
 	for w.oneIn(4) {
@@ -130,7 +134,9 @@ func (w *world) writeScript() (script []sending) {
 
 func (w *world) writeLife(d *door) (script []sending) {
 	length, long := 2+w.roll(9), w.oneIn(25)
-	if long {
+	if w.duels {
+		length, long = 1, false
+	} else if long {
 		length = 30 + w.roll(130)
 	}
 	d.restarts, d.unknowable = w.mode != sequence.Arrival && w.oneIn(6), w.lookups && w.oneIn(8)
@@ -161,7 +167,7 @@ func (w *world) writeLife(d *door) (script []sending) {
 		if !lost && (i > joinAt || joinAt >= length || w.oneIn(2)) {
 			script = append(script, w.send(e, order)...)
 		}
-		if w.mode != sequence.Arrival && w.rivals && w.oneIn(max(2, length/6)) {
+		if w.mode != sequence.Arrival && w.rivals && (w.duels || w.oneIn(max(2, length/6))) {
 			if w.oneIn(30) && w.mode == sequence.Dense {
 				seq = 0 // below the first
 			}

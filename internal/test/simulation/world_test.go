@@ -30,6 +30,8 @@ type settings struct {
 	anonymous, holdsIllegal, skipsGaps, compensates, backfills, lookups bool
 	// The producer loses events, and gives two the same number.
 	lossy, rivals bool
+	// duels has many short lives, in which two processes hold rivals at once.
+	duels bool
 	// What else happens.
 	operated, upgrades, restores bool
 }
@@ -94,6 +96,10 @@ func (w *world) draw(seed uint64) {
 	w.mode = pick(w.scheduler, sequence.Dense, sequence.Dense, sequence.Increasing, sequence.Arrival)
 	w.lanes, w.busyOneIn = pick(w.scheduler, 1, 4), pick(w.scheduler, 3, 30)
 	if w.kind = map[uint64]kind{0: deploying, 25: crowded}[seed%50]; w.kind != stormy {
+		return
+	}
+	if w.duels = seed%10 == 3; w.duels {
+		w.mode, w.compensates, w.rivals, w.busyOneIn = sequence.Dense, true, true, 2
 		return
 	}
 	dense := w.mode == sequence.Dense
