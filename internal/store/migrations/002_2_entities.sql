@@ -75,15 +75,18 @@ FROM (
 ) AS waits;
 
 -- An event that a repair has taken back has a negative arrival. Whether its rejection
--- hook ran was not stored, so it did if the machine has any handler or hook.
+-- hook ran was not stored, so it did if the machine has any handler or hook, unless an
+-- operator has had the entity pass that hook by.
 INSERT INTO inorder_parked (key, machine, rank, arrival, seq, fingerprint, digest, at, skips, compensated, anonymous,
     type, verdict, envelope, value)
 SELECT key, machine, rank, arrival, seq, fingerprint, CASE WHEN seq < 0 THEN probe ELSE 0 END, at,
     CASE verdict WHEN 'skipped' THEN 1 WHEN 'dropped' THEN 2 ELSE 0 END,
-    CASE WHEN arrival < 0 THEN coalesce((SELECT handled FROM inorder_machines WHERE name = machine), 0) ELSE 0 END, 0, type,
+    CASE WHEN arrival < 0 AND NOT EXISTS (SELECT 1 FROM inorder_repairs AS r
+        WHERE r.key = p.key AND r.machine = p.machine AND r.result LIKE '%without its rejection hook%')
+    THEN coalesce((SELECT handled FROM inorder_machines WHERE name = machine), 0) ELSE 0 END, 0, type,
     CASE WHEN verdict NOT IN ('skipped', 'dropped') THEN verdict WHEN seq >= 0 AND rank <> seq THEN 'conflict' ELSE '' END,
     envelope, value
-FROM inorder_old_parked WHERE true /*keys*/;
+FROM inorder_old_parked AS p WHERE true /*keys*/;
 
 -- A rejection with no step is placed among the steps by its time. Within one commit,
 -- it came after those that were applied.
@@ -91,7 +94,10 @@ INSERT INTO inorder_rejected (key, machine, seq, fingerprint, digest, arrival, r
     at, type, reason, cause, envelope, value)
 SELECT key, machine, seq, fingerprint, CASE WHEN seq < 0 THEN probe ELSE 0 END, arrival, epoch,
     CASE WHEN version > 0 THEN version - 1 ELSE after END, CASE WHEN version > 0 THEN 1 ELSE 0 END,
-    coalesce((SELECT handled FROM inorder_machines WHERE name = machine), 0), at, type, reason, cause, envelope, value
+    CASE WHEN reason = 'skipped' AND EXISTS (SELECT 1 FROM inorder_repairs AS r
+        WHERE r.key = placed.key AND r.machine = placed.machine AND r.result LIKE '%without its rejection hook%')
+    THEN 0 ELSE coalesce((SELECT handled FROM inorder_machines WHERE name = machine), 0) END,
+    at, type, reason, cause, envelope, value
 FROM (
     SELECT key, machine, probe, fingerprint, arrival, turn,
         max(version) OVER (PARTITION BY key, machine ORDER BY at, turn ROWS UNBOUNDED PRECEDING) AS after
