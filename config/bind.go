@@ -42,6 +42,11 @@ func (b *binder) bind(n *yaml.Node, v reflect.Value, path string) *Error {
 		return b.bindSwitch(n, v, path)
 	case isNull(n):
 		return nil
+	case path == "kafka.sasl.scopes" && n.Kind == yaml.SequenceNode:
+		var scopes []string
+		fault = b.bindSlice(n, reflect.ValueOf(&scopes).Elem(), path)
+		v.SetString(strings.Join(scopes, " "))
+		return fault
 	case v.Kind() == reflect.String && isAll(n, path):
 		return b.bindAll(n, v, path)
 	}

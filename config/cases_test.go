@@ -40,7 +40,7 @@ machines:
 var validFiles = []string{
 	minimal,
 	full,
-	minimal + "kafka: {client_id: shop, sasl: {mechanism: OAUTHBEARER, token_url: 'https://a/', client_id: a, client_secret: b, scope: c d}}\n",
+	minimal + "kafka: {client_id: shop, sasl: {mechanism: OAUTHBEARER, token_url: 'https://a/', client_id: a, client_secret: b, scopes: [c]}}\n",
 	minimal + "kafka: {tls: true, sasl: {mechanism: aws-msk-iam}}\n",
 	"---\n" + minimal + "---\n",
 	minimal + "    fields:\n    sequence:\nkafka:\n",

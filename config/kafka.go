@@ -41,8 +41,8 @@ type SASL struct {
 	TokenURL     string `yaml:"token_url"`
 	ClientID     string `yaml:"client_id"`
 	ClientSecret string `yaml:"client_secret"`
-	// Scope is optional. Spaces separate several, as in OAuth itself.
-	Scope string `yaml:"scope"`
+	// Scopes are optional, and separated by spaces. A file may have a list.
+	Scopes string `yaml:"scopes"`
 }
 
 // Validate checks that s has what its mechanism needs, and nothing else. The
@@ -95,7 +95,7 @@ func (s *SASL) check() *Error {
 		{"token_url", s.TokenURL != "", oauth},
 		{"client_id", s.ClientID != "", oauth},
 		{"client_secret", s.ClientSecret != "", oauth},
-		{"scope", s.Scope != "", oauth && s.Scope != ""},
+		{"scopes", len(s.Scopes) > 0, oauth && len(s.Scopes) > 0},
 	} {
 		if path := "kafka.sasl." + key.name; key.wanted && !key.set {
 			return faultf(path, "missing")

@@ -97,7 +97,7 @@ func oauthRig(t *testing.T, user string, life time.Duration) (*rig, *tokenServer
 	t.Cleanup(web.Close)
 	r := newRig(t, kafka.Broker).withTopic(1)
 	r.cfg.Brokers = []string{kafka.oauth}
-	r.cfg.SASL = &config.SASL{Mechanism: "oauthbearer", TokenURL: web.URL, ClientID: user, ClientSecret: password, Scope: "read write"}
+	r.cfg.SASL = &config.SASL{Mechanism: "oauthbearer", TokenURL: web.URL, ClientID: user, ClientSecret: password, Scopes: "read write"}
 	return r, s
 }
 

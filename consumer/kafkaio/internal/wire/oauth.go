@@ -78,7 +78,7 @@ type tokenCache struct {
 
 func clientCredentials(cfg config.SASL) sasl.Mechanism {
 	c := &tokenCache{
-		grant:  clientcredentials.Config{TokenURL: cfg.TokenURL, ClientID: cfg.ClientID, ClientSecret: cfg.ClientSecret, Scopes: strings.Fields(cfg.Scope)},
+		grant:  clientcredentials.Config{TokenURL: cfg.TokenURL, ClientID: cfg.ClientID, ClientSecret: cfg.ClientSecret, Scopes: strings.Fields(cfg.Scopes)},
 		client: &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}, Timeout: loginTimeout / 2},
 		turn:   semaphore.NewWeighted(1),
 	}
@@ -138,5 +138,5 @@ func tokenError(err error) error {
 	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
 		return err
 	}
-	return Permanent(fmt.Errorf("%w; check token_url, client_id, client_secret and scope", err))
+	return Permanent(fmt.Errorf("%w; check token_url, client_id, client_secret and scopes", err))
 }
