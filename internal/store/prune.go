@@ -49,12 +49,7 @@ func (p *Pruning) Prune(ctx context.Context) error {
 // eachPage hands fn the keys that sql selects after the one in $2, in order.
 func (p *Pruning) eachPage(ctx context.Context, fn func(context.Context, []string) error, sql string, args ...any) error {
 	for after := ""; ; {
-		var keys []string
-		err := p.Query(ctx, sql, append([]any{p.Machine.Name, []byte(after)}, args...), func(r Row) error {
-			key, err := scanKey(r)
-			keys = append(keys, key)
-			return err
-		})
+		keys, err := collect(ctx, p.Entities, sql, func(r Row) (string, error) { return scanKey(r) }, append([]any{[]byte(after)}, args...)...)
 		if err != nil || len(keys) == 0 {
 			return err
 		}

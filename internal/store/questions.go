@@ -106,14 +106,19 @@ const (
 )
 
 func scanBlock() ([]any, func(*entity.Snapshot) error) {
+	type blockOf struct {
+		s       *entity.Snapshot
+		version int64
+	}
+	seen := map[blockOf]bool{}
 	var b entity.Block
 	var steps []byte
 	return []any{&b.ResetAt, (*int64)(&b.Low), (*int64)(&b.High), &b.Version, &b.Oldest, &steps},
 		func(s *entity.Snapshot) error {
-			// Numbers are asked about in order, so a block that two of them share comes twice running.
-			if n := len(s.Blocks); n > 0 && s.Blocks[n-1].Version == b.Version {
+			if seen[blockOf{s, b.Version}] { // several numbers may share it
 				return nil
 			}
+			seen[blockOf{s, b.Version}] = true
 			b.Steps = entity.Steps(steps)
 			s.Blocks = append(s.Blocks, b)
 			return checkSteps(s.Key, b.Steps)

@@ -118,12 +118,10 @@ func (es Entities) SkipOverdue(ctx context.Context, horizon, now entity.Micros) 
 // requests returns the first of each key, in key order. A key's later ones must see
 // what that did, so they wait for another call.
 func (es Entities) requests(ctx context.Context, sql string, args ...any) (requests []request, err error) {
-	err = es.Query(ctx, sql, append([]any{es.Machine.Name}, args...), func(r Row) (err error) {
-		var q request
+	requests, err = collect(ctx, es, sql, func(r Row) (q request, err error) {
 		q.key, err = scanKey(r, &q.id, &q.action)
-		requests = append(requests, q)
-		return err
-	})
+		return q, err
+	}, args...)
 	slices.SortStableFunc(requests, func(a, b request) int { return strings.Compare(a.key, b.key) })
 	return slices.CompactFunc(requests, func(a, b request) bool { return a.key == b.key }), err
 }

@@ -10,26 +10,26 @@ type ReplayedFile struct {
 	Records int64
 }
 
-// Replays is the files that a machine was given. Each is kept as a checkpoint, at its
-// end, of a group that no consumer has.
+// Replays is the files that a machine was given.
 type Replays struct {
 	Conn
 	Machine string
 }
 
-func (r Replays) group() string { return "inorder replay " + r.Machine }
-
 // Files returns them all.
 func (r Replays) Files(ctx context.Context) (map[ReplayedFile]bool, error) {
-	ends, err := ReadCheckpoints(ctx, r, r.group())
 	files := map[ReplayedFile]bool{}
-	for file, end := range ends {
-		files[ReplayedFile{file.Topic, int64(end.Offset)}] = true
-	}
-	return files, err
+	return files, r.Query(ctx, "SELECT digest, records FROM inorder_replays"+ofMachine, []any{r.Machine}, func(row Row) error {
+		var f ReplayedFile
+		err := row.Scan(&f.Digest, &f.Records)
+		files[f] = true
+		return err
+	})
 }
+
+var insertReplay = NewInsert("inorder_replays", "machine:text digest:text records", "ON CONFLICT DO NOTHING")
 
 // Add remembers one more.
 func (r Replays) Add(ctx context.Context, f ReplayedFile) error {
-	return r.Run(ctx, setCheckpoint.Set(1).Text(r.group(), f.Digest).Int(0).Text("").Int(f.Records, 0))
+	return r.Run(ctx, insertReplay.Set(1).Text(r.Machine, f.Digest).Int(f.Records))
 }

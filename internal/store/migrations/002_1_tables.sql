@@ -230,6 +230,14 @@ CREATE TABLE inorder_progress (
     PRIMARY KEY (group_name, machine, topic, part)
 );
 
+-- The files that `inorder replay` has given a machine, by which one that has grown is known.
+CREATE TABLE inorder_replays (
+    machine text /*pg: COLLATE "C" */ NOT NULL,
+    digest  text NOT NULL,
+    records bigint NOT NULL,
+    PRIMARY KEY (machine, digest)
+);
+
 -- Logs that lost records after they had been read.
 CREATE TABLE inorder_truncations (
     machine  text /*pg: COLLATE "C" */ NOT NULL,
