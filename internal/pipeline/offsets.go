@@ -59,7 +59,7 @@ type mark struct {
 }
 
 func newAssignment(s *session, start store.Checkpoints) *assignment {
-	a := &assignment{session: s, tenure: entity.Tenure(s.loop.tenure.Add(1)), saving: newGate(), saved: maps.Clone(start),
+	a := &assignment{session: s, tenure: entity.Tenure(s.tenure.Add(1)), saving: newGate(), saved: maps.Clone(start),
 		partitions: map[stream.Partition]*partition{}}
 	for id, at := range start {
 		a.partitions[id] = &partition{topicID: at.TopicID, next: at.Offset, terms: []termStart{{at.Term, -1}}}

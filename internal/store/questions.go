@@ -108,13 +108,17 @@ const (
 func scanBlock() ([]any, func(*entity.Snapshot) error) {
 	var b entity.Block
 	var steps []byte
+	type id struct {
+		of      *entity.Snapshot
+		version int64
+	}
+	taken := map[id]bool{}
 	return []any{&b.ResetAt, (*int64)(&b.Low), (*int64)(&b.High), &b.Version, &b.Oldest, &steps},
 		func(s *entity.Snapshot) error {
-			// Numbers are asked about in order, so a block that two of them share comes twice running.
-			if n := len(s.Blocks); n > 0 && s.Blocks[n-1].Version == b.Version {
+			if taken[id{s, b.Version}] { // a block comes once for each number that it may hold
 				return nil
 			}
-			b.Steps = entity.Steps(steps)
+			taken[id{s, b.Version}], b.Steps = true, entity.Steps(steps)
 			s.Blocks = append(s.Blocks, b)
 			return checkSteps(s.Key, b.Steps)
 		}
