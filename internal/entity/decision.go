@@ -73,7 +73,7 @@ func (d *decision) admit(ev *Event) {
 		Slot: Slot{Rank: d.rank(ev), Arrival: Serial(d.Base.Revision+1, d.arrivals)},
 	}
 	outcome := d.judgeArrival(w)
-	if ev.Seq > d.Row.Last && (outcome == DropDuplicate || outcome == RejectConflict) {
+	if (ev.Seq > d.Row.Last || ev.Seq < d.m.Rules.First) && (outcome == DropDuplicate || outcome == RejectConflict) {
 		d.reliance |= onLine
 	}
 	switch outcome {

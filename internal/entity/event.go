@@ -121,6 +121,9 @@ func (w *Waiter) mayBeKnown(row *Row) bool {
 	return w.Seq != sequence.None && (w.Seq <= row.Last || w.Rank != int64(w.Seq) || w.refused() || w.At <= row.ResetAt)
 }
 
+// mayBeEarlyCopy says that a copy of it may have had its turn before a reset.
+func (w *Waiter) mayBeEarlyCopy(row *Row) bool { return w.At <= row.ResetAt && w.Rank > int64(w.Seq) }
+
 // Refusal says why an event is rejected.
 type Refusal struct{ Reason, Cause string }
 

@@ -6,7 +6,10 @@ import "github.com/inorder/inorder/sequence"
 // that is in line already, against which only what has left the line counts.
 func (v *view) prior(w *Waiter, arriving *Event) sequence.Prior {
 	l, now := &v.loaded, v.Row.ResetAt
-	r := recollection{w: w, resetAt: now, early: arriving != nil && arriving.before(now)}
+	r := recollection{w: w, resetAt: now, early: w.mayBeEarlyCopy(&v.Row)}
+	if arriving != nil {
+		r.early = arriving.before(now)
+	}
 	for i := range l.Blocks {
 		if b := &l.Blocks[i]; b.Low <= w.Seq && w.Seq <= b.High {
 			r.weighSteps(b.Steps, b.ResetAt)

@@ -223,7 +223,7 @@ func (p *process) poll() {
 	ctx := p.t.Context()
 	for range maxSteps {
 		var skipped int
-		repaired, err := p.entities.CarryOut(ctx, p.now)
+		repaired, err := p.entities.CarryOut(ctx, func() entity.Micros { return p.now })
 		if p.check(err); p.skipsGaps {
 			skipped, err = p.entities.SkipOverdue(ctx, p.now, p.now)
 			p.check(err)

@@ -84,7 +84,7 @@ func (l *Load) ArrivalsInDoubt() iter.Seq[Doubt] {
 func (l *Load) ParkedInDoubt() iter.Seq[Doubt] {
 	return func(yield func(Doubt) bool) {
 		for i := range l.Page {
-			if w := &l.Page[i]; w.mayBeKnown(&l.Row) && !yield(Doubt{Identity: w.Identity}) {
+			if w := &l.Page[i]; w.mayBeKnown(&l.Row) && !yield(Doubt{w.Identity, w.mayBeEarlyCopy(&l.Row)}) {
 				return
 			}
 		}

@@ -101,7 +101,7 @@ func (t *timers) claim(ctx context.Context, m *Machine) (int, error) {
 // repair carries out operators' requests, and skips the gaps that are past hope.
 func (t *timers) repair(ctx context.Context, m *Machine) (int, error) {
 	entities, now := t.entities(m), t.micros()
-	n, err := entities.CarryOut(ctx, now)
+	n, err := entities.CarryOut(ctx, t.micros)
 	if err != nil || !m.SkipsGaps {
 		return n, err
 	}

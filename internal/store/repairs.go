@@ -57,14 +57,16 @@ type request struct {
 	key, action string
 }
 
-// CarryOut does the oldest pending requests, and returns how many.
-func (es Entities) CarryOut(ctx context.Context, now entity.Micros) (int, error) {
+// CarryOut does the oldest pending requests, and returns how many. It reads the clock
+// under their locks, since a reset must be later than all that was consumed before it.
+func (es Entities) CarryOut(ctx context.Context, clock func() entity.Micros) (int, error) {
 	requests, err := es.requests(ctx, "SELECT key, id, action FROM inorder_repairs WHERE machine = $1 AND done_at = 0 ORDER BY id LIMIT $2", RepairBatch)
 	if err != nil {
 		return 0, err
 	}
 	return es.repair(ctx, requests, func(c Conn, requests []request, snapshots []*entity.Snapshot) error {
 		var changes amendments
+		now := clock()
 		pending, results := readPending.Set(len(requests)), finishRequest.Set(len(requests))
 		for i, q := range requests {
 			pending.Int(q.id, int64(i))

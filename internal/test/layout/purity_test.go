@@ -5,7 +5,6 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"go/types"
 	"path"
 	"path/filepath"
 	"slices"
@@ -48,19 +47,12 @@ var blockingNames = []string{
 	"context.AfterFunc", "sync.WaitGroup", "sync.Cond", "sync.NewCond", "runtime.Gosched",
 }
 
-// knownSends wake an idle worker, whose channel always has room.
-var knownSends = []string{"worker", "w.idle[n]"}
-
 // unscheduled says how a node starts a goroutine or blocks behind the Runtime's back, or "".
 func unscheduled(n ast.Node, imports map[string]string) string {
 	switch n := n.(type) {
 	case *ast.ImportSpec:
 		if imported, _ := strconv.Unquote(n.Path.Value); within(imported, []string{"golang.org/x/sync", "math/rand"}) {
 			return "an import of " + imported
-		}
-	case *ast.SendStmt:
-		if slices.Contains(knownSends, types.ExprString(n.Chan)) {
-			return ""
 		}
 	case *ast.SelectorExpr:
 		if name := qualified(n, imports); slices.Contains(blockingNames, name) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -15,10 +16,20 @@ import (
 	"github.com/inorder/inorder/internal/store"
 )
 
-const defaultSeeds = 250
+// enoughSeeds reach every feature.
+const enoughSeeds = 250
+
+// usualSeeds are few under the race detector, which makes SQLite twenty times
+// slower and has little to find where one task runs at a time.
+func usualSeeds() uint64 {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return 10
+	}
+	return enoughSeeds
+}
 
 var (
-	seeds = flag.Uint64("seeds", defaultSeeds, "how many seeds to simulate")
+	seeds = flag.Uint64("seeds", usualSeeds(), "how many seeds to simulate")
 	first = flag.Uint64("first", 1, "the first seed")
 	story = flag.Bool("story", false, "print what happens in a seed that fails")
 )
@@ -67,13 +78,13 @@ func TestSimulation(t *testing.T) {
 		}
 	})
 	for _, what := range mustReach() {
-		if *seeds >= defaultSeeds && !t.Failed() && !seen[what] {
-			defer t.Errorf("no seed reached %q", what)
+		if *seeds >= enoughSeeds && failed.Load() == 0 && !seen[what] {
+			t.Errorf("no seed reached %q", what)
 		}
 	}
 }
 
-// mustReach is what the default number of seeds has to get to, for its silence to mean anything.
+// mustReach is what enough seeds have to get to, for their silence to mean anything.
 func mustReach() []string {
 	all := []string{
 		"a raced commit", "a spill", "a backfill", "a gap skipped by its timeout", "a gap skipped on request", "a pruned step",
@@ -105,7 +116,7 @@ func TestSeedRepeatsItsRun(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	one, other := simulator(t), simulator(t)
 	traces := map[uint64]bool{}
-	for _, seed := range []uint64{1, 2, 3, 4, 5, 25, 50} {
+	for _, seed := range []uint64{1, 2, 3, 4, 5, 25, 50}[:min(7, usualSeeds()/3)] {
 		runtime.GOMAXPROCS(1)
 		a := one(seed, noBug, true)
 		runtime.GOMAXPROCS(4)
@@ -133,7 +144,7 @@ func TestCheckersCatchPlantedBugs(t *testing.T) {
 		t.Run(planted.name, func(t *testing.T) {
 			t.Parallel()
 			run := simulator(t)
-			for seed := range uint64(defaultSeeds) {
+			for seed := range uint64(enoughSeeds) {
 				if strings.HasPrefix(run(seed+1, planted.bug, false).failure, planted.symptom) {
 					t.Logf("caught by seed %d", seed+1)
 					return
