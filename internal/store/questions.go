@@ -106,20 +106,19 @@ const (
 )
 
 func scanBlock() ([]any, func(*entity.Snapshot) error) {
-	type blockOf struct {
-		s       *entity.Snapshot
-		version int64
-	}
-	seen := map[blockOf]bool{}
 	var b entity.Block
 	var steps []byte
+	type id struct {
+		of      *entity.Snapshot
+		version int64
+	}
+	taken := map[id]bool{}
 	return []any{&b.ResetAt, (*int64)(&b.Low), (*int64)(&b.High), &b.Version, &b.Oldest, &steps},
 		func(s *entity.Snapshot) error {
-			if seen[blockOf{s, b.Version}] { // several numbers may share it
+			if taken[id{s, b.Version}] { // a block comes once for each number that it may hold
 				return nil
 			}
-			seen[blockOf{s, b.Version}] = true
-			b.Steps = entity.Steps(steps)
+			taken[id{s, b.Version}], b.Steps = true, entity.Steps(steps)
 			s.Blocks = append(s.Blocks, b)
 			return checkSteps(s.Key, b.Steps)
 		}
