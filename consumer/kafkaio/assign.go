@@ -115,9 +115,9 @@ func (s *sharing) deal(f *family) {
 		if i := slices.IndexFunc(owners, reads); i >= 0 {
 			s.loads[owners[i]] += len(b)
 			s.shares[owners[i]] = append(s.shares[owners[i]], b...)
-		} else if keeper, ok := s.keeper(b, reads); ok {
-			s.loads[keeper] += len(b)
-			hands[keeper] = append(hands[keeper], b)
+		} else if owner, ok := s.formerOwner(b, reads); ok {
+			s.loads[owner] += len(b)
+			hands[owner] = append(hands[owner], b)
 		} else {
 			loose = append(loose, b)
 		}
@@ -141,17 +141,17 @@ func (s *sharing) deal(f *family) {
 	}
 }
 
-// keeper returns the reader that had the most of a bundle.
-func (s *sharing) keeper(b bundle, reads func(int) bool) (keeper int, ok bool) {
+// formerOwner returns the reader that had the most of a bundle.
+func (s *sharing) formerOwner(b bundle, reads func(int) bool) (owner int, ok bool) {
 	had := map[int]int{}
 	for _, p := range b {
 		if member, owned := s.former[p]; owned && reads(member) {
-			if had[member]++; !ok || had[member] > had[keeper] {
-				keeper, ok = member, true
+			if had[member]++; !ok || had[member] > had[owner] {
+				owner, ok = member, true
 			}
 		}
 	}
-	return keeper, ok
+	return owner, ok
 }
 
 // spare takes a bundle from the busiest member that can even out its load with

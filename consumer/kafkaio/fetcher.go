@@ -54,7 +54,7 @@ func (f *fetcher) run(ctx context.Context) error {
 		var pause time.Duration
 		ready, err := f.verified(ctx, cursors, meta)
 		if len(ready) > 0 {
-			pause, err = f.turn(ctx, ready, share)
+			pause, err = f.fetchOnce(ctx, ready, share)
 		}
 		if err != nil {
 			return err // the cursors stay borrowed: how much the sink took is unknown
@@ -105,9 +105,9 @@ func (f *fetcher) verified(ctx context.Context, cursors []*cursor, meta *wire.Me
 	return ready, nil
 }
 
-// turn makes one request and delivers the response. If the broker is in trouble
+// fetchOnce makes one request and delivers the response. If the broker is in trouble
 // it returns how long to pause.
-func (f *fetcher) turn(ctx context.Context, cursors []*cursor, share int) (time.Duration, error) {
+func (f *fetcher) fetchOnce(ctx context.Context, cursors []*cursor, share int) (time.Duration, error) {
 	req := wire.Fetch{MaxBytes: share, PartitionBytes: maxPartitionBytes, Wait: fetchWait, Buffer: &f.buffer,
 		Positions: make([]wire.Position, len(cursors))}
 	asked := make(map[stream.Partition]*cursor, len(cursors))

@@ -38,7 +38,7 @@ type Client struct {
 	idle      map[string][]*conn // nil once closed
 	preferred string             // the broker that last answered for the cluster
 	known     []string           // a few of the brokers in the latest metadata
-	turn      int                // which of them Rotate tried last
+	rotations int                // which of them Rotate tried last
 }
 
 // NewClient returns a client that connects on demand.
@@ -142,18 +142,18 @@ func (c *Client) useAny(ctx context.Context, f func(*conn) error) error {
 	return err
 }
 
-// Rotate makes the next broker in turn answer for the cluster, if it is up.
+// Rotate makes the next broker in rotations answer for the cluster, if it is up.
 func (c *Client) Rotate(ctx context.Context) {
 	c.mu.Lock()
-	c.turn++
-	known, turn := c.known, c.turn
+	c.rotations++
+	known, rotations := c.known, c.rotations
 	c.mu.Unlock()
 	if len(known) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, rotateTimeout)
 	defer cancel()
-	if addr := known[turn%len(known)]; c.use(ctx, addr, (*conn).learnVersions) == nil {
+	if addr := known[rotations%len(known)]; c.use(ctx, addr, (*conn).learnVersions) == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.preferred = addr

@@ -70,7 +70,7 @@ type tokenCache struct {
 	grant  clientcredentials.Config
 	client *http.Client
 
-	turn              *semaphore.Weighted // guards the rest
+	guard             *semaphore.Weighted // guards the rest
 	token             string
 	renewAt, lastCall time.Time
 	refusedAt         time.Time // when a token was last dropped for a refusal
@@ -80,7 +80,7 @@ func clientCredentials(cfg config.SASL) sasl.Mechanism {
 	c := &tokenCache{
 		grant:  clientcredentials.Config{TokenURL: cfg.TokenURL, ClientID: cfg.ClientID, ClientSecret: cfg.ClientSecret, Scopes: strings.Fields(cfg.Scopes)},
 		client: &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}, Timeout: loginTimeout / 2},
-		turn:   semaphore.NewWeighted(1),
+		guard:  semaphore.NewWeighted(1),
 	}
 	return &bearer{token: c.get, refused: c.drop}
 }
@@ -88,10 +88,10 @@ func clientCredentials(cfg config.SASL) sasl.Mechanism {
 // drop forgets a token that may have been revoked, or outlived by a machine that
 // slept. It reports false if the one before it was refused too, just now.
 func (c *tokenCache) drop(ctx context.Context, token string) bool {
-	if c.turn.Acquire(ctx, 1) != nil {
+	if c.guard.Acquire(ctx, 1) != nil {
 		return true
 	}
-	defer c.turn.Release(1)
+	defer c.guard.Release(1)
 	if token != c.token {
 		return true
 	}
@@ -103,10 +103,10 @@ func (c *tokenCache) drop(ctx context.Context, token string) bool {
 // get renews a token halfway through its life, and failing that uses it for nine
 // tenths. One whose life the server does not give is used once.
 func (c *tokenCache) get(ctx context.Context) (string, error) {
-	if err := c.turn.Acquire(ctx, 1); err != nil {
+	if err := c.guard.Acquire(ctx, 1); err != nil {
 		return "", err
 	}
-	defer c.turn.Release(1)
+	defer c.guard.Release(1)
 	asked := time.Now()
 	if asked.Before(c.renewAt) {
 		return c.token, nil

@@ -1,0 +1,89 @@
+package entity
+
+import "slices"
+
+// Change returns what an entity that is Committing has decided, and about how many
+// bytes of events that concerns.
+func (e *Entity) Change() (_ *Change, bytes int64) { return &e.view.Change, e.view.bytes }
+
+// Committed says that the change is durable.
+func (e *Entity) Committed(p *Process) {
+	e.phase = Deciding
+	e.settle(p)
+}
+
+// NotCommitted says that the change was not written, or may not have been. All is
+// loaded and decided again. outdated says that another write came first; blame is
+// set if what the call staged is at fault, which then counts as the call's failure.
+func (e *Entity) NotCommitted(p *Process, outdated bool, blame error) {
+	switch e.phase, e.contested = Deciding, e.contested || outdated; {
+	case e.awaitsRun():
+		if e.call = (call{}); !outdated { // nothing says which of its events is at fault
+			e.runLimit = limitOf(len(e.view.run) / 2)
+		}
+	case blame != nil && e.view.callUsed:
+		e.call.fail(blame)
+	}
+	e.forget(p)
+}
+
+// forget discards the view and whatever was decided in it.
+func (e *Entity) forget(p *Process) {
+	if e.view == nil {
+		return
+	}
+	for _, ev := range e.queue[:e.view.admitted] {
+		ev.decided = false
+	}
+	p.spareViews.Put(e.view)
+	e.view = nil
+}
+
+// settle ends a draft that is durable, or was empty.
+func (e *Entity) settle(p *Process) {
+	v := e.view
+	p.Settled(e, &v.Change)
+	undecided := slices.DeleteFunc(e.queue[:v.admitted], func(ev *Event) bool {
+		if ev.decided {
+			p.Released(e, ev, true)
+		}
+		return ev.decided
+	})
+	// The undecided move up to the rest of the queue, which may be long.
+	gone := v.admitted - len(undecided)
+	copy(e.queue[gone:], undecided)
+	clear(e.queue[:gone])
+	e.queue = e.queue[gone:]
+	v.admitted, v.recalled = len(undecided), max(0, v.recalled-gone)
+
+	if v.callUsed {
+		e.lengthenRuns()
+		e.call = call{}
+	}
+	e.contested, e.backedUp = false, e.backedUp && len(e.queue) > 0
+	e.takeDuty(p)
+	if v.spent() {
+		e.forget(p)
+	} else {
+		v.nextDraft()
+	}
+}
+
+// takeDuty notes whether the entity goes on with its stored events, and its lease.
+func (e *Entity) takeDuty(p *Process) {
+	v := e.view
+	if e.duty == toReload {
+		return
+	}
+	if e.duty = noDuty; v.Row.Waiting && (v.raced || v.stop.runnable()) {
+		e.duty = toDrain
+	}
+	switch {
+	case e.duty == noDuty:
+		e.leaseEnds = 0
+	case v.Wait != nil:
+		e.leaseEnds = v.Wait.WakeAt
+	case e.leaseEnds == 0 && v.wait.Owner == p.Owner:
+		e.leaseEnds = v.wait.WakeAt
+	}
+}
