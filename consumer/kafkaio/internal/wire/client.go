@@ -142,7 +142,7 @@ func (c *Client) useAny(ctx context.Context, f func(*conn) error) error {
 	return err
 }
 
-// Rotate makes the next broker in rotations answer for the cluster, if it is up.
+// Rotate makes the next broker in turn answer for the cluster, if it is up.
 func (c *Client) Rotate(ctx context.Context) {
 	c.mu.Lock()
 	c.rotations++
