@@ -24,7 +24,7 @@ usage: scripts/kafka.sh COMMAND [ARGUMENT...]
     --only controller     be the controller of a cluster, and no broker
     --only N              be broker N (0 to 99) of the cluster at --controller-port
     --dir DIR             for the data, kept between runs ($home/data-PORT)
-    --topic NAME          create it once the broker is up; may be repeated
+    --topic NAME          create it, with one partition, once the broker is up; may be repeated
     --set KEY=VALUE       a broker setting; may be repeated; listeners are added
   topics | consumer-groups | configs | console-producer | console-consumer | delete-records
                         Kafka's tool of that name, with its usual arguments

@@ -122,16 +122,30 @@ func (s setters) reachOfName(ts []token) reach {
 }
 
 const (
-	// settersRecheck is how long it takes to notice a new function or trigger.
+	// settersRecheck is how long it takes to notice a change to functions or tables.
 	settersRecheck = time.Second
 
 	// Objects that users made have an oid of 16384 or more.
 	routinesVersionSQL = `SELECT concat(count(*), ' ', sum(xmin::text::bigint)) FROM (SELECT xmin FROM pg_proc WHERE oid >= 16384
-		UNION ALL SELECT xmin FROM pg_trigger WHERE NOT tgisinternal) AS made`
+		UNION ALL SELECT xmin FROM pg_trigger WHERE NOT tgisinternal UNION ALL SELECT xmin FROM (` + partsSQL + `) AS parts
+		UNION ALL SELECT xmin FROM pg_inherits) AS made`
+	// The expressions that belong to tables and views. Printing them would wait for locks.
+	partsSQL = `SELECT xmin, tableoid, oid, adrelid AS owner, adbin AS tree FROM pg_attrdef
+		UNION ALL SELECT xmin, tableoid, oid, conrelid, conbin FROM pg_constraint WHERE oid >= 16384
+		UNION ALL SELECT xmin, tableoid, oid, ev_class, ev_action FROM pg_rewrite WHERE oid >= 16384`
+	// Each row is a routine with its source, or a table or view with something that using it may run.
 	routinesSQL = `SELECT lower(proname), CASE prosrc WHEN '' THEN pg_get_functiondef(oid) ELSE prosrc END
 		FROM pg_proc WHERE oid >= 16384 AND prokind IN ('f', 'p')
-		UNION ALL SELECT DISTINCT lower(relname), tgfoid::regproc::text
-		FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid WHERE NOT tgisinternal`
+		UNION ALL SELECT DISTINCT lower(relname), runs FROM pg_class c JOIN (
+			SELECT tgrelid AS owner, tgfoid::regproc::text AS runs FROM pg_trigger WHERE NOT tgisinternal
+			UNION ALL SELECT inhparent, inhrelid::regclass::text FROM pg_inherits
+			UNION ALL SELECT confrelid, conrelid::regclass::text FROM pg_constraint WHERE confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd')
+			UNION ALL SELECT owner, 'set_config()' FROM (` + partsSQL + `) AS parts
+				WHERE strpos(tree::text, ':funcid ' || 'pg_catalog.set_config'::regproc::oid || ' ') > 0
+			UNION ALL SELECT owner, CASE refclassid WHEN 'pg_proc'::regclass THEN refobjid::regproc::text ELSE refobjid::regclass::text END
+				FROM (` + partsSQL + `) AS parts JOIN pg_depend ON classid = parts.tableoid AND objid = parts.oid
+				WHERE refclassid = 'pg_proc'::regclass OR refclassid = 'pg_class'::regclass AND classid = 'pg_rewrite'::regclass
+		) AS reached ON c.oid = reached.owner`
 )
 
 // knownSetters are the setters of one version of the catalog.

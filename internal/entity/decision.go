@@ -79,7 +79,7 @@ func (d *decision) admit(ev *Event) {
 	switch outcome {
 	case DropDuplicate:
 		ev.decided = true
-		if d.Duplicates++; ev.Seq != sequence.None && ev.Seq <= d.Row.Floor {
+		if d.Duplicates++; ev.Seq != sequence.None && ev.Seq <= d.Row.Floor && d.Row.Last == d.Row.Floor {
 			// After a reset, only its time will tell it from the new numbering's.
 			d.Row.FloorAt = max(d.Row.FloorAt, ev.Record.Time.UnixMicro()+1)
 		}
@@ -124,10 +124,11 @@ func (d *decision) judgeArrival(w *Waiter) Outcome {
 }
 
 // turnAway rejects an arrival for its number. If it needs the rejection hook it
-// goes first in line, though not before an event whose handler has started.
+// goes first in line, though not before an event whose handler has started. One
+// below the floor may have taken effect before the import, and is not compensated.
 func (d *decision) turnAway(w *Waiter, outcome Outcome) {
 	d.reliance |= onParked
-	if w.Verdict = verdictOf(outcome); !d.m.OnReject {
+	if w.Verdict = verdictOf(outcome); !d.m.OnReject || w.Seq <= d.Row.Floor {
 		w.arrived.decided = true
 		d.keepRejected(w, d.refusal(w), false)
 		return

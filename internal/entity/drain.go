@@ -120,6 +120,7 @@ func (d *decision) reject(w *Waiter, r Refusal, isNext bool) stop {
 func (d *decision) compensates(w *Waiter) bool { return d.m.OnReject && !w.Compensated && w.Skips < 2 }
 
 func (d *decision) endRejected(w *Waiter, r Refusal, isNext bool) {
+	w.Compensated = w.Compensated || d.compensates(w)
 	if d.keepRejected(w, r, isNext); isNext {
 		d.consume(w, Rejected, d.Row.State)
 	} else {
@@ -133,7 +134,7 @@ func (d *decision) keepRejected(w *Waiter, r Refusal, hasStep bool) {
 	}
 	d.Rejections = append(d.Rejections, Rejection{
 		Identity: w.Identity, Refusal: r, Arrival: w.Arrival, After: d.Row.Version, HasStep: hasStep,
-		Compensated: w.Compensated || d.compensates(w), Body: w.Body,
+		Compensated: w.Compensated, Body: w.Body,
 	})
 }
 

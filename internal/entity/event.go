@@ -71,6 +71,12 @@ type Event struct {
 // before reports whether the record was written before a stored time.
 func (ev *Event) before(t Micros) bool { return t > 0 && ev.Record.Time.UnixMicro() < t }
 
+// mayPrecede says that it may be an event from before a reset. Without an id, a later
+// record with an old event's bytes is the new numbering's: those may well be alike.
+func (ev *Event) mayPrecede(resetAt Micros) bool {
+	return resetAt != 0 && (ev.ID != "" || ev.before(resetAt))
+}
+
 // Slot is an event's place in line. Rank is usually its number, or 0 if it has none.
 type Slot struct{ Rank, Arrival int64 }
 

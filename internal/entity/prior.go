@@ -8,7 +8,7 @@ func (v *view) prior(w *Waiter, arriving *Event) sequence.Prior {
 	l, now := &v.loaded, v.Row.ResetAt
 	r := recollection{w: w, resetAt: now, early: w.mayBeEarlyCopy(&v.Row)}
 	if arriving != nil {
-		r.early = arriving.before(now)
+		r.early = arriving.mayPrecede(now)
 	}
 	for i := range l.Blocks {
 		if b := &l.Blocks[i]; b.Low <= w.Seq && w.Seq <= b.High {
@@ -31,6 +31,7 @@ func (v *view) prior(w *Waiter, arriving *Event) sequence.Prior {
 		r.weighLine(v.line)
 		r.weighLine(v.Park)
 		r.Same = r.Same || v.Row.coveredByOldFloor(arriving)
+		r.Skipped = r.Skipped || v.Row.returnsBelowFloor(arriving)
 	}
 	return r.Prior
 }
@@ -40,7 +41,7 @@ type recollection struct {
 	sequence.Prior
 	w       *Waiter
 	resetAt Micros
-	// early says that its record was written before the entity was reset.
+	// early says that it may be from before the entity was reset.
 	early bool
 }
 
@@ -50,7 +51,6 @@ func (r *recollection) weigh(n Note) {
 	case n.Origin == FromSkips:
 		r.Skipped = true
 	case n.Fingerprint == r.w.Fingerprint:
-		// After a reset, the same bytes are a repeat only in an older record.
 		r.Same = r.Same || n.ResetAt == r.resetAt || r.early
 	case n.Origin == FromLine:
 		r.Taken = true
@@ -89,4 +89,11 @@ func (r *Row) coveredByOldFloor(ev *Event) bool {
 		return ev.before(r.FloorAt) && ev.Place == r.Place && int64(ev.Record.Offset) <= r.Offset
 	}
 	return ev.Seq <= r.OldFloor && ev.before(r.FloorAt) && !ev.Record.Time.IsZero()
+}
+
+// returnsBelowFloor says that ev is no part of the overlap between an import and the
+// log: it was written later, and the entity has moved on. It may be a copy of an event
+// from before the import, or a new numbering's, so it is neither applied nor dropped.
+func (r *Row) returnsBelowFloor(ev *Event) bool {
+	return ev.Seq != sequence.None && ev.Seq <= r.Floor && r.Last > r.Floor && r.ResetAt == 0 && !ev.before(r.FloorAt)
 }

@@ -73,7 +73,7 @@ type Doubt struct {
 func (l *Load) ArrivalsInDoubt() iter.Seq[Doubt] {
 	return func(yield func(Doubt) bool) {
 		for _, ev := range l.queue {
-			if inDoubt(&l.Row, ev) && !yield(Doubt{ev.Identity, ev.before(l.Row.ResetAt)}) {
+			if inDoubt(&l.Row, ev) && !yield(Doubt{ev.Identity, ev.mayPrecede(l.Row.ResetAt)}) {
 				return
 			}
 		}
@@ -99,7 +99,7 @@ func (l *Load) MayBeTorn() bool {
 }
 
 func inDoubt(row *Row, ev *Event) bool {
-	if ev.Seq == sequence.None && row.Seen == 0 || ev.Seq > row.High && !ev.before(row.ResetAt) {
+	if ev.Seq == sequence.None && row.Seen == 0 || ev.Seq > row.High && !ev.mayPrecede(row.ResetAt) {
 		return false
 	}
 	for s := range row.Steps.All() {

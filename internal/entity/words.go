@@ -46,6 +46,8 @@ func (d *decision) refusal(w *Waiter) Refusal {
 		return Refusal{Skipped, "an operator gave up on it"}
 	case w.Verdict == Conflict:
 		return Refusal{Conflict, fmt.Sprintf("number %d belongs to a different event", w.Seq)}
+	case w.Seq <= d.Row.Floor:
+		return Refusal{Stale, fmt.Sprintf("number %d arrived after the entity was set at %d", w.Seq, d.Row.Floor)}
 	case d.m.dense():
 		return Refusal{Stale, fmt.Sprintf("number %d was skipped", w.Seq)}
 	}

@@ -39,13 +39,15 @@ FROM (
 ) AS placed
 GROUP BY key, machine, bucket;
 
--- A floor above the last number is a time: that of a prune in arrival mode.
+-- A floor above the last number is a time: that of a prune in arrival mode. Any other
+-- may be a prune's too, so it stands for its events whenever they are sent again.
 INSERT INTO inorder_entities (key, machine, state, version, revision, seq, steps, high, archived, waiting,
     unknown, floor, floor_at, reset_at, place, pos, seen)
 SELECT key, machine, state, version, revision, seq, /*pg: '' */ /*sqlite: x'' */, nullif(high, seq),
     (SELECT nullif(max(h.high), -1) FROM inorder_history AS h WHERE h.key = e.key AND h.machine = e.machine AND h.reset_at = e.epoch),
     nullif(waiting, 0), CASE WHEN floor = -2 THEN 1 END, CASE WHEN floor BETWEEN 0 AND seq THEN floor END,
-    CASE WHEN floor >= 0 AND floor > seq THEN floor WHEN floor <> -1 AND place = 0 THEN
+    CASE WHEN floor >= 0 AND floor > seq THEN floor WHEN floor >= 0 AND epoch = 0 THEN 9223372036854775807
+        WHEN floor <> -1 AND place = 0 THEN
         CAST(/*pg: extract(epoch FROM now()) */ /*sqlite: unixepoch('subsec') */ * 1000000 AS bigint) END,
     nullif(epoch, 0), nullif(place, 0), nullif(pos, 0),
     CASE WHEN place <> 0 THEN

@@ -18,7 +18,15 @@ func TestSettingReachesOnlyItsEvent(t *testing.T) {
 			CREATE PROCEDURE enter_mine() LANGUAGE plpgsql AS $$ BEGIN PERFORM enter('mine'); END $$;
 			CREATE FUNCTION on_login() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN SET app.tenant = 'mine'; RETURN NULL; END $$;
 			CREATE TABLE logins (n int);
-			CREATE TRIGGER enters AFTER INSERT ON logins FOR EACH ROW EXECUTE FUNCTION on_login()`
+			CREATE TRIGGER enters AFTER INSERT ON logins FOR EACH ROW EXECUTE FUNCTION on_login();
+			CREATE TABLE by_default (n int, tenant text DEFAULT enter('mine'));
+			CREATE TABLE by_check (n int CHECK (set_config('app.tenant', 'mine', true) <> ''));
+			CREATE VIEW by_view AS SELECT n FROM logins;
+			CREATE TABLE parents (n int PRIMARY KEY);
+			CREATE TABLE children (n int REFERENCES parents ON UPDATE CASCADE);
+			INSERT INTO parents VALUES (0);
+			INSERT INTO children VALUES (0);
+			CREATE TRIGGER enters AFTER UPDATE ON children FOR EACH ROW EXECUTE FUNCTION on_login()`
 	)
 	t.Parallel()
 	for name, sets := range map[string]consumer.Handler{
@@ -30,6 +38,10 @@ func TestSettingReachesOnlyItsEvent(t *testing.T) {
 		"DO":                 execs("DO $$ BEGIN " + setLocal + "; END $$"),
 		"procedure":          execs("CALL enter_mine()"),
 		"trigger":            execs("INSERT INTO logins VALUES (1)"),
+		"default":            execs("INSERT INTO by_default VALUES (1)"),
+		"check":              execs("INSERT INTO by_check VALUES (1)"),
+		"view":               execs("INSERT INTO by_view VALUES (1)"),
+		"cascade":            execs("UPDATE parents SET n = n + 1"),
 		"script in InTx":     inTx(runs("SELECT 1; " + setLocal)),
 		"Conn in InTx": inTx(func(ctx context.Context, tx pgx.Tx) error {
 			_, err := tx.Conn().Exec(ctx, "SET app.tenant = 'mine'")
