@@ -189,7 +189,7 @@ func (d *decision) await(w *Waiter, to string, refusal *Refusal) stop {
 func (d *decision) ask(p purpose, w *Waiter, to string, refusal *Refusal) {
 	c := &d.e.call
 	*c = call{purpose: p, phase: asked, Task: d.task(p.kind, w, to)}
-	if c.Refusal = refusal; d.wait.Kind == WaitRetry && d.waitsOn(w) {
+	if c.Refusal = refusal; d.retries(w) {
 		c.Attempt += int(d.wait.Attempts)
 	}
 }

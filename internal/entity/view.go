@@ -136,6 +136,8 @@ func (v *view) pop() {
 	head := &v.line[0]
 	if v.wait.Stamps = ""; !v.wait.Kind.isGap() && v.waitsOn(head) {
 		v.wait = Wait{}
+	} else if v.holdsAnother(head) {
+		v.wait.Attempts = 0
 	}
 	if head.arrived != nil {
 		head.arrived.decided = true

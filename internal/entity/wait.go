@@ -15,6 +15,11 @@ func (v *view) waitsOn(w *Waiter) bool {
 // Only an operator may end that wait, so w borrows just its timer.
 func (v *view) holdsAnother(w *Waiter) bool { return v.wait.Kind == WaitHold && !v.waitsOn(w) }
 
+// retries says that the wait's timer and attempts are for a call of w's that failed.
+func (v *view) retries(w *Waiter) bool {
+	return v.wait.Kind == WaitRetry && v.waitsOn(w) || v.holdsAnother(w) && v.wait.Attempts > 0
+}
+
 // pointAt makes w the wait's first event. What other machines made of another
 // event says nothing about this one.
 func (v *view) pointAt(w *Waiter) {
@@ -25,14 +30,12 @@ func (v *view) pointAt(w *Waiter) {
 
 // mustWait says that the first event is not this process's to try now.
 func (d *decision) mustWait(w *Waiter) bool {
-	if d.waitsOn(w) {
-		switch d.wait.Kind {
-		case WaitHold:
-			d.wait.Owner, d.wait.WakeAt = 0, 0
-			return true
-		case WaitRetry:
-			return !d.leased()
-		}
+	switch {
+	case d.wait.Kind == WaitHold && d.waitsOn(w):
+		d.wait.Owner, d.wait.WakeAt = 0, 0
+		return true
+	case d.retries(w):
+		return !d.leased()
 	}
 	return w.arrived == nil && d.wait.Owner != 0 && !d.leased() && d.wait.WakeAt > d.p.Now
 }
