@@ -124,11 +124,10 @@ func (d *decision) judgeArrival(w *Waiter) Outcome {
 }
 
 // turnAway rejects an arrival for its number. If it needs the rejection hook it
-// goes first in line, though not before an event whose handler has started. One
-// below the floor may have taken effect before the import, and is not compensated.
+// goes first in line, though not before an event whose handler has started.
 func (d *decision) turnAway(w *Waiter, outcome Outcome) {
 	d.reliance |= onParked
-	if w.Verdict = verdictOf(outcome); !d.m.OnReject || w.Seq <= d.Row.Floor {
+	if w.Verdict = verdictOf(outcome); !d.compensates(w) {
 		w.arrived.decided = true
 		d.keepRejected(w, d.refusal(w), false)
 		return

@@ -116,8 +116,11 @@ func (d *decision) reject(w *Waiter, r Refusal, isNext bool) stop {
 }
 
 // compensates says that the rejection hook is to run if w is rejected. It commits
-// once for an event, however often that is tried again.
-func (d *decision) compensates(w *Waiter) bool { return d.m.OnReject && !w.Compensated && w.Skips < 2 }
+// once for an event, however often that is tried again, and never for one below the
+// floor, which may have taken effect before the import.
+func (d *decision) compensates(w *Waiter) bool {
+	return d.m.OnReject && !w.Compensated && w.Skips < 2 && (w.Seq == sequence.None || w.Seq > d.Row.Floor)
+}
 
 func (d *decision) endRejected(w *Waiter, r Refusal, isNext bool) {
 	w.Compensated = w.Compensated || d.compensates(w)

@@ -229,7 +229,9 @@ func (r *review) followRejection(k kept) {
 	}
 	compensation := effect{k.after + 1, "compensated " + e.name + " for " + k.reason}
 	passed := k.reason == "skipped" && r.door.skips > 1 && !slices.Contains(r.now.effects, compensation)
-	if r.compensates && !r.compensated[e] && !passed {
+	if e.seq <= r.floor {
+		r.saw("a return below the floor")
+	} else if r.compensates && !r.compensated[e] && !passed {
 		r.owed, r.compensated[e] = append(r.owed, compensation), true
 		r.saw("compensation for " + k.reason)
 	}
@@ -254,10 +256,13 @@ func (r *review) requireRefusable(k kept) {
 	}
 }
 
+// anyVersion marks the effect of a pure handler, which commits with the rest of its run.
+const anyVersion = -1
+
 // requireAgreement compares the store with the model, now that it has followed the write.
 func (r *review) requireAgreement(was holding) {
 	now := &r.now
-	if !slices.Equal(now.effects, r.owed) {
+	if !slices.EqualFunc(now.effects, r.owed, func(got, want effect) bool { return got == want || got == effect{anyVersion, want.what} }) {
 		r.refuse("effects", "got %v, want %v", now.effects, r.owed)
 	}
 	if now.current != r.state || max(now.seq, 0) != r.last {

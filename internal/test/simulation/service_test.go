@@ -28,13 +28,14 @@ type process struct {
 	id      int
 	runtime *host
 	link    *link
+	pure    map[string]bool
 	ctx     context.Context
 	stop    context.CancelFunc
 }
 
 func (w *world) spawn(r release) {
 	w.spawned++
-	p := &process{world: w, id: w.spawned, runtime: &host{scheduler: w.scheduler}, link: w.connect(writer{repairing, r})}
+	p := &process{world: w, id: w.spawned, runtime: &host{scheduler: w.scheduler}, link: w.connect(writer{repairing, r}), pure: map[string]bool{}}
 	cfg := consumer.Config{
 		Machines: []config.Machine{w.declare(r)}, Source: source{p}, Store: store.NewHandle(p.link), Logger: slog.New(slog.DiscardHandler),
 		HandlerTimeout: time.Minute, StopTimeout: time.Minute, RetryMin: 100 * time.Millisecond, RetryMax: time.Second,
@@ -43,8 +44,13 @@ func (w *world) spawn(r release) {
 		cfg.Concurrency, cfg.MaxMemory, cfg.HandlerTimeout, cfg.StopTimeout = 1+w.roll(6), 64<<10<<w.roll(4), handlerTimeout, time.Second
 	}
 	c := must(consumer.New(cfg))
-	c.Handle(machineName, "open", p.handle)
-	c.Handle(machineName, "close", p.handle)
+	for _, typ := range []string{"open", "close"} {
+		if p.pure[typ] = w.kind == stormy && w.oneIn(3); p.pure[typ] {
+			c.HandlePure(machineName, typ, p.handle)
+		} else {
+			c.Handle(machineName, typ, p.handle)
+		}
+	}
 	if w.compensates {
 		c.OnReject(machineName, p.compensate)
 	}
@@ -95,12 +101,18 @@ func (p *process) handle(ctx context.Context, e consumer.Event, w *consumer.Writ
 		return errInjected
 	}
 	if d := meant.door; p.mode != sequence.Increasing && d.standing == nil && int64(e.Seq) > d.furthest+1 {
-		p.fail("not fresh: the handler of %v starts with only %d committed", meant, d.furthest)
+		if p.saw("a pure handler ahead of the commits"); !p.pure[e.Type] {
+			p.fail("not fresh: the handler of %v starts with only %d committed", meant, d.furthest)
+		}
 	}
 	p.runs++
 	p.handling[meant.door]++
 	defer func() { p.handling[meant.door]-- }()
-	w.Exec(insertEffect, []byte(e.Key), "handled "+meant.name)
+	if p.pure[e.Type] {
+		w.Exec("INSERT INTO effects (key, version, what) VALUES (?, ?, ?)", []byte(e.Key), anyVersion, "handled "+meant.name)
+	} else {
+		w.Exec(insertEffect, []byte(e.Key), "handled "+meant.name)
+	}
 	if meant.fate == stumbles && e.Attempt == 1 {
 		return errInjected
 	}

@@ -87,7 +87,8 @@ func TestSimulation(t *testing.T) {
 // mustReach is what enough seeds have to get to, for their silence to mean anything.
 func mustReach() []string {
 	all := []string{
-		"a raced commit", "a spill", "a backfill", "a gap skipped by its timeout", "a gap skipped on request", "a pruned step",
+		"a raced commit", "a spill", "a backfill", "a pure handler ahead of the commits", "a return below the floor",
+		"a gap skipped by its timeout", "a gap skipped on request", "a pruned step",
 		"an import ahead", "a standing by commit", "a standing by transition", "an overtaker keeps its number",
 		"a transition from outside", "a handler moves itself", "a handler moves its neighbour",
 		"a rewound group", "a restore", "a deploy", "a crowd", "a second generation of buckets",
