@@ -26,8 +26,9 @@ var errPrimaryMoved = errors.New("the database's primary is now another server")
 // is content with a standby, and cannot be told otherwise once a pool is made. The
 // store then uses a substitute, with the same settings and hooks.
 type connections struct {
-	service *pgxpool.Pool
-	current atomic.Pointer[route]
+	service  *pgxpool.Pool
+	current  atomic.Pointer[route]
+	watchdog watchdog
 	// seen is the server that the latest new connection led to.
 	seen atomic.Pointer[server]
 
@@ -66,7 +67,7 @@ func (c *connections) use(ctx context.Context, fn func(context.Context, *pgx.Con
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var on atomic.Pointer[server]
-	defer time.AfterFunc(patience, func() { c.watch(ctx, &on, cancel) }).Stop()
+	defer c.watchdog.watch(func() { c.watch(ctx, &on, cancel) })()
 
 	conn, at, release, err := c.acquire(ctx)
 	if err != nil {

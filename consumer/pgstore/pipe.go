@@ -50,6 +50,9 @@ type pipe struct {
 
 // add queues a step. The result is valid until the next add.
 func (p *pipe) add(s step) *step {
+	if p.steps == nil {
+		p.steps = make([]step, 0, 8) // as many as the smallest commit has
+	}
 	p.steps = append(p.steps, s)
 	return &p.steps[len(p.steps)-1]
 }

@@ -86,7 +86,7 @@ type action struct {
 type encoder struct {
 	d       *driver
 	conn    *pgx.Conn
-	setters setters
+	setters *knownSetters
 	known   map[userKey]described
 	builder pgx.ExtendedQueryBuilder
 	bytes   []byte

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/inorder/inorder/internal/entity"
@@ -37,6 +38,16 @@ func rareOf(r *entity.Row) rareValues {
 		r.FloorAt, r.ResetAt, r.Place, r.Offset, r.Seen}
 }
 
+func parseRare(text string) (v rareValues, err error) {
+	v = usualValues
+	for i := 0; text != "" && i < len(v) && err == nil; i++ {
+		var field string
+		field, text, _ = strings.Cut(text, " ")
+		v[i], err = strconv.ParseInt(field, 10, 64)
+	}
+	return v, err
+}
+
 func (v *rareValues) fill(r *entity.Row) {
 	r.High, r.Archived, r.Waiting, r.Unseen = sequence.Number(v[0]), sequence.Number(v[1]), v[2] != 0, v[3] == unknownAll
 	r.Floor, r.OldFloor, r.FloorAt, r.ResetAt = sequence.Number(v[4]), sequence.Number(v[5]), v[6], v[7]
@@ -68,7 +79,9 @@ const (
 var (
 	wholeParams = usualParams + eachRare(" NAME")
 	insertWhole = fmt.Sprintf(insertUsual, eachRare(", NAME"), eachRare(", nullif(@NAME, USUALLY)"))
-	selectRow   = "SELECT @i, state, version, revision, seq, steps" + eachRare(", coalesce(NAME, USUALLY)") + " FROM inorder_entities WHERE" + ofEntity
+	// The rare columns come as one text, which is empty for most entities.
+	selectRow = "SELECT @i, state, version, revision, seq, steps, CASE WHEN coalesce(NULL" + eachRare(", NAME") + ") IS NULL THEN '' " +
+		"ELSE concat_ws(' '" + eachRare(", coalesce(NAME, USUALLY)") + ") END FROM inorder_entities WHERE" + ofEntity
 
 	insertUsualRow = NewStatement(usualParams, fmt.Sprintf(insertUsual, "", ""))
 	insertWholeRow = NewStatement(wholeParams, insertWhole)
@@ -99,18 +112,19 @@ func eachRow(fn func(i int, row *entity.Row) error) func(Row) error {
 		i     int64
 		row   entity.Row
 		steps []byte
-		rare  rareValues
+		rare  string
 	)
-	dest := []any{&i, &row.State, &row.Version, &row.Revision, (*int64)(&row.Last), &steps}
-	for j := range rare {
-		dest = append(dest, &rare[j])
-	}
+	dest := []any{&i, &row.State, &row.Version, &row.Revision, (*int64)(&row.Last), &steps, &rare}
 	return func(r Row) error {
 		if err := r.Scan(dest...); err != nil {
 			return err
 		}
 		row.Steps = entity.Steps(steps)
-		rare.fill(&row)
+		values, err := parseRare(rare)
+		if err != nil {
+			return err
+		}
+		values.fill(&row)
 		return fn(int(i), &row)
 	}
 }

@@ -33,6 +33,7 @@ CREATE TABLE inorder_bindings (
 );
 
 -- Most entities have nothing after steps, and NULL takes no room.
+-- Rows grow, and the free half of each page lets them do so in place.
 CREATE TABLE inorder_entities (
     version   bigint NOT NULL, -- rises with whatever outdates a running handler
     revision  bigint NOT NULL, -- rises with every write, parking included
@@ -55,7 +56,7 @@ CREATE TABLE inorder_entities (
     wide      bytea,           -- the last position used up
     data      bytea,           -- what its handlers keep with it
     CONSTRAINT inorder_entities_id PRIMARY KEY (key, machine)
-) /*pg: WITH (fillfactor = 70) */ /*sqlite: WITHOUT ROWID */;
+) /*pg: WITH (fillfactor = 50) */ /*sqlite: WITHOUT ROWID */;
 
 -- The numbering and latest history of each named source, as inorder_entities has
 -- them for the unnamed one. They change only under the entity's row.
@@ -76,7 +77,7 @@ CREATE TABLE inorder_sources (
     pos       bigint,
     wide      bytea,
     PRIMARY KEY (key, machine, source)
-) /*pg: WITH (fillfactor = 70) */ /*sqlite: WITHOUT ROWID */;
+) /*pg: WITH (fillfactor = 50) */ /*sqlite: WITHOUT ROWID */;
 
 -- Runs of steps that have left their row. The primary key has them in order.
 CREATE TABLE inorder_history (
