@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/lock/rowlock"
 )
@@ -148,6 +149,11 @@ func (b *batch) try(ctx context.Context, changes []*store.Change) error {
 		return err
 	}
 	store.Decide(changes, store.Committed)
+	for _, c := range changes {
+		if c.Staged == entity.StagedCode && c.Result == store.Committed && b.reach[c] == reachesItself {
+			c.Staged = entity.StagedStatements // it called no Transition, so its entity need not be loaded again
+		}
+	}
 	return nil
 }
 

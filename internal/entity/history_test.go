@@ -10,6 +10,7 @@ import (
 
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/test/testenv"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -216,7 +217,10 @@ func (c *chronicle) act() {
 
 func TestHistoryIsThatOfAPlainList(t *testing.T) {
 	// The third generation of buckets takes the 1,025th fingerprint.
-	const events = 1300
+	events, blocks := 1300, 10
+	if testenv.Race() {
+		events, blocks = 250, 1
+	}
 	for _, mode := range []sequence.Mode{sequence.Dense, sequence.Increasing, sequence.Arrival} {
 		for seed := range *seeds {
 			t.Run(fmt.Sprint(mode, "/seed-", seed), func(t *testing.T) {
@@ -225,14 +229,14 @@ func TestHistoryIsThatOfAPlainList(t *testing.T) {
 				c.send(1, "create")
 				c.send(200, "note", "ship")
 				c.retry()
-				for len(c.log) < events || c.blocks < 10 && len(c.log) < 5*events {
+				for len(c.log) < events || c.blocks < blocks && len(c.log) < 5*events {
 					c.act()
 					c.checkHistory()
 					c.checkBlocks()
 					c.checkRepeats(oneOf(c.Rand, 1, 10))
 					c.checkOthers()
 				}
-				if seen := c.inspect().Row.Seen; c.blocks < 10 || mode == sequence.Arrival && seen <= 1024 {
+				if seen := c.inspect().Row.Seen; c.blocks < blocks || mode == sequence.Arrival && events > 1024 && seen <= 1024 {
 					t.Errorf("it has come to only %d blocks, and %d fingerprints in buckets", c.blocks, seen)
 				}
 				c.checkRepeats(len(c.log))

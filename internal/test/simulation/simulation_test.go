@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -13,16 +12,16 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/inorder/inorder/internal/test/testenv"
+
 	"github.com/inorder/inorder/internal/store"
 )
 
 // enoughSeeds reach every feature.
 const enoughSeeds = 250
 
-// usualSeeds are few under the race detector, which makes SQLite twenty times
-// slower and has little to find where one task runs at a time.
 func usualSeeds() uint64 {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if testenv.Race() {
 		return 10
 	}
 	return enoughSeeds
