@@ -127,8 +127,11 @@ func (w *Waiter) mayBeKnown(row *Row) bool {
 	return w.Seq != sequence.None && (w.Seq <= row.Last || w.Rank != int64(w.Seq) || w.refused() || w.At <= row.ResetAt)
 }
 
-// mayBeEarlyCopy says that a copy of it may have had its turn before a reset.
-func (w *Waiter) mayBeEarlyCopy(row *Row) bool { return w.At <= row.ResetAt && w.Rank > int64(w.Seq) }
+// mayBeEarlyCopy says that a copy of it may have had its turn before a reset: it was
+// out of place in line, or another process parked it while this one consumed it.
+func (w *Waiter) mayBeEarlyCopy(row *Row) bool {
+	return w.At <= row.ResetAt && w.Rank > int64(w.Seq) || w.At < row.ResetAt && w.Verdict != Ignored
+}
 
 // Refusal says why an event is rejected.
 type Refusal struct{ Reason, Cause string }

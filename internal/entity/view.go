@@ -144,6 +144,9 @@ func (v *view) pop() {
 	} else {
 		v.Unpark = append(v.Unpark, head.Slot)
 		v.bytes += head.Size
+		v.loaded.Notes = slices.DeleteFunc(v.loaded.Notes, func(n Note) bool {
+			return n.Origin == FromLine && n.Seq == head.Seq && n.Fingerprint == head.Fingerprint
+		})
 	}
 	v.Row.Version++
 	if *head, v.line = (Waiter{}), v.line[1:]; len(v.line) == 0 {
