@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/outbox"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/outgoing"
@@ -22,7 +23,7 @@ import (
 type rig struct {
 	db        callertest.DB
 	topic     string
-	publisher stream.Publisher
+	publisher *kafkaio.Publisher
 }
 
 func newRig(b *testing.B) rig {
@@ -33,6 +34,15 @@ func newRig(b *testing.B) rig {
 		must(b, r.publisher.Publish(b.Context(), warm))
 	}
 	return r
+}
+
+// observed is the rig's publisher with another Publish. It still names the
+// partitions, so that the relay serves each by itself as it does for users.
+func (r rig) observed(publish publisherFunc) stream.Publisher {
+	return struct {
+		stream.Publisher
+		stream.Partitioner
+	}{publish, r.publisher}
 }
 
 // fill commits n messages of 200 bytes, over 1000 keys.
@@ -71,7 +81,7 @@ func (r rig) relay(b *testing.B, messages int) {
 	var left atomic.Int64
 	left.Store(int64(messages))
 	published := make(chan struct{})
-	relay, stop := start(b, outbox.Config{Store: r.db.Store, Publisher: publisherFunc(func(ctx context.Context, records ...stream.Record) error {
+	relay, stop := start(b, outbox.Config{Store: r.db.Store, Publisher: r.observed(func(ctx context.Context, records ...stream.Record) error {
 		err := r.publisher.Publish(ctx, records...)
 		if err == nil && left.Add(-int64(len(records))) == 0 {
 			close(published)
@@ -103,7 +113,7 @@ func (r rig) rowAtATime(b *testing.B, messages int) {
 func BenchmarkIdleLatency(b *testing.B) {
 	r := newRig(b)
 	acknowledged := make(chan struct{}, 1)
-	start(b, outbox.Config{Store: r.db.Store, Publisher: publisherFunc(func(ctx context.Context, records ...stream.Record) error {
+	start(b, outbox.Config{Store: r.db.Store, Publisher: r.observed(func(ctx context.Context, records ...stream.Record) error {
 		defer func() { acknowledged <- struct{}{} }()
 		return r.publisher.Publish(ctx, records...)
 	})})

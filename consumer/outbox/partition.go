@@ -66,28 +66,22 @@ func (t *topic) sendBatch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := t.memory.Acquire(ctx, batchBytes); err != nil {
-		return err
-	}
-	spare := int64(batchBytes)
-	defer func() { t.memory.Release(spare) }()
 	first, _ := t.firstDue()
 	if first == nil {
 		return nil
 	}
-	ids := outgoing.Span{First: first.next, Last: t.last}
-	rows, freed, err := outgoing.Oldest(ctx, t.store, t.snapshot, t.name, ids, batchRecords, batchBytes)
-	if err != nil || t.noteFreed(freed) {
+	if err := t.turnTo(ctx, first.next); err != nil || t.noteFreed(t.page.freed) {
 		return err
 	}
-	if len(rows) > 0 {
-		ids.Last = rows[len(rows)-1].ID
-	}
-	started := t.share(rows, ids, of)
+	started := t.share(t.page.rows, t.page.ids, of)
 	for p, rows := range started {
-		held := min(spare, sizeOf(rows))
-		spare -= held
+		held := min(t.page.memory, sizeOf(rows))
+		t.page.memory -= held
 		t.start(ctx, p, rows, held)
+	}
+	t.dropPage()
+	if t.sending == len(started) { // an earlier call may be publishing rows of the next page
+		t.readAhead(ctx)
 	}
 	t.gather(ctx, started)
 	return nil

@@ -89,7 +89,11 @@ func (t *topic) settle(ctx context.Context) error {
 	err := t.forget(ctx, published)
 	for _, o := range t.outcomes {
 		p := o.partition
-		p.busy, t.anyStuck = false, t.anyStuck || len(o.stuck) > 0
+		p.busy = false
+		if len(o.stuck) > 0 {
+			t.anyStuck = true
+			t.dropPage()
+		}
 		if err != nil || o.err != nil {
 			p.next = min(p.next, o.first)
 		}

@@ -25,6 +25,7 @@ type topic struct {
 	snapshot   outgoing.Snapshot
 	last       int64 // the highest id in the snapshot
 	partitions []*partition
+	page       *page     // being shared out, or read ahead
 	sending    int       // calls to the publisher that are under way
 	outcomes   []outcome // of calls that have returned, not yet settled
 	progress   time.Time // when a call last began or returned
@@ -61,7 +62,11 @@ func (t *topic) tell(n news) {
 
 func (t *topic) run(ctx context.Context) {
 	for pause := time.Duration(0); ctx.Err() == nil; {
+		ahead := t.page
 		idle, err := t.step(ctx)
+		if t.page == ahead {
+			t.dropPage()
+		}
 		switch {
 		case errors.Is(err, outgoing.ErrOtherServer): // the poller will tell
 			t.wait(ctx, time.After(minPause))
@@ -76,6 +81,7 @@ func (t *topic) run(ctx context.Context) {
 			t.wait(ctx, idle)
 		}
 	}
+	t.dropPage()
 	for ; t.sending > 0; t.sending-- {
 		t.outcomes = append(t.outcomes, <-t.sent)
 	}
@@ -141,6 +147,9 @@ func (t *topic) learn(n news) {
 func (t *topic) goBack(id int64) {
 	for _, p := range t.partitions {
 		p.next = min(p.next, id)
+	}
+	if t.page != nil && id <= t.page.ids.Last {
+		t.dropPage()
 	}
 }
 

@@ -25,8 +25,10 @@ type Row struct {
 const (
 	columns    = "SELECT id, seq, at, topic, key, type, event_id, headers, "
 	selectRows = columns + "value, false FROM inorder_outbox "
-	// A scalar subquery leaves the planner no join to choose over the index order.
-	isStuck = " (SELECT 1 FROM inorder_outbox_stuck AS s WHERE s.topic = @topic AND s.key = o.key) IS NOT NULL "
+	// The first half runs once, and usually spares each row the second. That is a
+	// scalar subquery, which leaves the planner no join to choose over the index order.
+	isStuck = ` (EXISTS (SELECT 1 FROM inorder_outbox_stuck WHERE topic = @topic) AND
+		(SELECT 1 FROM inorder_outbox_stuck AS s WHERE s.topic = @topic AND s.key = o.key) IS NOT NULL) `
 	inSpan  = ` FROM inorder_outbox AS o WHERE topic = @topic AND id >= @first
 		/*pg: AND pg_visible_in_snapshot(xid, (SELECT @snapshot::pg_snapshot)) */ AND id <= `
 )
@@ -57,6 +59,7 @@ var (
 func Oldest(ctx context.Context, c store.Conn, s Snapshot, topic string, ids Span, n, bytes int) (rows []Row, freed int64, err error) {
 	page := readOldest.Set(1).Text(topic, s.text).Int(ids.First, ids.Last, int64(n), int64(bytes))
 	var server int64
+	rows = make([]Row, 0, max(0, min(int64(n), ids.Last-ids.First+1)))
 	page.Each = scanInto(&rows)
 	if err := c.Run(ctx, page, freedInto(topic, &server, &freed)); err != nil {
 		return nil, 0, err
