@@ -29,7 +29,7 @@ const (
 	// scalar subquery, which leaves the planner no join to choose over the index order.
 	isStuck = ` (EXISTS (SELECT 1 FROM inorder_outbox_stuck WHERE topic = @topic) AND
 		(SELECT 1 FROM inorder_outbox_stuck AS s WHERE s.topic = @topic AND s.key = o.key) IS NOT NULL) `
-	inSpan  = ` FROM inorder_outbox AS o WHERE topic = @topic AND id >= @first
+	inSpan = ` FROM inorder_outbox AS o WHERE topic = @topic AND id >= @first
 		/*pg: AND pg_visible_in_snapshot(xid, (SELECT @snapshot::pg_snapshot)) */ AND id <= `
 )
 
