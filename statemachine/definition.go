@@ -3,30 +3,58 @@ package statemachine
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
 // MaxName is the most bytes in the name of a machine, a state or an event.
 const MaxName = 256
 
+const (
+	// wildcard stands for states in Transition.From, and for events in Definition.Ignore.
+	wildcard = "*"
+	// projectionState is the one state of a machine that declares none.
+	projectionState = "active"
+)
+
 // Definition declares a machine. Its states and events are the ones that its
-// transitions name.
+// transitions name. With neither Initial nor Transitions it is a projection:
+// its one state, "active", allows every event that is not ignored.
 type Definition struct {
 	Name string
 	// Initial is the state of an entity that has had no event.
 	Initial     string
 	Transitions []Transition
 	// Ignore lists events that are allowed in every state and change nothing.
+	// "*" is every event that no transition names.
 	Ignore []string
+	// Final lists states that have no way out.
+	Final []string
 }
 
 // Transition lets Event move an entity from any state in From to To.
 type Transition struct {
-	Event string   `yaml:"event"`
-	From  []string `yaml:"from"`
-	To    string   `yaml:"to"`
+	Event string `yaml:"event"`
+	// From may be "*" alone, which is every state that is not final and has no
+	// transition of its own for Event.
+	From []string `yaml:"from"`
+	To   string   `yaml:"to"`
+	// Or lists the other targets that a handler may choose. A config file, and
+	// the path of an [Error], have To and Or as one list, "to".
+	Or []string `yaml:"or,omitempty" json:",omitempty"`
+	// After, if it is not zero, makes the transition a deadline: the consumer
+	// raises Event once an entity has been in the state that long. It is at
+	// least a millisecond.
+	After time.Duration `yaml:"after,omitempty" json:",omitempty"`
 }
+
+func (t Transition) targets() []string { return slices.Concat([]string{t.To}, t.Or) }
+
+func (t Transition) fromAny() bool { return t.From[0] == wildcard }
+
+func (d Definition) isProjection() bool { return d.Initial == "" && len(d.Transitions) == 0 }
 
 // The kinds of fault in a [Definition], for use with errors.Is.
 var (
@@ -35,6 +63,10 @@ var (
 	ErrAmbiguous   = errors.New("ambiguous transition")
 	ErrUnreachable = errors.New("unreachable state")
 	ErrIgnored     = errors.New("event both ignored and declared")
+	ErrRepeated    = errors.New("repeated state")
+	ErrFinal       = errors.New("bad final state")
+	ErrDeadline    = errors.New("bad deadline")
+	ErrWildcard    = errors.New(`misplaced "*"`)
 )
 
 // Error is a fault in a [Definition].
@@ -62,121 +94,4 @@ func CheckName(name string) error {
 		return fmt.Errorf("%w: %q holds a NUL", ErrBadName, name)
 	}
 	return nil
-}
-
-func (d Definition) validate() error {
-	for _, check := range []func() error{d.checkNames, d.checkTargets, d.checkReach, d.checkIgnore} {
-		if err := check(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d Definition) checkNames() error {
-	if err := CheckName(d.Name); err != nil {
-		return &Error{"name", err}
-	}
-	if err := CheckName(d.Initial); err != nil {
-		return &Error{"initial", err}
-	}
-	if len(d.Transitions) == 0 {
-		return &Error{"transitions", fmt.Errorf("%w: a machine needs at least one", ErrMissing)}
-	}
-	for i, t := range d.Transitions {
-		if part, err := t.checkNames(); err != nil {
-			return &Error{fmt.Sprintf("transitions[%d].%s", i, part), err}
-		}
-	}
-	return nil
-}
-
-func (t Transition) checkNames() (part string, err error) {
-	if err := CheckName(t.Event); err != nil {
-		return "event", err
-	}
-	if len(t.From) == 0 {
-		return "from", ErrMissing
-	}
-	for i, from := range t.From {
-		if err := CheckName(from); err != nil {
-			return fmt.Sprintf("from[%d]", i), err
-		}
-	}
-	return "to", CheckName(t.To)
-}
-
-func (d Definition) checkTargets() error {
-	targets := map[[2]string]string{}
-	for i, t := range d.Transitions {
-		for j, from := range t.From {
-			move := [2]string{t.Event, from}
-			if to, ok := targets[move]; ok && to != t.To {
-				return fromError(i, j, fmt.Errorf("%w: %q leads from %q to both %q and %q", ErrAmbiguous, t.Event, from, to, t.To))
-			}
-			targets[move] = t.To
-		}
-	}
-	return nil
-}
-
-// checkReach blames a state that no transition enters ahead of the states
-// that are cut off behind it, since that is where a misspelling is.
-func (d Definition) checkReach() error {
-	next := map[string][]string{}
-	entered := map[string]bool{d.Initial: true}
-	for _, t := range d.Transitions {
-		for _, from := range t.From {
-			next[from] = append(next[from], t.To)
-			entered[t.To] = entered[t.To] || from != t.To
-		}
-	}
-	if len(next[d.Initial]) == 0 {
-		return &Error{"initial", fmt.Errorf("%w %q: no transition leaves the initial state %q", ErrUnreachable, d.Transitions[0].From[0], d.Initial)}
-	}
-	if err := d.checkSourcesIn(entered); err != nil {
-		return err
-	}
-	reached := map[string]bool{d.Initial: true}
-	for queue := []string{d.Initial}; len(queue) > 0; queue = queue[1:] {
-		for _, to := range next[queue[0]] {
-			if !reached[to] {
-				reached[to] = true
-				queue = append(queue, to)
-			}
-		}
-	}
-	return d.checkSourcesIn(reached)
-}
-
-func (d Definition) checkSourcesIn(states map[string]bool) error {
-	for i, t := range d.Transitions {
-		for j, from := range t.From {
-			if !states[from] {
-				return fromError(i, j, fmt.Errorf("%w %q: nothing leads to it from %q", ErrUnreachable, from, d.Initial))
-			}
-		}
-	}
-	return nil
-}
-
-func (d Definition) checkIgnore() error {
-	declared := map[string]bool{}
-	for _, t := range d.Transitions {
-		declared[t.Event] = true
-	}
-	for i, event := range d.Ignore {
-		err := CheckName(event)
-		if declared[event] {
-			err = fmt.Errorf("%w: %q has a transition", ErrIgnored, event)
-		}
-		if err != nil {
-			return &Error{fmt.Sprintf("ignore[%d]", i), err}
-		}
-	}
-	return nil
-}
-
-func fromError(transition, from int, err error) error {
-	return &Error{fmt.Sprintf("transitions[%d].from[%d]", transition, from), err}
 }

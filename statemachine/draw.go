@@ -2,10 +2,11 @@ package statemachine
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/inorder/inorder/internal/duration"
 )
 
 // Mermaid draws the machine as a Mermaid state diagram. Names appear only as
@@ -13,23 +14,33 @@ import (
 func (m *Machine) Mermaid() string {
 	var b strings.Builder
 	b.WriteString("stateDiagram-v2\n")
-	for i, state := range m.states {
-		fmt.Fprintf(&b, "    state \"%s\" as s%d\n", mermaidText(state), i)
+	for i, s := range m.states {
+		fmt.Fprintf(&b, "    state \"%s\" as s%d\n", mermaidText(s.name), i)
 	}
 	b.WriteString("    [*] --> s0\n")
 	for _, a := range m.arrows(mermaidText) {
 		fmt.Fprintf(&b, "    s%d --> s%d: %s\n", a.from, a.to, strings.Join(a.labels, "<br>"))
 	}
+	for i, s := range m.states {
+		if s.final {
+			fmt.Fprintf(&b, "    s%d --> [*]\n", i)
+		}
+	}
 	return b.String()
 }
 
-// DOT draws the machine for Graphviz. Names appear only as quoted text.
+// DOT draws the machine for Graphviz, with a double border for a final state.
+// Names appear only as quoted text.
 func (m *Machine) DOT() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "digraph \"%s\" {\n", dotText(m.name))
 	b.WriteString("    rankdir=LR;\n    node [shape=box, style=rounded];\n    start [shape=point];\n")
-	for i, state := range m.states {
-		fmt.Fprintf(&b, "    s%d [label=\"%s\"];\n", i, dotText(state))
+	for i, s := range m.states {
+		var border string
+		if s.final {
+			border = ", peripheries=2"
+		}
+		fmt.Fprintf(&b, "    s%d [label=\"%s\"%s];\n", i, dotText(s.name), border)
 	}
 	b.WriteString("    start -> s0;\n")
 	for _, a := range m.arrows(dotText) {
@@ -47,22 +58,24 @@ type arrow struct {
 }
 
 func (m *Machine) arrows(escape func(string) string) []*arrow {
+	if m.AllowsAll() {
+		return []*arrow{{labels: []string{"any event"}}}
+	}
 	var arrows []*arrow
 	byEnds := map[[2]int]*arrow{}
-	for _, t := range m.transitions {
-		label := escape(t.Event)
-		for _, from := range t.From {
-			ends := [2]int{m.stateIndex[from], m.stateIndex[t.To]}
-			a := byEnds[ends]
-			if a == nil {
-				a = &arrow{from: ends[0], to: ends[1]}
-				byEnds[ends] = a
-				arrows = append(arrows, a)
-			}
-			if !slices.Contains(a.labels, label) {
-				a.labels = append(a.labels, label)
-			}
+	for _, move := range m.Moves() {
+		ends := [2]int{m.state[move.From].index, m.state[move.To].index}
+		a := byEnds[ends]
+		if a == nil {
+			a = &arrow{from: ends[0], to: ends[1]}
+			byEnds[ends] = a
+			arrows = append(arrows, a)
 		}
+		label := escape(move.Event)
+		if move.After > 0 {
+			label += " (after " + duration.Format(move.After) + ")"
+		}
+		a.labels = append(a.labels, label)
 	}
 	return arrows
 }

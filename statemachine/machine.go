@@ -3,16 +3,15 @@
 // is a table that any number of goroutines may consult.
 //
 // [New] validates a [Definition] and puts each of its moves to looplab/fsm
-// once. [Machine.Next] then answers from the results, without allocating.
+// once. [Machine.Next], [Machine.Targets], [Machine.AllowsLater] and
+// [Machine.Deadlines] then answer from the results, without allocating.
 package statemachine
 
 import (
-	"context"
-	"errors"
 	"fmt"
+	"math/big"
 	"slices"
-
-	"github.com/looplab/fsm"
+	"time"
 )
 
 // Verdict is what a machine makes of an event in a state.
@@ -21,7 +20,7 @@ type Verdict uint8
 const (
 	// Legal means that a transition allows the event.
 	Legal Verdict = iota
-	// Ignored means that the event is on the ignore list, whatever the state.
+	// Ignored means that the ignore list covers the event, whatever the state.
 	Ignored
 	// UnknownEvent means that no transition names the event.
 	UnknownEvent
@@ -40,99 +39,120 @@ func (v Verdict) String() string {
 	return fmt.Sprintf("Verdict(%d)", uint8(v))
 }
 
+// Deadline is an event that the consumer raises once an entity has been in a
+// state for some time.
+type Deadline struct {
+	Event string
+	After time.Duration
+}
+
+// Move is one way from one state to another. After is zero unless it is a deadline.
+type Move struct {
+	From, Event, To string
+	After           time.Duration
+}
+
 // Machine is a validated definition. It never changes.
 type Machine struct {
 	name        string
 	transitions []Transition
-	states      []string // the initial state first
+	rules       []rule
+	states      []*state // the initial state first
 	events      []string
-	stateIndex  map[string]int
-	// targets maps an event and a state to the next state. An ignored event
-	// has a nil entry.
-	targets map[string]map[string]string
+	state       map[string]*state
+	event       map[string]*event // nil for one that is ignored
+	// undeclared stands for the events that are not in the map, in a projection.
+	undeclared                *event
+	ignoresRest, hasDeadlines bool
 }
 
-// New compiles a definition. A fault in it is returned as an [*Error].
-func New(d Definition) (*Machine, error) {
-	if err := d.validate(); err != nil {
-		return nil, err
-	}
-	m := &Machine{
-		name:        d.Name,
-		transitions: cloneTransitions(d.Transitions),
-		stateIndex:  map[string]int{},
-		targets:     map[string]map[string]string{},
-	}
-	m.addState(d.Initial)
-	for _, event := range d.Ignore {
-		m.targets[event] = nil
-	}
-	if err := m.compile(); err != nil {
-		return nil, err
-	}
-	return m, nil
+type state struct {
+	name      string
+	index     int
+	final     bool
+	next      []*state // where its moves lead
+	deadlines []Deadline
+	// The events that it allows, and that the states after it do, as bits by index.
+	allows, later big.Int
 }
 
-// compile fires only the declared pairs of state and event: fsm refuses all
-// others, and scans every transition each time it does.
-func (m *Machine) compile() error {
-	events := make([]fsm.EventDesc, len(m.transitions))
-	for i, t := range m.transitions {
-		events[i] = fsm.EventDesc{Name: t.Event, Src: t.From, Dst: t.To}
-	}
-	probe := fsm.NewFSM(m.Initial(), events, nil)
-	for i, t := range m.transitions {
-		if m.targets[t.Event] == nil {
-			m.targets[t.Event] = make(map[string]string, len(t.From))
-			m.events = append(m.events, t.Event)
-		}
-		for j, from := range t.From {
-			probe.SetState(from)
-			// fsm reports a legal self-loop as NoTransitionError.
-			if err := probe.Event(context.Background(), t.Event); err != nil && !errors.As(err, new(fsm.NoTransitionError)) {
-				return fromError(i, j, err)
-			}
-			m.targets[t.Event][from] = probe.Current()
-			m.addState(from)
-		}
-		m.addState(t.To)
-	}
-	return nil
+type event struct {
+	index   int
+	targets map[string][]string // by state
 }
 
-func (m *Machine) addState(state string) {
-	if _, ok := m.stateIndex[state]; !ok {
-		m.stateIndex[state] = len(m.states)
-		m.states = append(m.states, state)
+// lookUp returns nil for an event that no state allows.
+func (m *Machine) lookUp(name string) *event {
+	if e, declared := m.event[name]; declared {
+		return e
 	}
+	return m.undeclared
 }
 
-// Next judges event in state. Unless the verdict is [Legal], to is state.
+// Next judges event in state. If the verdict is [Legal], to is the first of
+// the [Machine.Targets], and otherwise it is state.
 func (m *Machine) Next(state, event string) (to string, v Verdict) {
-	targets, known := m.targets[event]
-	switch {
-	case !known:
+	e := m.lookUp(event)
+	if e == nil {
+		if _, listed := m.event[event]; listed || m.ignoresRest {
+			return state, Ignored
+		}
 		return state, UnknownEvent
-	case targets == nil:
-		return state, Ignored
 	}
-	if to, ok := targets[state]; ok {
-		return to, Legal
+	if targets, ok := e.targets[state]; ok {
+		return targets[0], Legal
 	}
-	if _, ok := m.stateIndex[state]; !ok {
+	if m.state[state] == nil {
 		return state, UnknownState
 	}
 	return state, Illegal
 }
 
+// Targets returns the states that event may lead to from state, the default
+// first, or nil unless it is [Legal] there. The slice is shared: do not change it.
+func (m *Machine) Targets(state, event string) []string {
+	if e := m.lookUp(event); e != nil {
+		return e.targets[state]
+	}
+	return nil
+}
+
+// Deadlines returns a state's deadlines, the soonest first and equal ones as
+// they were declared. The slice is shared: do not change it.
+func (m *Machine) Deadlines(state string) []Deadline {
+	if s := m.state[state]; s != nil {
+		return s.deadlines
+	}
+	return nil
+}
+
+// HasDeadlines reports whether any state has a deadline.
+func (m *Machine) HasDeadlines() bool { return m.hasDeadlines }
+
+// IsFinal reports whether state is declared final.
+func (m *Machine) IsFinal(state string) bool {
+	s := m.state[state]
+	return s != nil && s.final
+}
+
+// AllowsAll reports whether the machine is a projection, whose one state allows
+// every event that is not ignored. It has no events, transitions or moves to list.
+func (m *Machine) AllowsAll() bool { return m.undeclared != nil }
+
 // Name returns the machine's name.
 func (m *Machine) Name() string { return m.name }
 
 // Initial returns the state of an entity that has had no event.
-func (m *Machine) Initial() string { return m.states[0] }
+func (m *Machine) Initial() string { return m.states[0].name }
 
 // States returns the initial state, then the others in order of first mention.
-func (m *Machine) States() []string { return slices.Clone(m.states) }
+func (m *Machine) States() []string {
+	names := make([]string, len(m.states))
+	for i, s := range m.states {
+		names[i] = s.name
+	}
+	return names
+}
 
 // Events returns the events that have a transition, in order of first mention.
 // Ignored events are not among them.
@@ -141,10 +161,23 @@ func (m *Machine) Events() []string { return slices.Clone(m.events) }
 // Transitions returns the transitions as they were declared.
 func (m *Machine) Transitions() []Transition { return cloneTransitions(m.transitions) }
 
+// Moves returns each move once, in the order of declaration: one for every
+// target of a transition and every state that it starts from, with "*" expanded.
+func (m *Machine) Moves() []Move {
+	moves := make([]Move, 0, len(m.rules))
+	for _, r := range m.rules {
+		t := m.transitions[r.transition]
+		for _, to := range m.Targets(r.from.name, t.Event) {
+			moves = append(moves, Move{From: r.from.name, Event: t.Event, To: to, After: t.After})
+		}
+	}
+	return moves
+}
+
 func cloneTransitions(transitions []Transition) []Transition {
 	clone := slices.Clone(transitions)
 	for i := range clone {
-		clone[i].From = slices.Clone(clone[i].From)
+		clone[i].From, clone[i].Or = slices.Clone(clone[i].From), slices.Clone(clone[i].Or)
 	}
 	return clone
 }

@@ -66,7 +66,7 @@ func TestMachineSharesNoMemory(t *testing.T) {
 	m.States()[0] = "x"
 	m.Events()[0] = "x"
 	got := fmt.Sprintf("%s %s %q %q %v", m.Name(), m.Initial(), m.States(), m.Events(), m.Transitions()[0])
-	if want := `fine new ["new" "open" "sent out" "closed"] ["Create Fine" "pay" "send"] {Create Fine [new] open}`; got != want {
+	if want := `fine new ["new" "open" "sent out" "closed"] ["Create Fine" "pay" "send"] {Create Fine [new] open [] 0s}`; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -149,7 +149,7 @@ func TestNamesStayTextInDiagrams(t *testing.T) {
 		{"[*] %% _a_:", "#91;#42;#93; #37;#37; #95;a#95;#58;", "[*] %% _a_:"},
 		{"direction LR", "direction#32;LR", "direction LR"},
 	} {
-		m := compile(t, Definition{Name: c.name, Initial: c.name, Transitions: []Transition{{c.name, []string{c.name}, c.name}}})
+		m := compile(t, Definition{Name: c.name, Initial: c.name, Transitions: []Transition{{Event: c.name, From: []string{c.name}, To: c.name}}})
 		lines := strings.Split(m.Mermaid()+m.DOT(), "\n")
 		for _, want := range []string{
 			`    state "` + c.mermaid + `" as s0`,
