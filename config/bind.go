@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/inorder/inorder/internal/duration"
+	"github.com/inorder/inorder/statemachine"
 )
 
 // maxValues bounds what aliases can multiply a small file into.
@@ -49,6 +52,8 @@ func (b *binder) bind(n *yaml.Node, v reflect.Value, path string) *Error {
 		return fault
 	case v.Kind() == reflect.String && isAll(n, path):
 		return b.bindAll(n, v, path)
+	case v.Type() == reflect.TypeFor[statemachine.Transition]():
+		return b.bindTransition(n, v, path)
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
@@ -160,9 +165,9 @@ func (b *binder) bindScalar(n *yaml.Node, v reflect.Value, path string) *Error {
 	case v.Kind() == reflect.String:
 		v.SetString(text)
 	case v.Type() == reflect.TypeFor[time.Duration]():
-		d, err := time.ParseDuration(text)
+		d, err := duration.Parse(text)
 		if err != nil || d <= 0 {
-			return faultf(path, "%q is not a duration above zero, such as 30s, 5m or 24h", text)
+			return faultf(path, "%q is not a duration above zero, such as 30s, 15m, 24h or 30d", text)
 		}
 		v.SetInt(int64(d))
 	default:

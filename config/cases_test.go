@@ -26,6 +26,8 @@ machines:
     transitions:
       - {event: on, from: no, to: 010}
       - {event: 1.50, from: [no, 010], to: true}
+      - {event: expire, from: "*", to: [gone, no, 010], after: 30d12h}
+    final: gone
     ignore: [été]
     on_illegal: hold
     fields:
@@ -34,12 +36,19 @@ machines:
       type: body.a\.b
       id: []
       payload: body.data | json
+      source: [header.from, record.topic]
     sequence: {mode: dense, first: 0, gap_timeout: 1h30m, on_gap_timeout: skip}
 `
 
 var validFiles = []string{
 	minimal,
 	full,
+	"machines: [{name: projection}]\n",
+	"machines: [{name: projection, transitions: [], ignore: a}]\n",
+	minimal + "      - {event: e, from: '*', to: [a], after: 1.5d}\n    ignore: '*'\n",
+	minimal + "      - {event: e, from: ['*'], to: a}\n    ignore: [b, '*']\n    final: []\n",
+	minimal + "    on_illegal: defer\n    sequence: {mode: arrival, gap_timeout: 2d, on_gap_timeout: skip}\n",
+	minimal + "    fields: {source: {all: [record.topic | lower, record.key]}}\n    sequence: {mode: increasing, gap_timeout: 1h}\n",
 	minimal + "kafka: {client_id: shop, sasl: {mechanism: OAUTHBEARER, token_url: 'https://a/', client_id: a, client_secret: b, scopes: [c]}}\n",
 	minimal + "kafka: {tls: true, sasl: {mechanism: aws-msk-iam}}\n",
 	"---\n" + minimal + "---\n",
@@ -65,13 +74,41 @@ var badFiles = []struct {
 	{"# nothing\nstore: sqlite:a.db\n", 1, "machines: missing", false},
 	{"- a\n", 1, "want a mapping", false},
 	{"machines: {name: a}\n", 1, "machines: want a list, not a mapping", false},
-	{"machines:\n  - name: a\n", 2, "initial: missing", false},
+	{"machines:\n  - name: a\n    initial: b\n", 2, "transitions: missing", false},
+	{"machines:\n  - name: a\n    transitions: [{event: e, from: a, to: a}]\n", 2, "initial: missing", false},
+	{"machines:\n  - name: a\n    ignore: '*'\n", 3, "would ignore every event", true},
+	{"machines:\n  - name: a\n    final: b\n", 3, `no transition leads to "b"`, false},
+	{minimal + "    final:\n      - created\n      - craeted\n", 8, `final[1]: bad final state: no transition leads to "craeted"`, true},
+	{minimal + "    final: [created, created]\n", 6, "listed twice", false},
+	{minimal + "    final: new\n", 6, "is the initial state", true},
+	{minimal + "    final: '*'\n", 6, "cannot name a state", false},
+	{minimal + "      - {event: e, from: created, to: created}\n    final: created\n", 6, `"created" is final`, true},
+	{minimal + "      - event: e\n        from: new\n        to:\n          - a\n          - a\n", 10, "to[1]: repeated state", false},
+	{minimal + "      - {event: e, from: new, to: []}\n", 6, "to: missing", false},
+	{minimal + "      - {event: e, from: new, to: '*'}\n", 6, "cannot name a state", false},
+	{minimal + "      - {event: '*', from: new, to: a}\n", 6, "cannot name a state or an event", false},
+	{minimal + "      - {event: e, from: [new, '*'], to: a}\n", 6, "with other states", false},
+	{minimal + "      - {event: e, from: new, to: a, or: b}\n", 6, "the keys here are event, from, to, after", false},
+	{minimal + "      - {event: e, from: new, to: a, after: 15}\n", 6, "not a duration", false},
+	{minimal + "      - {event: e, from: new, to: a, after: 15 minutes}\n", 6, "such as 30s, 15m, 24h or 30d", false},
+	{minimal + "      - {event: e, from: new, to: a, after: -1d}\n", 6, "above zero", false},
+	{minimal + "      - {event: e, from: new, to: a, after: }\n", 6, "after: missing", false},
+	{minimal + "      - {event: e, from: new, to: a, after: '${INORDER_TEST_UNSET}'}\n", 6, "is not set", true},
+	{minimal + "      - {event: e, from: new, to: a, after: 5us}\n", 6, "less than a millisecond", true},
+	{minimal + "      - {event: create, from: new, to: created, after: 1d}\n", 6, `both "created" and "created" after 1d`, true},
+	{minimal + "      - {event: e, from: *, to: a}\nhttp: :80\n", 6, `write "*" in quotes`, true},
+	{minimal + "    ignore: * # the rest\nhttp: :80\n", 6, `write "*" in quotes`, true},
+	{minimal + "    ignore: [a, *]\n", 6, `write "*" in quotes`, true},
+	{minimal + "    ignore:\n      - *\n", 7, `write "*" in quotes`, true},
+	{minimal + "    fields: {source: topic}\n", 6, "want record.key, record.topic", false},
+	{minimal + "    fields: {source: record.topic}\n    on_illegal: reject\n    sequence: {mode: arrival, gap_timeout: 1s}\n", 8, "they are arrival and reject", false},
+	{minimal + "    on_illegal: defer\n    sequence: {mode: increasing, first: 0}\n", 7, "mode dense only", false},
 	{minimal + "    topic: a\n", 6, `unknown key "topic"; did you mean "topics"?`, false},
 	{minimal + "    onIllegal: hold\n", 6, `did you mean "on_illegal"?`, false},
 	{minimal + "colour: red\n", 6, `unknown key "colour"; the keys here are store, kafka`, false},
 	{minimal + "    initial: old\n", 6, `duplicate key "initial", first on line 3`, true},
 	{minimal + "    on_illegal: [hold]\n", 6, "want a single value, not a list", false},
-	{minimal + "    on_illegal: drop\n", 6, `"drop" is not one of ["reject" "hold"]`, false},
+	{minimal + "    on_illegal: drop\n", 6, `"drop" is not one of ["reject" "hold" "defer"]`, false},
 	{minimal + "      - {event: pay, from: created}\n", 6, "transitions[1].to: missing", false},
 	{minimal + "      - {event: pay, from: [], to: a}\n", 6, "from: missing", false},
 	{minimal + "      - event: create\n        from:\n          - created\n          - new\n        to: x\n", 9, "ambiguous", true},
@@ -87,18 +124,17 @@ var badFiles = []struct {
 	{minimal + "    fields:\n      key: {al: [body.a]}\n", 7, `did you mean "all"?`, false},
 	{minimal + "    fields:\n      key: {all: []}\n", 7, "all needs a list of places", false},
 	{minimal + "    fields:\n      key: &k {all: [*k]}\n", 7, "want a place, not a mapping", true},
-	{minimal + "    fields:\n      seq: {all: [body.a, body.b]}\n", 7, "for key and id only", false},
+	{minimal + "    fields:\n      seq: {all: [body.a, body.b]}\n", 7, "for key, id and source only", false},
 	{minimal + "    fields: {seq: body.a | text}\n", 6, "| text is not supported", false},
 	{minimal + "    fields: {seq: body.a | seconds}\n", 6, "needs sequence mode increasing", true},
-	{minimal + "    ignore: '*'\n", 6, "list the event types", true},
 	{minimal + "    sequence: {mode: sparse}\n", 6, `"sparse" is not one of`, false},
 	{minimal + "    sequence: {gap_timeout: 300}\n", 6, "not a duration", false},
 	{minimal + "    sequence: {gap_timeout: 0s}\n", 6, "above zero", true},
 	{minimal + "    sequence: {first: -1}\n", 6, "negative", false},
 	{minimal + "    sequence: {first: 1.5}\n", 6, "not a whole number", false},
 	{minimal + "    sequence: {first: 9223372036854775808}\n", 6, "not a whole number", false},
-	{minimal + "    sequence:\n      mode: increasing\n      on_gap_timeout: skip\n", 8, "mode dense only", false},
-	{minimal + "    sequence: {mode: arrival, gap_timeout: 1s}\n", 6, "mode dense only", false},
+	{minimal + "    sequence:\n      mode: increasing\n      on_gap_timeout: skip\n", 8, "mode dense or to on_illegal defer", false},
+	{minimal + "    sequence: {mode: arrival, gap_timeout: 1s}\n", 6, "mode dense or to on_illegal defer", false},
 	{minimal + "    sequence: {mode: arrival}\n    fields: {seq: body.n}\n", 7, "reads no number", true},
 	{minimal + "store: mysql://a:hunter2@b\n", 6, "want a postgres:// URL", false},
 	{minimal + "store: ${INORDER_TEST_UNSET}\n", 6, "INORDER_TEST_UNSET is not set", true},

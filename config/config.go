@@ -28,20 +28,25 @@ type File struct {
 }
 
 // Machine declares one kind of entity: its states, the topics that feed it,
-// and how its events are read and ordered.
+// and how its events are read and ordered. With neither Initial nor Transitions
+// it is a projection, in which every event type is legal.
 type Machine struct {
 	Name        string                    `yaml:"name"`
 	Topics      []string                  `yaml:"topics"`
 	Initial     string                    `yaml:"initial"`
 	Transitions []statemachine.Transition `yaml:"transitions"`
 	// Ignore lists event types that consume their number and change nothing.
+	// "*" is every type that no transition names.
 	Ignore []string `yaml:"ignore"`
-	// OnIllegal is Reject (default) or Hold.
+	// OnIllegal is Reject, Hold or Defer. The default is Defer if Fields.Source
+	// is set, and otherwise Reject.
 	OnIllegal OnIllegal `yaml:"on_illegal"`
 	Fields    Fields    `yaml:"fields"`
 	Sequence  Sequence  `yaml:"sequence"`
 	// Format is FormatPlain (default) or FormatRegistry.
 	Format Format `yaml:"format"`
+	// Final lists states that have no way out.
+	Final []string `yaml:"final"`
 }
 
 // OnIllegal is what happens to an event that its entity's state does not allow.
@@ -52,14 +57,17 @@ const (
 	Reject OnIllegal = "reject"
 	// Hold stops the entity until the machine changes or an operator acts.
 	Hold OnIllegal = "hold"
+	// Defer keeps the event until a state allows it, and rejects it once no state
+	// that can still be reached does. The wait is timed like a gap.
+	Defer OnIllegal = "defer"
 )
 
 // Fields says where in a record each part of an event is. Each is a list of
 // places, of which the first present wins. A place is "record.key",
-// "header.NAME", "body" or "body.PATH". After it, "| json" or "| json.PATH"
-// reads JSON held in a key, header or string. Last may come "| lower",
-// "| seconds", or "| int32be" or "| int64be" for big-endian bytes. In Key and
-// ID, [All] may stand for a place.
+// "record.topic", "header.NAME", "body" or "body.PATH". After it, "| json" or
+// "| json.PATH" reads JSON held in a key, header or string. Last may come
+// "| lower", "| seconds", or "| int32be" or "| int64be" for big-endian bytes. In
+// Key, ID and Source, [All] may stand for a place.
 type Fields struct {
 	// Key defaults to record.key.
 	Key []string `yaml:"key"`
@@ -74,6 +82,10 @@ type Fields struct {
 	// Payload is what handlers get, and what tells a repeat when there is no
 	// ID. It defaults to body, the record's value as it is.
 	Payload []string `yaml:"payload"`
+	// Source says who numbered the event, where several producers each number
+	// their own events for one entity. It has no default. If it is set, every
+	// event needs a source of 1 to 256 bytes.
+	Source []string `yaml:"source"`
 }
 
 // All returns the place that is several places together, as {all: [...]} is in
@@ -87,8 +99,8 @@ type Sequence struct {
 	Mode sequence.Mode `yaml:"mode"`
 	// First is an entity's first number in dense mode. Nil means 1.
 	First *sequence.Number `yaml:"first"`
-	// GapTimeout is how long a gap stays open before it counts as a
-	// gap_timeout. The default is five minutes.
+	// GapTimeout is how long a gap stays open, or an event deferred, before it
+	// counts as a gap_timeout. The default is five minutes.
 	GapTimeout time.Duration `yaml:"gap_timeout"`
 	// OnGapTimeout is Wait (default) or Skip.
 	OnGapTimeout OnGapTimeout `yaml:"on_gap_timeout"`
@@ -101,6 +113,6 @@ const (
 	// Wait keeps waiting for the missing events.
 	Wait OnGapTimeout = "wait"
 	// Skip gives up on them, once every partition has been read up to where it
-	// ended at the deadline.
+	// ended at the deadline. It rejects a deferred event.
 	Skip OnGapTimeout = "skip"
 )

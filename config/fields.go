@@ -44,6 +44,7 @@ func (m Machine) checkFields() *Error {
 		m.checkPlaces("type", m.Fields.Type),
 		m.checkPlaces("id", m.Fields.ID),
 		m.checkPlaces("payload", m.Fields.Payload),
+		m.checkPlaces("source", m.Fields.Source),
 	)
 }
 
@@ -53,8 +54,8 @@ func (m Machine) checkPlaces(field string, places []string) *Error {
 		switch parts, err := place.Parts(expr); {
 		case err != nil:
 			return &Error{Path: path, Err: err}
-		case place.IsAll(expr) && field != "key" && field != "id":
-			return faultf(path, "all is supported for key and id only")
+		case place.IsAll(expr) && field != "key" && field != "id" && field != "source":
+			return faultf(path, "all is supported for key, id and source only")
 		case field == "seq" && parts[0].Last() == place.Seconds && m.Sequence.Mode == sequence.Dense:
 			return faultf(path, "seconds are a time, which needs sequence mode increasing")
 		}

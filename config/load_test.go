@@ -52,11 +52,14 @@ func TestEveryKey(t *testing.T) {
 			Transitions: []statemachine.Transition{
 				{Event: "on", From: []string{"no"}, To: "010"},
 				{Event: "1.50", From: []string{"no", "010"}, To: "true"},
+				{Event: "expire", From: []string{"*"}, To: "gone", Or: []string{"no", "010"}, After: 732 * time.Hour},
 			},
+			Final:  []string{"gone"},
 			Ignore: []string{"été"}, OnIllegal: Hold,
 			Fields: Fields{
 				Key: []string{"record.key | json.id"}, Seq: []string{"header.n | int64be", "body.n"},
 				Type: []string{`body.a\.b`}, ID: []string{}, Payload: []string{"body.data | json"},
+				Source: []string{"header.from", "record.topic"},
 			},
 			Sequence: Sequence{sequence.Dense, new(sequence.Number(0)), 90 * time.Minute, Skip},
 		}},
@@ -212,6 +215,13 @@ func TestDefaults(t *testing.T) {
 	equal(t, arrival.WithDefaults().Fields.Seq, nil)
 }
 
+func TestASourceDefersByDefault(t *testing.T) {
+	m := Machine{Fields: Fields{Source: []string{"record.topic"}}}
+	equal(t, m.WithDefaults().OnIllegal, Defer)
+	m.OnIllegal = Reject
+	equal(t, m.WithDefaults().OnIllegal, Reject)
+}
+
 func TestMachineByName(t *testing.T) {
 	one, two := &File{Machines: []Machine{{Name: "a"}}}, &File{Machines: []Machine{{Name: "a"}, {Name: "b"}}}
 	for _, c := range []struct {
@@ -230,7 +240,7 @@ func TestMachineByName(t *testing.T) {
 }
 
 func TestAnyNameSurvivesTheFile(t *testing.T) {
-	pieces := []string{"on", "null", "~", "1", "e3", " ", ":", "#", "é", "'", `"`, "-", "[", "*", "!", "$", "\t", "<<"}
+	pieces := []string{"on", "null", "~", "1", "e3", " ", ":", "#", "é", "'", `"`, "-", "[", "*a", "!", "$", "\t", "<<"}
 	for seed := range uint64(300) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		name := func() (s string) {
@@ -268,6 +278,13 @@ func FuzzParse(f *testing.F) {
 			filled := m.WithDefaults()
 			equal(t, filled.WithDefaults(), filled)
 			equal(t, Validate([]Machine{filled}), nil)
+			compiled, err := m.Compile()
+			equal(t, err, nil)
+			for _, move := range compiled.Moves() {
+				if _, v := compiled.Next(move.From, move.Event); v != statemachine.Legal || compiled.IsFinal(move.From) || move.From == "*" {
+					t.Fatalf("%+v is %v", move, v)
+				}
+			}
 		}
 	})
 }

@@ -13,6 +13,10 @@ import (
 // WithDefaults returns m with every zero setting replaced by its default, so
 // that Sequence.First is not nil. The result is valid if m is.
 func (m Machine) WithDefaults() Machine {
+	if len(m.Fields.Source) > 0 {
+		// Nothing orders one source's events against another's.
+		m.OnIllegal = cmp.Or(m.OnIllegal, Defer)
+	}
 	m.OnIllegal = cmp.Or(m.OnIllegal, Reject)
 	m.Format = cmp.Or(m.Format, FormatPlain)
 
@@ -39,14 +43,15 @@ func placesOr(places []string, defaults ...string) []string {
 	return defaults
 }
 
-// Compile builds m's state machine. It looks only at the name, the initial
-// state, the transitions and the ignore list; [Validate] checks everything.
+// Compile builds m's state machine. It looks only at the name, the initial and
+// final states, the transitions and the ignore list; [Validate] checks everything.
 func (m Machine) Compile() (*statemachine.Machine, error) {
 	return statemachine.New(statemachine.Definition{
 		Name:        m.Name,
 		Initial:     m.Initial,
 		Transitions: m.Transitions,
 		Ignore:      m.Ignore,
+		Final:       m.Final,
 	})
 }
 

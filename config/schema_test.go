@@ -10,6 +10,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/inorder/inorder/statemachine"
 )
 
 func schema(t *testing.T) *jsonschema.Schema {
@@ -65,6 +67,8 @@ func TestSchemaHasTheLoadersKeys(t *testing.T) {
 	var compare func(*jsonschema.Schema, reflect.Type)
 	compare = func(s *jsonschema.Schema, typ reflect.Type) {
 		switch {
+		case typ == reflect.TypeFor[statemachine.Transition]():
+			compare(s, reflect.TypeFor[transition]())
 		case typ.Kind() == reflect.Pointer:
 			compare(s, typ.Elem())
 		case typ.Kind() == reflect.Slice && typ.Elem().Kind() == reflect.Struct:

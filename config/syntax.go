@@ -50,6 +50,9 @@ func documents(text []byte) ([]*yaml.Node, error) {
 
 var libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
+// bareStar matches a line in which a value is * alone.
+var bareStar = regexp.MustCompile(`^[^#]*(^|[-:,\[])\s*\*\s*($|[,\]}#])`)
+
 // syntaxError finds the line as the end of the shortest start of the file that
 // fails in the same way. The library gives no line for some faults, and for
 // others the one where the enclosing block began.
@@ -62,6 +65,8 @@ func syntaxError(text []byte, err error) *Error {
 	cause := libraryPrefix.ReplaceAllString(err.Error(), "")
 	before, _, pasted := bytes.Cut(bytes.Join(lines[:at+1], nil), []byte("\u00a0"))
 	switch line := string(lines[at]); {
+	case bareStar.MatchString(line):
+		cause = `a bare * starts an alias; write "*" in quotes`
 	case strings.Contains(cause, "anchor"):
 		// The library quotes the name, which may be a password.
 		cause = "an alias has no anchor; quote a value that starts with *"

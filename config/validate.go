@@ -87,12 +87,11 @@ func (m Machine) check() *Error {
 		return &Error{Path: fault.Path, Err: fault.Err}
 	}
 	return cmp.Or(
-		oneOf("on_illegal", m.OnIllegal, Reject, Hold),
+		oneOf("on_illegal", m.OnIllegal, Reject, Hold, Defer),
 		oneOf("format", m.Format, FormatPlain, FormatRegistry),
 		m.Sequence.check(),
 		m.checkMode(),
 		m.checkFields(),
-		m.checkIgnore(),
 	)
 }
 
@@ -113,26 +112,18 @@ func (s Sequence) check() *Error {
 // spells out the default.
 func (m Machine) checkMode() *Error {
 	s, defaults := m.Sequence, Machine{}.WithDefaults()
-	const denseOnly = "applies to mode dense only, and the mode is %s"
+	const nothingWaits = "applies to mode dense or to on_illegal defer, and here they are %s and %s"
 	switch {
 	case s.Mode == sequence.Dense:
 		return nil
 	case *s.First != *defaults.Sequence.First:
-		return faultf("sequence.first", denseOnly, s.Mode)
-	case s.GapTimeout != defaults.Sequence.GapTimeout:
-		return faultf("sequence.gap_timeout", denseOnly, s.Mode)
-	case s.OnGapTimeout != defaults.Sequence.OnGapTimeout:
-		return faultf("sequence.on_gap_timeout", denseOnly, s.Mode)
+		return faultf("sequence.first", "applies to mode dense only, and the mode is %s", s.Mode)
+	case m.OnIllegal != Defer && s.GapTimeout != defaults.Sequence.GapTimeout:
+		return faultf("sequence.gap_timeout", nothingWaits, s.Mode, m.OnIllegal)
+	case m.OnIllegal != Defer && s.OnGapTimeout != defaults.Sequence.OnGapTimeout:
+		return faultf("sequence.on_gap_timeout", nothingWaits, s.Mode, m.OnIllegal)
 	case s.Mode == sequence.Arrival && len(m.Fields.Seq) > 0 && !slices.Equal(m.Fields.Seq, defaults.Fields.Seq):
 		return faultf("fields.seq", "mode arrival reads no number: remove this, or choose mode dense or increasing")
-	}
-	return nil
-}
-
-// checkIgnore refuses what looks like a wildcard, and would match nothing.
-func (m Machine) checkIgnore() *Error {
-	if i := slices.Index(m.Ignore, "*"); i >= 0 {
-		return faultf(index("ignore", i), `"*" is not supported: list the event types`)
 	}
 	return nil
 }

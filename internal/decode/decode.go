@@ -18,6 +18,7 @@ import (
 const (
 	MaxKey    = 1 << 10
 	MaxID     = 1 << 10
+	MaxSource = 256
 	MaxRecord = 16 << 20
 )
 
@@ -28,6 +29,8 @@ var ErrTombstone = errors.New("tombstone")
 // Event is what a record says. Only Payload and Raw share the record's memory.
 type Event struct {
 	Key string
+	// Source says who numbered the event. It is empty if the machine has none.
+	Source string
 	// Seq is sequence.None in arrival mode.
 	Seq  sequence.Number
 	Type string
@@ -49,9 +52,9 @@ func (e *Event) Content() []byte {
 
 // Decoder reads the records of one machine. It is safe for concurrent use.
 type Decoder struct {
-	mode                       sequence.Mode
-	tree                       tree
-	key, seq, typ, id, payload field
+	mode                               sequence.Mode
+	tree                               tree
+	key, source, seq, typ, id, payload field
 	// types holds the declared event types, so that they need no copy.
 	types map[string]string
 	// unframesKey says that the format is registry, and that some place reads
@@ -65,6 +68,7 @@ func New(m config.Machine) (*Decoder, error) {
 	d := &Decoder{mode: m.Sequence.Mode, types: map[string]string{}}
 	err := errors.Join(
 		d.tree.add(&d.key, "key", m.Fields.Key),
+		d.tree.add(&d.source, "source", m.Fields.Source),
 		d.tree.add(&d.seq, "seq", m.Fields.Seq),
 		d.tree.add(&d.typ, "type", m.Fields.Type),
 		d.tree.add(&d.id, "id", m.Fields.ID),
@@ -73,8 +77,9 @@ func New(m config.Machine) (*Decoder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("machine %q: %w", m.Name, err)
 	}
+	d.source.absent = fmt.Errorf("%w, and fields.source requires one", d.source.absent)
 	d.framed = m.Format == config.FormatRegistry
-	d.unframesKey = d.framed && slices.ContainsFunc([]field{d.key, d.seq, d.typ, d.id, d.payload}, d.tree.readsKey)
+	d.unframesKey = d.framed && slices.ContainsFunc([]field{d.key, d.source, d.seq, d.typ, d.id, d.payload}, d.tree.readsKey)
 	for _, t := range m.Transitions {
 		d.types[t.Event] = t.Event
 	}
@@ -86,12 +91,17 @@ func New(m config.Machine) (*Decoder, error) {
 
 // KeyMapping says how keys are found. A store remembers it, and refuses a
 // consumer whose keys could differ.
-func (d *Decoder) KeyMapping() string {
-	exprs := make([]string, len(d.key.choices))
-	for i, c := range d.key.choices {
+func (d *Decoder) KeyMapping() string { return d.mapping(d.key) }
+
+// SourceMapping is [Decoder.KeyMapping] for sources, and empty if there are none.
+func (d *Decoder) SourceMapping() string { return d.mapping(d.source) }
+
+func (d *Decoder) mapping(f field) string {
+	exprs := make([]string, len(f.choices))
+	for i, c := range f.choices {
 		exprs[i] = c.expr
 	}
-	if d.framed && d.tree.readsKey(d.key) {
+	if d.framed && d.tree.readsKey(f) {
 		return strings.Join(exprs, ", ") + " in format registry"
 	}
 	return strings.Join(exprs, ", ")
@@ -119,7 +129,14 @@ func (d *Decoder) decode(r *stream.Record, bodyIsJSON bool) (Event, error) {
 	}
 	key, keyErr := w.text(&d.key, checkKey)
 	var id string
-	var idErr, seqErr, payloadErr error
+	var sourceErr, idErr, seqErr, payloadErr error
+	if len(d.source.choices) > 0 {
+		var source string
+		source, sourceErr = w.text(&d.source, checkSource)
+		if e.Source = r.Partition.Topic; source != e.Source { // a topic needs no copy
+			e.Source = strings.Clone(source)
+		}
+	}
 	if len(d.id.choices) > 0 {
 		if id, idErr = w.text(&d.id, checkID); errors.Is(idErr, d.id.absent) {
 			idErr = nil
@@ -134,7 +151,7 @@ func (d *Decoder) decode(r *stream.Record, bodyIsJSON bool) (Event, error) {
 		e.Type = strings.Clone(typ)
 	}
 	// The type goes first: if the body is not JSON, that explains the rest.
-	for _, err := range [...]error{typeErr, keyErr, seqErr, idErr, payloadErr} {
+	for _, err := range [...]error{typeErr, keyErr, sourceErr, seqErr, idErr, payloadErr} {
 		if err != nil {
 			return e, err
 		}
@@ -150,6 +167,12 @@ func (d *Decoder) Check(r *stream.Record, e Event) error {
 	}
 	if err := checkKey(e.Key); err != nil {
 		return fmt.Errorf("key: %w", err)
+	}
+	if e.Source == "" && len(d.source.choices) > 0 {
+		return errors.New("source: it is empty, and fields.source requires one")
+	}
+	if err := tooLong(len(e.Source), MaxSource); err != nil {
+		return fmt.Errorf("source: %w", err)
 	}
 	if err := statemachine.CheckName(e.Type); err != nil {
 		return fmt.Errorf("type: %w", err)
@@ -173,11 +196,15 @@ func checkSize(r *stream.Record) error {
 	return nil
 }
 
-func checkKey(key string) error {
-	if key == "" {
+func checkKey(key string) error { return checkRequired(key, MaxKey) }
+
+func checkSource(source string) error { return checkRequired(source, MaxSource) }
+
+func checkRequired(text string, limit int) error {
+	if text == "" {
 		return errors.New("it is empty")
 	}
-	return tooLong(len(key), MaxKey)
+	return tooLong(len(text), limit)
 }
 
 func checkID(id string) error { return tooLong(len(id), MaxID) }

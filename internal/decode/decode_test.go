@@ -277,14 +277,15 @@ func FuzzDecode(f *testing.F) {
 	f.Add("body.a.0 | json.b", []byte(`{"seq":"2020-01-01T00:00:00Z","a":["{\"b\":1}"]}`), []byte("k"))
 	f.Add("{all: [body.a | json | lower, record.key | seconds]}", []byte("\ufeff{\"seq\":1.0,\"a\":\"B\"}"), []byte("1.5"))
 	f.Add("record.key | int64be", []byte(`{"seq":1}`), []byte("12345678"))
+	f.Add("{all: [record.topic | lower, record.key]}", []byte(`{"seq":1}`), []byte("k"))
 	f.Fuzz(func(t *testing.T, place string, value, key []byte) {
 		m := inMode(sequence.Increasing)
-		m.Fields = config.Fields{Type: []string{place}, Payload: []string{place}}
+		m.Fields = config.Fields{Type: []string{place}, Payload: []string{place}, Source: []string{place}}
 		d, err := New(m)
 		if err != nil {
 			return
 		}
-		r := &stream.Record{Key: key, Value: value}
+		r := &stream.Record{Partition: stream.Partition{Topic: "Orders"}, Key: key, Value: value}
 		e, err := d.Decode(r)
 		if err != nil {
 			if cause := err.Error(); !utf8.ValidString(cause) || strings.ContainsFunc(cause, unicode.IsControl) {

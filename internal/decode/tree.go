@@ -123,6 +123,10 @@ func (w *walk) step(at int) (slot, error) {
 		return w.slots[at], nil
 	}
 	n := &w.tree[at]
+	if n.Op == place.Topic {
+		topic := w.record.Partition.Topic
+		return slot{value: topic, present: topic != ""}, nil
+	}
 	if n.parent < 0 {
 		value := w.start(n.Step)
 		return slot{value: View(value), present: value != nil}, nil

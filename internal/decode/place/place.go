@@ -1,6 +1,6 @@
 // Package place parses the expressions that say where in a record a field is:
 //
-//	record.key
+//	record.key, record.topic
 //	header.NAME
 //	body, body.PATH
 //	PLACE | json, PLACE | json.PATH
@@ -23,6 +23,8 @@ type Op uint8
 const (
 	// Key starts from the record's key.
 	Key Op = iota
+	// Topic starts from the name of the record's topic.
+	Topic
 	// Header starts from the header called Name.
 	Header
 	// Body starts from the record's value.
@@ -86,6 +88,8 @@ func start(stage string) (Place, error) {
 	switch {
 	case stage == "record.key":
 		return Place{{Op: Key}}, nil
+	case stage == "record.topic":
+		return Place{{Op: Topic}}, nil
 	case strings.HasPrefix(stage, "record.key."):
 		return nil, errors.New(`to look inside a JSON key, write "record.key | json.PATH"`)
 	case root == "header" && rest != "":
@@ -96,7 +100,7 @@ func start(stage string) (Place, error) {
 	case root == "body":
 		return Place{{Op: Body}}, nil
 	}
-	return nil, errors.New("want record.key, header.NAME or body.PATH")
+	return nil, errors.New("want record.key, record.topic, header.NAME or body.PATH")
 }
 
 func (p Place) filter(stage string) (Place, error) {
@@ -112,7 +116,7 @@ func (p Place) filter(stage string) (Place, error) {
 		return nil, errors.New("after | comes json, json.PATH, lower, seconds, int32be or int64be; write several places as a list")
 	}
 	switch p.Last() {
-	case Key, Header:
+	case Key, Topic, Header:
 		p = append(p, Step{Op: Parse})
 	case Body:
 		p = append(p, Step{Op: Parse}, Step{Op: Unwrap})

@@ -10,6 +10,7 @@ func TestNew(t *testing.T) {
 	body, parse, unwrap := Step{Op: Body}, Step{Op: Parse}, Step{Op: Unwrap}
 	for expr, want := range map[string]Place{
 		"record.key":           {{Op: Key}},
+		"record.topic | lower": {{Op: Topic}, {Op: Lower}},
 		"record.key|json.id":   {{Op: Key}, parse, {Member, "id"}},
 		"header.a.b | int64be": {{Header, "a.b"}, {Op: Int64BE}},
 		"body":                 {body},
