@@ -11,8 +11,10 @@ package admin
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/inorder/inorder/config"
@@ -33,7 +35,10 @@ var (
 )
 
 // Admin operates on one machine. It is safe for concurrent use.
-type Admin struct{ entities store.Entities }
+type Admin struct {
+	entities store.Entities
+	topics   []string
+}
 
 // New checks the machine, which needs no topics. It does no I/O.
 func New(s consumer.Store, machine config.Machine) (*Admin, error) {
@@ -47,7 +52,19 @@ func New(s consumer.Store, machine config.Machine) (*Admin, error) {
 	if err != nil {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
-	return &Admin{store.Entities{Driver: store.DriverOf(s), Machine: m}}, nil
+	return &Admin{store.Entities{Driver: store.DriverOf(s), Machine: m}, slices.Clone(machine.Topics)}, nil
+}
+
+// StoreID returns a short name that no other store has, not even a copy of this one.
+// It reveals nothing of the store's address. It changes when a SQLite file is moved, and
+// when a Postgres server restarts or another takes its place.
+func (a *Admin) StoreID(ctx context.Context) (string, error) {
+	identity, err := store.Identity(ctx, a.entities.Driver)
+	if err != nil {
+		return "", err
+	}
+	digest := sha256.Sum256([]byte(identity))
+	return fmt.Sprintf("%x", digest[:6]), nil
 }
 
 func now() entity.Micros { return time.Now().UnixMicro() }

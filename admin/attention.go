@@ -30,47 +30,56 @@ var waitAdvice = []struct {
 	{entity.WaitBelowFirst, "A number below sequence.first holds %s: lower that setting, or `inorder skip`."},
 }
 
-func (a *Admin) attention(s *Status, trouble *store.Trouble) []string {
-	lines := []string{}
-	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+// Notice is something that an operator should look at.
+type Notice struct {
+	Text string
+	// About lists what is behind it. It is zero if no list does.
+	About Selection
+}
+
+func (a *Admin) attention(s *Status, trouble *store.Trouble) (notices []Notice) {
+	add := func(about Selection, format string, args ...any) {
+		notices = append(notices, Notice{fmt.Sprintf(format, args...), about})
+	}
+	initial := a.entities.Machine.Table.Initial()
 	if n := a.unstarted(s, trouble); n > 0 {
-		add("Nearly all entities (%d of %d) cannot get past state %q. If they were under way before this consumer started, "+
-			"set their states with `inorder import`. Parked events then drain, and `inorder retry` brings back rejected ones.", n, s.Entities, a.entities.Machine.Table.Initial())
+		add(Selection{Of: OfEntities, State: initial}, "Nearly all entities (%d of %d) cannot get past state %q. If they were under way before this consumer started, "+
+			"set their states with `inorder import`. Parked events then drain, and `inorder retry` brings back rejected ones.", n, s.Entities, initial)
 	}
 	for _, t := range s.Truncations {
 		if time.Since(t.At) < truncationNotice {
-			add("Kafka lost records that had been read: at %s, partition %d of topic %q went back from offset %d to %d. "+
+			add(Selection{}, "Kafka lost records that had been read: at %s, partition %d of topic %q went back from offset %d to %d. "+
 				"Their effects stay in this store, but other readers may lack them: have the producer send them again, "+
 				"and turn off `unclean.leader.election.enable`.", t.At.Format(time.RFC3339), t.Partition, t.Topic, t.From, t.To)
 		}
 	}
 	if trouble.Unseen > 0 {
-		add("The OnUnseen hook keeps failing for %s, and is retried with backoff: `inorder explain` shows the error. "+
+		add(Selection{Of: OfWaits, Kind: string(entity.WaitRetry)}, "The OnUnseen hook keeps failing for %s, and is retried with backoff: `inorder explain` shows the error. "+
 			"Fix the hook, or set their states with `inorder import`.", words.Count(trouble.Unseen, "entity"))
 	}
 	waits := maps.Clone(s.Waits)
 	waits[string(entity.WaitRetry)] -= trouble.Unseen
 	for _, advice := range waitAdvice {
 		if n := waits[string(advice.kind)]; n > 0 {
-			add(advice.text, words.Count(n, "entity"))
+			add(Selection{Of: OfWaits, Kind: string(advice.kind)}, advice.text, words.Count(n, "entity"))
 		}
 	}
 	stranded := a.stranded(s.States)
 	for _, state := range slices.Sorted(maps.Keys(stranded)) {
-		add("The machine no longer declares state %q, which has %s.", state, words.Count(stranded[state], "entity"))
+		add(Selection{Of: OfEntities, State: state}, "The machine no longer declares state %q, which has %s.", state, words.Count(stranded[state], "entity"))
 	}
 	if n := trouble.Rejected[entity.Conflict]; n > 0 {
-		add("%s bore a number that another event had: `inorder export rejected` lists them. "+
+		add(Selection{Of: OfRejected, Kind: entity.Conflict}, "%s bore a number that another event had: `inorder export rejected` lists them. "+
 			"If a producer restarted its numbering, `inorder reset`.", words.Count(n, "event"))
 	}
 	if s.Malformed > 0 {
-		add("%s could not be read: `inorder export rejected` gives the causes.", words.Count(s.Malformed, "record"))
+		add(Selection{Of: OfMalformed}, "%s could not be read: `inorder export rejected` gives the causes.", words.Count(s.Malformed, "record"))
 	}
 	if age := time.Since(moment(trouble.OldestRequest)); s.PendingRepairs > 0 && age > requestPatience {
-		add("No consumer has carried out %s, the oldest from %v ago: is one running?",
+		add(Selection{Of: OfRequests}, "No consumer has carried out %s, the oldest from %v ago: is one running?",
 			words.Count(s.PendingRepairs, "repair"), age.Round(time.Second))
 	}
-	return lines
+	return notices
 }
 
 // unstarted returns the number of entities in the initial state if that is

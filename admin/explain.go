@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -29,6 +30,8 @@ type Explanation struct {
 	// Timeline is oldest first. Truncated says that it leaves entries out.
 	Timeline  []Entry `json:"timeline"`
 	Truncated bool    `json:"truncated"`
+	// Pruned says that a prune has removed earlier steps.
+	Pruned bool `json:"pruned,omitempty"`
 }
 
 // Wait is what stands between an entity and its first parked event.
@@ -64,26 +67,50 @@ type ExplainOptions struct {
 	// Limit bounds each kind of entry in the timeline: the first parked events,
 	// and the latest of everything else. The default is 100.
 	Limit int
-	// Payloads adds the records of parked and rejected events.
+	// Payloads adds the records of parked and rejected events, and malformed ones.
 	Payloads bool
+	// PayloadBytes, if positive, cuts each record's value and headers to that length.
+	PayloadBytes int
 }
 
-// Explain tells an entity's story, or returns [ErrNotFound].
+// Explain tells an entity's story, or returns [ErrNotFound]. A key that has had only
+// malformed records has a story too, but no state.
 func (a *Admin) Explain(ctx context.Context, key string, opts ExplainOptions) (Explanation, error) {
 	if opts.Limit < 0 {
 		return Explanation{}, fmt.Errorf("%w: the limit is negative", ErrInvalid)
 	}
 	s, err := a.inspect(ctx, key)
-	if err != nil {
+	if err != nil && (key == "" || !errors.Is(err, ErrNotFound)) {
 		return Explanation{}, err
 	}
-	restart := s.Restart()
-	x := Explanation{Machine: a.entities.Machine.Name, Entity: standingOf(s), Wait: waitOf(s), Remedies: a.remedies(s, restart)}
-	x.Summary = summary(s, x.Wait, restart)
-	t := timeline{scope: store.Scope{Key: key, Limit: min(cmp.Or(opts.Limit, 100), math.MaxInt-1) + 1, Bodies: opts.Payloads}}
-	err = t.read(ctx, a.entities)
-	x.Timeline, x.Truncated = t.entries, t.truncated
+	t := timeline{
+		scope:        store.Scope{Key: key, Limit: min(cmp.Or(opts.Limit, 100), math.MaxInt-1) + 1, Bodies: opts.Payloads},
+		payloadBytes: opts.PayloadBytes,
+	}
+	if err := t.read(ctx, a.entities); err != nil {
+		return Explanation{}, err
+	}
+	x := Explanation{Machine: a.entities.Machine.Name, Remedies: []Remedy{}, Timeline: t.entries, Truncated: t.truncated}
+	switch {
+	case s == nil && len(t.malformed) == 0:
+		return Explanation{}, err
+	case s == nil:
+		x.Keyed, x.Summary = keyed(key), "It has had no event."+unreadable(t.malformed)
+		return x, nil
+	}
+	restart, suspects := s.Restart(), t.suspects(s)
+	x.Entity, x.Wait, x.Remedies = standingOf(s), waitOf(s), a.remedies(s, restart, len(suspects) > 0)
+	x.Summary = summary(s, x.Wait, restart) + unreadable(suspects)
+	x.Pruned, err = t.pruned(ctx, a.entities, s)
 	return x, err
+}
+
+// unreadable is a sentence about malformed records, which are given newest first.
+func unreadable(records []store.Kept) string {
+	if len(records) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" %s with its key could not be read: %s.", words.Count(len(records), "record"), records[0].Cause)
 }
 
 func (a *Admin) inspect(ctx context.Context, key string) (*entity.Snapshot, error) {
@@ -147,7 +174,7 @@ func summary(s *entity.Snapshot, w *Wait, restart entity.Restart) string {
 	return text
 }
 
-func (a *Admin) remedies(s *entity.Snapshot, restart entity.Restart) []Remedy {
+func (a *Admin) remedies(s *entity.Snapshot, restart entity.Restart, unread bool) []Remedy {
 	remedies := []Remedy{}
 	offer := func(action, when string) {
 		if plan := s.Repair(action, now()); plan.Change != nil {
@@ -163,6 +190,8 @@ func (a *Admin) remedies(s *entity.Snapshot, restart entity.Restart) []Remedy {
 		return remedies
 	case s.Row.Unseen:
 		return append(remedies, Remedy{entity.Retry, "Once the hook is fixed, ask it again now.", a.command(entity.Retry, s.Key)})
+	case s.AtGap() && unread:
+		offer(entity.Skip, "The malformed record may be what is missing: have it sent again, or correct `fields` and read it again. Only if neither can be done")
 	case s.AtGap():
 		offer(entity.Skip, "If the producer cannot send what is missing")
 	case s.Wait.Kind == entity.WaitRetry, s.Wait.Kind == entity.WaitHold:

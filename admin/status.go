@@ -77,6 +77,8 @@ type Status struct {
 	Truncations []Truncation `json:"truncations,omitempty"`
 	// Attention has a sentence for each thing that an operator should look at.
 	Attention []string `json:"attention"`
+	// Notices are the same, each with what it is about.
+	Notices []Notice `json:"-"`
 }
 
 // Truncation is a partition that lost records after they had been read, as in an
@@ -90,31 +92,59 @@ type Truncation struct {
 	At   time.Time `json:"at"`
 }
 
-// Status counts every entity, so it takes time in proportion to the store.
+// Status counts every entity, so it takes time in proportion to the store. Its two
+// halves are [Admin.States] and [Admin.Survey].
 func (a *Admin) Status(ctx context.Context) (Status, error) {
-	s := Status{Machine: a.entities.Machine.Name}
-	var trouble store.Trouble
+	var states map[string]int64
+	var survey Survey
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		s.States, err = a.entities.States(ctx)
+		states, err = a.States(ctx)
 		return err
 	})
 	group.Go(func() (err error) {
-		if s.Backlog, err = a.Backlog(ctx); err == nil {
-			trouble, err = a.entities.Trouble(ctx)
-		}
+		survey, err = a.Survey(ctx)
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return Status{}, err
 	}
-	s.Entities, s.Rejected = total(s.States), total(trouble.Rejected)
-	s.Violations, s.Malformed, s.PendingRepairs = trouble.Violations, trouble.Malformed, trouble.PendingRepairs
-	for _, t := range trouble.Truncations {
+	return survey.Status(states), nil
+}
+
+// States counts the entities in each state. A state that has none is absent.
+func (a *Admin) States(ctx context.Context) (map[string]int64, error) { return a.entities.States(ctx) }
+
+// Survey is a reading of all that [Status] needs, apart from the states.
+type Survey struct {
+	admin   *Admin
+	backlog Backlog
+	trouble store.Trouble
+}
+
+// Survey reads only what waits or has gone wrong, for a caller that counts the
+// entities less often.
+func (a *Admin) Survey(ctx context.Context) (s Survey, err error) {
+	s.admin = a
+	if s.backlog, err = a.Backlog(ctx); err == nil {
+		s.trouble, err = a.entities.Trouble(ctx)
+	}
+	return s, err
+}
+
+// Status joins the survey with a result of [Admin.States], which may be nil.
+func (v Survey) Status(states map[string]int64) Status {
+	s := Status{
+		Machine: v.admin.entities.Machine.Name, Entities: total(states), States: states, Backlog: v.backlog,
+		Rejected: total(v.trouble.Rejected), Malformed: v.trouble.Malformed,
+		Violations: v.trouble.Violations, PendingRepairs: v.trouble.PendingRepairs,
+	}
+	for _, t := range v.trouble.Truncations {
 		s.Truncations = append(s.Truncations, Truncation{t.Partition.Topic, t.Partition.Index, int64(t.From), int64(t.To), moment(t.At)})
 	}
-	s.Attention = a.attention(&s, &trouble)
-	return s, nil
+	s.Notices = v.admin.attention(&s, &v.trouble)
+	s.Attention = convert(s.Notices, func(n Notice) string { return n.Text })
+	return s
 }
 
 func total(counts map[string]int64) (sum int64) {

@@ -17,7 +17,16 @@ type Stuck struct {
 // Stuck returns up to limit entities that wait, the longest waiting first. A
 // kind of [Wait] other than "" returns only those.
 func (a *Admin) Stuck(ctx context.Context, kind string, limit int) ([]Stuck, error) {
-	snapshots, err := a.entities.LongestWaiting(ctx, kind, max(limit, 0))
+	rows, err := a.entities.BrowseWaits(ctx, store.Browse{Kinds: Selection{Kind: kind}.kinds(), Limit: max(limit, 0)})
+	if err != nil {
+		return nil, err
+	}
+	return a.stuck(ctx, rows)
+}
+
+// stuck leaves out those that have stopped waiting.
+func (a *Admin) stuck(ctx context.Context, rows []store.Listed) ([]Stuck, error) {
+	snapshots, err := a.entities.Inspect(ctx, convert(rows, func(r store.Listed) string { return r.Key }))
 	stuck := make([]Stuck, 0, len(snapshots))
 	for _, s := range snapshots {
 		if wait := waitOf(s); wait != nil {

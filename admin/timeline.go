@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
@@ -13,8 +14,8 @@ import (
 // Entry is one line of an entity's timeline.
 type Entry struct {
 	At time.Time `json:"at"`
-	// Kind is applied, ignored, rejected, parked (still), violation, skipped
-	// (a range of numbers) or repair.
+	// Kind is applied, ignored, rejected, parked (still), malformed, violation,
+	// skipped (a range of numbers) or repair.
 	Kind string           `json:"kind"`
 	Seq  *sequence.Number `json:"seq"`
 	Type string           `json:"type,omitempty"`
@@ -31,9 +32,12 @@ type Entry struct {
 
 type timeline struct {
 	// scope asks for one row more than is shown, to tell whether there are more.
-	scope store.Scope
+	scope        store.Scope
+	payloadBytes int
 
 	entries   []Entry
+	steps     []entity.Step
+	malformed []store.Kept
 	truncated bool
 	err       error
 }
@@ -49,6 +53,33 @@ func take[T any](ctx context.Context, t *timeline, table func(context.Context, s
 	return rows
 }
 
+// takeKept is take for records, which it cuts as they arrive.
+func (t *timeline) takeKept(ctx context.Context, table func(context.Context, store.Scope, func(store.Kept) error) error) []store.Kept {
+	return take(ctx, t, func(ctx context.Context, scope store.Scope, fn func(store.Kept) error) error {
+		return table(ctx, scope, func(k store.Kept) error {
+			if k.Body != nil && t.payloadBytes > 0 {
+				r := &k.Body.Record
+				r.Value = cut(r.Value, t.payloadBytes)
+				for i, h := range r.Headers {
+					r.Headers[i].Value = cut(h.Value, t.payloadBytes)
+				}
+			}
+			return fn(k)
+		})
+	})
+}
+
+// cut keeps up to n bytes, and splits no character.
+func cut(b []byte, n int) []byte {
+	if len(b) <= n {
+		return b
+	}
+	for least := max(0, n-utf8.UTFMax+1); n > least && !utf8.RuneStart(b[n]); {
+		n--
+	}
+	return slices.Clone(b[:n])
+}
+
 // read gathers the entries in the order that they have within one instant.
 func (t *timeline) read(ctx context.Context, entities store.Entities) error {
 	steps, err := entities.History(ctx, t.scope.Key, t.scope.Limit)
@@ -61,18 +92,57 @@ func (t *timeline) read(ctx context.Context, entities store.Entities) error {
 	for _, s := range slices.Backward(take(ctx, t, entities.Skips)) {
 		t.entries = append(t.entries, Entry{At: moment(s.At), Kind: entity.Skipped, Seq: number(s.From), Detail: s.String()})
 	}
-	rejections := take(ctx, t, entities.Rejected)
+	rejections := t.takeKept(ctx, entities.Rejected)
+	t.steps = steps
 	t.addSteps(steps, slices.Clone(rejections))
 	for _, v := range slices.Backward(take(ctx, t, entities.Violations)) {
 		if !slices.ContainsFunc(rejections, func(k store.Kept) bool { return k.Reason == v.Kind && k.Cause == v.Detail && k.At == v.At }) {
 			t.entries = append(t.entries, Entry{At: moment(v.At), Kind: "violation", Seq: number(v.Seq), Type: v.Type, Reason: v.Kind, Detail: v.Detail})
 		}
 	}
-	for _, k := range take(ctx, t, entities.Parked) {
+	for _, k := range t.takeKept(ctx, entities.Parked) {
 		t.entries = append(t.entries, keptEntry(entity.Parked, k))
+	}
+	t.malformed = t.takeKept(ctx, entities.Malformed)
+	for _, k := range slices.Backward(t.malformed) {
+		kind := k.Reason
+		k.Reason = ""
+		t.entries = append(t.entries, keptEntry(kind, k))
 	}
 	slices.SortStableFunc(t.entries, func(a, b Entry) int { return a.At.Compare(b.At) })
 	return t.err
+}
+
+// suspects returns the malformed records that may be what an entity at a gap is missing.
+func (t *timeline) suspects(s *entity.Snapshot) []store.Kept {
+	if !s.AtGap() {
+		return nil
+	}
+	missing := s.Missing()
+	return slices.DeleteFunc(slices.Clone(t.malformed), func(k store.Kept) bool {
+		return k.Seq >= 0 && (k.Seq < missing.From || k.Seq > missing.To)
+	})
+}
+
+// pruned looks for what a prune leaves of a step. Of an event with no number it leaves
+// none, but those are counted.
+func (t *timeline) pruned(ctx context.Context, entities store.Entities, s *entity.Snapshot) (bool, error) {
+	earliest, err := entities.EarliestSteps(ctx, s.Key)
+	for _, steps := range []entity.Steps{earliest, s.Row.Steps} {
+		for step := range steps.All() {
+			if step.Outcome == entity.Pruned {
+				return true, err
+			}
+		}
+	}
+	if s.Machine.Rules.Mode != sequence.Arrival || t.truncated {
+		return false, err
+	}
+	lost := s.Row.Last
+	if i := slices.IndexFunc(t.steps, func(s entity.Step) bool { return s.Seq != sequence.None }); i >= 0 {
+		lost = t.steps[i].Seq - 1
+	}
+	return lost > max(s.Row.Floor, 0), err
 }
 
 // addSteps adds the history, each rejected step with its cause, and then the
