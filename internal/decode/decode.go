@@ -10,6 +10,7 @@ import (
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/decode/place"
 	"github.com/inorder/inorder/sequence"
 	"github.com/inorder/inorder/statemachine"
 )
@@ -105,6 +106,11 @@ func (d *Decoder) mapping(f field) string {
 		return strings.Join(exprs, ", ") + " in format registry"
 	}
 	return strings.Join(exprs, ", ")
+}
+
+// ReadsTopic reports whether any field is taken from the record's topic.
+func (d *Decoder) ReadsTopic() bool {
+	return slices.ContainsFunc(d.tree, func(n node) bool { return n.Op == place.Topic })
 }
 
 // Decode returns r's event, which has passed [Decoder.Check]. Any error but

@@ -57,6 +57,12 @@ func TestCheckHoldsASourceToItsLimits(t *testing.T) {
 	}
 }
 
+func TestReadsTopic(t *testing.T) {
+	if !decoder(t, sourced("header.by", config.All("record.key", "record.topic"))).ReadsTopic() || decoder(t, sourced("body.topic")).ReadsTopic() {
+		t.Error("only record.topic reads the topic")
+	}
+}
+
 func TestSourceMapping(t *testing.T) {
 	framed := sourced("record.key")
 	framed.Format = config.FormatRegistry

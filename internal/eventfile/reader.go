@@ -40,8 +40,10 @@ type Reader struct {
 	lines     *bufio.Reader
 	format    Format
 	partition stream.Partition
+	topics    *topics // nil unless they are needed
 	line      int
 	started   bool // a line that is not blank has been seen
+	hadOffset bool
 	err       error
 }
 
@@ -62,8 +64,8 @@ func Open(path string, stdin io.Reader, format Format) (*Reader, error) {
 // Next returns the next record, which is the caller's to keep, or io.EOF.
 // Any other error names the file and line, and is final.
 //
-// Unless an envelope says otherwise, a record's topic is the file's base name,
-// its offset is its line number, and it has no time.
+// Unless an envelope or [Reader.NeedTopics] says otherwise, a record's topic is
+// the file's base name, its offset is its line number, and it has no time.
 func (r *Reader) Next() (stream.Record, error) {
 	if r.err != nil {
 		return stream.Record{}, r.err
@@ -94,11 +96,17 @@ func (r *Reader) next() (stream.Record, error) {
 	if err != nil {
 		return stream.Record{}, err
 	}
-	record := stream.Record{Partition: r.partition, Offset: stream.Offset(r.line)}
+	record := stream.Record{Partition: r.partition, Offset: -1}
 	if r.format == Envelope {
 		err = readEnvelope(&record, decode.View(line))
 	} else {
 		readPlain(&record, line)
+	}
+	if r.hadOffset = record.Offset >= 0; !r.hadOffset {
+		record.Offset = stream.Offset(r.line)
+	}
+	if err == nil && r.topics != nil {
+		err = r.topics.set(&record, decode.View(line), r.format)
 	}
 	if err == nil && len(record.Value) > decode.MaxRecord {
 		err = errTooLong
@@ -134,6 +142,9 @@ func trim(line []byte) []byte {
 
 // Line returns the line number of the last record.
 func (r *Reader) Line() int { return r.line }
+
+// HadOffset reports whether the last record's offset came from its envelope.
+func (r *Reader) HadOffset() bool { return r.hadOffset }
 
 // Progress is [Text.Progress].
 func (r *Reader) Progress() (read, total int64) { return r.text.Progress() }

@@ -234,6 +234,7 @@ func TestLinesOfAnyLengthSurvive(t *testing.T) {
 func FuzzReader(f *testing.F) {
 	f.Add(clean, false)
 	f.Add(zipped(clean), false)
+	f.Add(`{"topic":"a","key":"k"}`+"\n[]\n"+`{"topic":{},"key":"k"}`, false)
 	f.Add(`{"topic":"t","offset":1,"ts":2,"headers":["a",null],"key":"\u0000","payload":"x"}`, true)
 	f.Add(`{"headers":{"a":["b"]},"payload":{}}`, true)
 	f.Fuzz(func(t *testing.T, text string, envelope bool) {
@@ -247,6 +248,14 @@ func FuzzReader(f *testing.F) {
 		}
 		if slow := summary(readAll("-", iotest.OneByteReader(strings.NewReader(text)), format)); slow != got {
 			t.Fatalf("read at once: %q; byte by byte: %q", got, slow)
+		}
+		if r, err := Open("-", strings.NewReader(text), format); err == nil && !envelope {
+			r.NeedTopics([]string{"a", "b"})
+			for record, err := r.Next(); err == nil; record, err = r.Next() {
+				if topic := record.Partition.Topic; topic != "a" && topic != "b" && record.Key != nil {
+					t.Fatalf("an event has the topic %q", topic)
+				}
+			}
 		}
 	})
 }
