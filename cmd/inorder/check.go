@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/internal/words"
+	"github.com/inorder/inorder/statemachine"
 )
 
 type checkCmd struct {
@@ -33,13 +35,39 @@ func (c *checkCmd) Run(ctx context.Context, a *app) error {
 		if err != nil {
 			return err
 		}
-		a.printf("machine %s: %s, %s, mode %s", printable(m.Name()), words.Count(len(m.States()), "state"),
-			words.Count(len(m.Events()), "event type"), declared.WithDefaults().Sequence.Mode)
+		a.printf("machine %s: %s", printable(m.Name()), printable(summarize(declared.WithDefaults(), m)))
 	}
 	if !c.Live && a.Store == "" {
 		return nil
 	}
 	return checkStore(ctx, a, file)
+}
+
+// summarize says how a machine was understood, with the defaults that follow
+// from other settings.
+func summarize(declared config.Machine, m *statemachine.Machine) string {
+	parts := []string{words.Count(len(m.States()), "state"), words.Count(len(m.Events()), "event type")}
+	if m.AllowsAll() {
+		parts = []string{"no transitions, so every event type is legal"}
+	}
+	parts = append(parts, "mode "+string(declared.Sequence.Mode))
+	if n := len(declared.Final); n > 0 {
+		parts = append(parts, words.Count(n, "final state"))
+	}
+	deadlines := 0
+	for _, state := range m.States() {
+		deadlines += len(m.Deadlines(state))
+	}
+	if deadlines > 0 {
+		parts = append(parts, words.Count(deadlines, "deadline"))
+	}
+	if places := declared.Fields.Source; len(places) > 0 {
+		parts = append(parts, "source "+strings.Join(places, " or "))
+	}
+	if declared.OnIllegal != config.Reject && !m.AllowsAll() {
+		parts = append(parts, "on_illegal "+string(declared.OnIllegal))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func checkStore(ctx context.Context, a *app, file *config.File) error {
