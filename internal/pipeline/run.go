@@ -41,7 +41,7 @@ func Run(ctx context.Context, cfg Config) error {
 			}
 		}
 	})
-	helpers.start(func() { clock.run(upkeep) })
+	helpers.start(func() { clock.run(ctx, upkeep) })
 	err := read(ctx, l)
 	endUpkeep()
 	helpers.wait()

@@ -41,9 +41,11 @@ type horizon struct {
 
 func newTimers(l *loop) *timers { return &timers{l, map[*Machine]*horizon{}} }
 
-func (t *timers) run(ctx context.Context) {
+// run polls while reading lasts. The end of a finite source lets a poll finish: one that
+// was cut off could leave locks and leases behind, and runDue would pass those entities by.
+func (t *timers) run(ctx, reading context.Context) {
 	// What was just found tends to make more due, such as an entity's next gap.
-	for wait := pollEvery; sleep(ctx, t.rt, wait); {
+	for wait := pollEvery; sleep(reading, t.rt, wait); {
 		switch found, more := t.poll(ctx); {
 		case more:
 			wait = 0
