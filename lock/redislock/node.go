@@ -3,6 +3,7 @@ package redislock
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"sync"
 	"time"
@@ -61,7 +62,7 @@ type node struct {
 
 func newNode(client redis.UniversalClient, ttl time.Duration, channel string) *node {
 	server, oneServer := client.(*redis.Client)
-	settings := []any{ttl.Milliseconds(), placeTerm(ttl).Milliseconds(), channel}
+	settings := []any{fmt.Sprint(ttl.Milliseconds()), fmt.Sprint(placeTerm(ttl).Milliseconds(), " ", channel)}
 	n := &node{script: script{client, settings}, alone: !oneServer, answered: time.Now()}
 	if oneServer {
 		n.direct = script{server.WithTimeout(brief), settings}

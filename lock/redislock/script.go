@@ -17,7 +17,7 @@ import (
 var (
 	//go:embed locks.lua
 	scriptSource string
-	scriptHash   = redis.NewScript(scriptSource).Hash()
+	scriptHash   any = redis.NewScript(scriptSource).Hash()
 )
 
 // operation is one that locks.lua describes, in the order that it expects.
@@ -68,10 +68,10 @@ func (sentOnce) NoRetry() bool { return true }
 func (s script) run(ctx context.Context, batch []*call) error {
 	slices.SortStableFunc(batch, func(a, b *call) int { return cmp.Compare(a.op, b.op) })
 	args := s.arguments(batch)
-	replies, err := s.send(ctx, args)
+	reply, err := s.send(ctx, args)
 	if err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
 		args[0], args[1] = "eval", scriptSource
-		replies, err = s.send(ctx, args)
+		reply, err = s.send(ctx, args)
 	}
 	if err != nil {
 		if cluster, ok := s.client.(*redis.ClusterClient); ok {
@@ -79,6 +79,21 @@ func (s script) run(ctx context.Context, batch []*call) error {
 		}
 		return err
 	}
+	return distribute(reply, batch)
+}
+
+// distribute gives each call its part of the script's reply.
+func distribute(reply any, batch []*call) error {
+	if stamp, uncontended := reply.(string); uncontended {
+		token, err := strconv.ParseInt(stamp, 10, 64)
+		for _, c := range batch {
+			if c.result = token; c.op == opRelease {
+				c.result = 1
+			}
+		}
+		return err
+	}
+	replies, _ := reply.([]any)
 	if len(replies) != len(batch) {
 		return fmt.Errorf("%d replies to %d operations", len(replies), len(batch))
 	}
@@ -97,16 +112,11 @@ func turnedAway(err error) bool {
 	return errors.As(err, new(redis.Error)) || errors.As(err, &network) && network.Op == "dial"
 }
 
-func (s script) send(ctx context.Context, args []any) ([]any, error) {
+func (s script) send(ctx context.Context, args []any) (reply any, err error) {
 	cmd := redis.NewCmd(ctx, args...)
 	cmd.SetFirstKeyPos(3)
-	if err := s.client.Process(ctx, sentOnce{cmd}); err != nil {
-		return nil, err
-	}
-	if bare, ok := cmd.Val().(int64); ok {
-		return []any{bare}, nil
-	}
-	return cmd.Slice()
+	err = s.client.Process(ctx, sentOnce{cmd})
+	return cmd.Val(), err
 }
 
 func (s script) arguments(batch []*call) []any {

@@ -273,3 +273,36 @@ func FuzzParseHandover(f *testing.F) {
 		}
 	})
 }
+
+// The common cases keep their own results when others in the batch meet a rival.
+func TestBatchWithOneContendedLock(t *testing.T) {
+	script := newNode(testenv.NewRedis(t).Client(t), time.Hour, "raw").script
+	held, leaving := &call{op: opTry, key: "held", owner: "x"}, &call{op: opTry, key: "left", owner: "x"}
+	want(t, script.run(t.Context(), []*call{held, leaving}), nil)
+	release, stale := &call{op: opRelease, key: "left", owner: "x"}, &call{op: opRelease, key: "held", owner: "y"}
+	take, wait := &call{op: opTry, key: "left", owner: "y"}, &call{op: opWait, key: "held", owner: "y"}
+	want(t, script.run(t.Context(), []*call{wait, take, stale, release}), nil)
+	if leaving.result <= 1 || release.result != 1 || stale.result != 0 || take.result <= leaving.result || wait.result >= 0 {
+		t.Fatalf("granted %d, released %d, stale release %d, granted %d, wait %d",
+			leaving.result, release.result, stale.result, take.result, wait.result)
+	}
+}
+
+// The key's expiry is written only when it changes, but is never missing or early.
+func TestQueueLastsAsLongAsItsHolderOrWaiters(t *testing.T) {
+	t.Parallel()
+	client := testenv.NewRedis(t).Client(t)
+	lasts := func(least, most time.Duration) {
+		t.Helper()
+		if left := client.PTTL(t.Context(), redisKey).Val(); left < least || left > most {
+			t.Fatalf("the key lasts %v, not %v to %v", left, least, most)
+		}
+	}
+	raw(t, client, time.Hour, &call{op: opTry, owner: "x"})
+	raw(t, client, time.Hour, &call{op: opWait, owner: "y"}, &call{op: opWait, owner: "z"})
+	lasts(50*time.Minute, 61*time.Minute)
+	raw(t, client, 2*time.Hour, &call{op: opRenew, owner: "x"})
+	lasts(110*time.Minute, 121*time.Minute)
+	raw(t, client, time.Hour, &call{op: opRelease, owner: "x"})
+	eventually(t, "the dead waiters' key is gone", func() bool { return client.Exists(t.Context(), redisKey).Val() == 0 })
+}
