@@ -44,3 +44,8 @@ func (a *Admin) Lag(ctx context.Context, source stream.Source) (Lag, error) {
 	}
 	return lag, err
 }
+
+// UnknownLag is the notice for an error of [Admin.Lag].
+func UnknownLag(err error) Notice {
+	return Notice{Text: "The lag cannot be read, so events may be waiting unseen: " + err.Error()}
+}

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"os/exec"
@@ -47,7 +50,7 @@ func chromium(t *testing.T, address string, args ...string) (output, log string)
 
 func TestMarkupStaysTextInChromium(t *testing.T) {
 	const (
-		key, state    = `"><mark>key</mark>`, "</text><mark>s"
+		key, state    = `k"><mark>key</mark>`, "</text><mark>s"
 		event, cause  = "</title><mark>e", "<mark>cause</mark>"
 		name, payload = "<mark>m", "</pre><mark>payload"
 	)
@@ -76,6 +79,31 @@ func TestMarkupStaysTextInChromium(t *testing.T) {
 			t.Errorf("%q: the browser complains:\n%s", query, log)
 		}
 	}
+}
+
+// visitor types on a narrow screen, lets the page refresh, and says how it then stands.
+const visitor = `<script>addEventListener("load", async () => {
+  document.body.style.width = "390px";
+  const fits = document.body.scrollWidth <= 390, field = document.getElementById("prefix");
+  field.focus();
+  field.value = "typed";
+  await refresh();
+  document.title = ["fits", fits, document.activeElement.id, field.value, document.querySelectorAll("td.key").length].join(" ");
+})</script>`
+
+func TestRefreshKeepsTypingInChromium(t *testing.T) {
+	s := shop(t)
+	s.Send(strings.Repeat("k", 200), "2:"+strings.Repeat("e", 200))
+	root := open(t, s)
+	before := get(t, root+"?view=stuck", http.StatusOK)
+	s.Send("later", "2:pay")
+	pages := map[string]string{"navigate": before + visitor, "cors": get(t, root+"?view=stuck", http.StatusOK)}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, pages[r.Header.Get("Sec-Fetch-Mode")])
+	}))
+	defer server.Close()
+	dom, _ := chromium(t, server.URL, "--dump-dom", "--window-size=500,800", "--virtual-time-budget=20000")
+	says(t, dom, "fits true prefix typed 2")
 }
 
 func TestScreenshots(t *testing.T) {

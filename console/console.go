@@ -1,19 +1,19 @@
-// Package console is a read-only web page for whoever is on call: the machine
-// with its entity counts and the illegal moves attempted, violations over time,
-// the entities that are stuck, and any entity's timeline with the command that
-// frees it.
+// Package console is a read-only web page for whoever is on call: the consumer's
+// health, the machine with its entity counts and the illegal moves attempted,
+// violations over time, the entities behind each of those, and any entity's
+// timeline with the command that frees it.
 //
 // The handler ignores the request's path, so it can be mounted anywhere. Its
-// pages run no script and load nothing. It has no login, and shows entity keys
-// and handlers' error messages: serve it on loopback, or behind the service's
-// own authentication.
+// pages load nothing but themselves, and work without their one script, which
+// refreshes them in place. It has no login, and shows entity keys and handlers'
+// error messages: serve it on loopback, or behind the service's own authentication.
 package console
 
 import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	_ "embed"
+	"embed"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -21,11 +21,13 @@ import (
 	"net/http"
 	"time"
 
-	"golang.org/x/sync/singleflight"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/words"
 	"github.com/inorder/inorder/statemachine"
 )
 
@@ -33,7 +35,16 @@ import (
 type Config struct {
 	Store    consumer.Store
 	Machines []config.Machine
-	// ShowPayloads adds the records of parked and rejected events to timelines.
+	// Health is the consumer's health check, as from metrics.Health. Every page shows
+	// its answer, so it must not block.
+	Health http.Handler
+	// Source is the consumer's. It is only asked where the partitions end, for the lag.
+	Source stream.Source
+	// Flags lead the inorder command to this store, as {"-c", "/etc/shop/inorder.yaml"}
+	// does. The commands that pages show have them, so they must hold no password. With
+	// or without them, those commands refuse any other store.
+	Flags []string
+	// ShowPayloads adds the records of parked, rejected and malformed events to timelines.
 	ShowPayloads bool
 }
 
@@ -42,28 +53,39 @@ const pageTimeout = 30 * time.Second
 var (
 	//go:embed assets/style.css
 	style string
-	//go:embed assets/pages.html
-	pagesText string
+	//go:embed assets/refresh.js
+	script string
+	//go:embed assets/*.html
+	templates embed.FS
 
-	pages = template.Must(template.New("").Funcs(formats).Parse(pagesText))
+	pages = template.Must(template.New("").Funcs(formats).ParseFS(templates, "assets/*.html"))
 
-	styleDigest = sha256.Sum256([]byte(style))
-	policy      = "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(styleDigest[:]) +
-		"'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	policy = "default-src 'none'; style-src " + digest(style) + "; script-src " + digest(script) +
+		"; connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
 type console struct {
-	machines map[string]*machine
-	names    []string
+	machines []*machine
+	health   http.Handler
+	source   stream.Source
+	// flags is quoted for a shell, with a space after each.
+	flags    string
 	payloads bool
+
+	readings *readings
+	// Counting every entity has a lane of its own, so that nothing else waits for it.
+	lanes, countingLane *semaphore.Weighted
 }
 
 type machine struct {
 	*admin.Admin
+	name  string
 	table *statemachine.Machine
-	// counting lets all who watch share one count of the entities, since the
-	// store's connections are the consumer's too.
-	counting singleflight.Group
 }
 
 // New checks cfg and returns the console. It does no I/O.
@@ -74,9 +96,16 @@ func New(cfg Config) (http.Handler, error) {
 	if err := config.Validate(cfg.Machines); err != nil {
 		return nil, fmt.Errorf("console: %w", err)
 	}
-	c := &console{machines: map[string]*machine{}, payloads: cfg.ShowPayloads}
+	c := &console{
+		health: cfg.Health, source: cfg.Source, payloads: cfg.ShowPayloads,
+		readings: &readings{patience: defaultPatience, byKey: map[any]*reading{}},
+		lanes:    semaphore.NewWeighted(2), countingLane: semaphore.NewWeighted(1),
+	}
+	for _, flag := range cfg.Flags {
+		c.flags += words.Shell(flag) + " "
+	}
 	for _, declared := range cfg.Machines {
-		var m machine
+		m := &machine{name: declared.Name}
 		var err error
 		if m.Admin, err = admin.New(cfg.Store, declared); err == nil {
 			m.table, err = declared.Compile()
@@ -84,7 +113,7 @@ func New(cfg Config) (http.Handler, error) {
 		if err != nil {
 			return nil, fmt.Errorf("console: %w", err)
 		}
-		c.machines[declared.Name], c.names = &m, append(c.names, declared.Name)
+		c.machines = append(c.machines, m)
 	}
 	return c, nil
 }
@@ -102,11 +131,13 @@ func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), pageTimeout)
 	defer cancel()
-	p := newPage(r.URL.Query(), c.names)
+	p := c.newPage(r.URL.Query())
 	status := http.StatusOK
-	switch err := c.fill(ctx, p); {
+	switch err := p.fill(ctx); {
 	case errors.Is(err, admin.ErrNotFound), errors.Is(err, errNoMachine):
 		status, p.View, p.Problem = http.StatusNotFound, "problem", err.Error()
+	case errors.Is(err, admin.ErrInvalid):
+		status, p.View, p.Problem = http.StatusBadRequest, "problem", err.Error()
 	case err != nil:
 		status, p.View, p.Problem = http.StatusServiceUnavailable, "problem", "the store did not answer: "+err.Error()
 	}

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/console"
@@ -30,6 +31,7 @@ func serve(t *testing.T, cfg console.Config) string {
 	t.Helper()
 	handler, err := console.New(cfg)
 	testenv.Check(t, err)
+	console.SetPatience(handler, time.Hour)
 	mux := http.NewServeMux()
 	mux.Handle(prefix, handler)
 	server := httptest.NewServer(mux)
@@ -51,7 +53,7 @@ func get(t *testing.T, address string, status int) string {
 }
 
 var (
-	tags  = regexp.MustCompile(`(?s)<style>.*?</style>|<[^>]*>`)
+	tags  = regexp.MustCompile(`(?s)<style>.*?</style>|<script>.*?</script>|<[^>]*>`)
 	links = regexp.MustCompile(`href="(\?[^"]*)"`)
 )
 
@@ -90,18 +92,22 @@ func TestPages(t *testing.T) {
 		says(t, overview, "Entities 4", "Parked events 3", "A handler keeps failing for 1 entity",
 			"created 2 ↻ edit ✕ ship (1)", "ship created 1", "2 from ", "See all 3")
 		stuck := text(get(t, root+"?view=stuck", http.StatusOK))
-		if !regexp.MustCompile(`lost .*missing number 2 failing .*gateway down "\\xff &#"`).MatchString(stuck) {
+		if !regexp.MustCompile(`lost .*missing number 2 failing .*gateway down "\\xff +&#"`).MatchString(stuck) {
 			t.Errorf("the stuck entities are not oldest first: %s", stuck)
 		}
 		if retrying := text(get(t, root+"?view=stuck&kind=retry", http.StatusOK)); strings.Contains(retrying, "lost") {
 			t.Errorf("a gap is listed as a retry: %s", retrying)
 		}
-		says(t, get(t, root+"?key=+lost+", http.StatusOK), "It waits for number 2", "inorder skip --machine=order lost", "new → created")
+		says(t, get(t, root+"?key=+lost+", http.StatusOK), "It waits for number 2", "inorder skip --store-id=", " --machine=order lost", "new → created")
 		says(t, get(t, root+"?key="+url.QueryEscape(`"\xff &#"`), http.StatusOK), "--key-base64")
-		says(t, get(t, root+"?machine="+url.QueryEscape(other.Name), http.StatusOK), "Entities 0", "Nothing needs attention")
+		says(t, get(t, root+"?machine="+url.QueryEscape(other.Name), http.StatusOK), "Entities 0", "order 1 return", "Machine order needs attention")
 		says(t, get(t, root+"?key=typo", http.StatusNotFound), `has no key "typo"`)
 		says(t, get(t, root+"?machine=typo", http.StatusNotFound), "no such machine")
-		says(t, get(t, root+"?view=stuck&kind=%00%ff&range=x", http.StatusOK), "No entity waits")
+		says(t, get(t, root+"?view=stuck&kind=%00%ff&range=x", http.StatusOK), `No entity waits with kind "\x00\xff"`)
+
+		says(t, get(t, root+"?view=stuck&after=x", http.StatusBadRequest), "not where a page ended")
+		says(t, get(t, root+"?view=rejected&since=x", http.StatusBadRequest), "not an RFC 3339 time")
+		says(t, get(t, root+"?key=fa", http.StatusNotFound), "Keys that start so", "failing created 1")
 
 		for _, link := range links.FindAllStringSubmatch(overview, -1) {
 			get(t, root+html.UnescapeString(link[1]), http.StatusOK)
@@ -149,12 +155,24 @@ func TestHugeMachineIsListed(t *testing.T) {
 	says(t, get(t, serve(t, console.Config{Store: s.Store, Machines: []config.Machine{m}}), http.StatusOK), "too large to draw", "s2 1")
 }
 
+func TestChoicesWildcardsAndProjectionsAreDrawn(t *testing.T) {
+	root := serve(t, console.Config{Store: admintest.SQLite(t), Machines: []config.Machine{
+		{Name: "flow", Initial: "new", Transitions: []statemachine.Transition{
+			{Event: "pay", From: []string{"new"}, To: "paid", Or: []string{"review"}},
+			{Event: "cancel", From: []string{"*"}, To: "cancelled"},
+		}},
+		{Name: "projection"},
+	}})
+	says(t, get(t, root, http.StatusOK), "new → review: pay", "review → cancelled: cancel")
+	says(t, get(t, root+"?machine=projection", http.StatusOK), "active 0")
+}
+
 func TestNewRefusesAnIncompleteConfig(t *testing.T) {
 	store, orders := admintest.SQLite(t), admintest.Orders()
 	for name, cfg := range map[string]console.Config{
 		"no store":     {Machines: []config.Machine{orders}},
 		"no machine":   {Store: store},
-		"a bad one":    {Store: store, Machines: []config.Machine{{Name: "order"}}},
+		"a bad one":    {Store: store, Machines: []config.Machine{{Name: "order", Initial: "new", OnIllegal: "shrug"}}},
 		"a name twice": {Store: store, Machines: []config.Machine{orders, orders}},
 	} {
 		if _, err := console.New(cfg); err == nil {

@@ -20,6 +20,10 @@ const (
 	lineHeight          = 15
 	titleHeight         = 32
 	padding             = 11
+	// fullBar is the bar of the state with the most entities. Every box has room for it.
+	fullBar = 110
+	// A wider diagram cannot be read on a phone.
+	phoneWidth = 560
 )
 
 const (
@@ -32,6 +36,7 @@ const (
 // and those that it refused, are listed inside it.
 type diagram struct {
 	Width, Height float64
+	Wide          bool
 	States        []stateBox
 	Arrows        []arrow
 }
@@ -54,12 +59,20 @@ type arrow struct {
 // line is a line of text, at Y below the top of its box.
 type line struct {
 	Text, Class string
-	X, Y        float64
+	// Refused is the event, if the line is about one that was illegal.
+	Refused string
+	X, Y    float64
 }
 
-// draw returns nil if the machine is too large.
+// draw returns nil if the machine is too large. counts is nil if they are not known yet.
 func draw(m *statemachine.Machine, counts map[string]int64, illegal []admin.IllegalMove) *diagram {
-	states := m.States()
+	states := slices.Clone(m.States())
+	declared := len(states)
+	for _, state := range slices.Sorted(maps.Keys(counts)) {
+		if !slices.Contains(states[:declared], state) {
+			states = append(states, state)
+		}
+	}
 	edges, events, loops := moves(m)
 	if len(states) > maxStates || len(edges) > maxArrows {
 		return nil
@@ -68,8 +81,18 @@ func draw(m *statemachine.Machine, counts map[string]int64, illegal []admin.Ille
 	boxes := make([]layered.Box, len(states))
 	most := slices.Max(append(slices.Collect(maps.Values(counts)), 1))
 	for i, name := range states {
-		s := newStateBox(name, counts[name], loops[name], illegal)
-		s.Share = max(min(float64(counts[name]), 2), (s.W-2*padding)*float64(counts[name])/float64(most))
+		s := stateBox{Name: name, Title: clip(maxName, visible(name)), Count: humanize.Comma(counts[name]), Lines: listed(loops[name], "↻ ", "loop")}
+		switch {
+		case counts == nil:
+			s.Count = "…"
+		case i >= declared:
+			s.Class, s.Lines = "stranded", []line{{Text: "no longer declared", Class: "undeclared"}}
+		case counts[name] == 0:
+			s.Class = "empty"
+		}
+		s.Share = max(min(float64(counts[name]), 2), fullBar*float64(counts[name])/float64(most))
+		s.addRefused(illegal)
+		s.measure()
 		d.States, boxes[i] = append(d.States, s), s.Box
 	}
 	for i := range edges {
@@ -80,6 +103,7 @@ func draw(m *statemachine.Machine, counts map[string]int64, illegal []admin.Ille
 		d.Arrows = append(d.Arrows, a)
 	}
 	d.Width, d.Height = layered.Arrange(boxes, edges)
+	d.Wide = d.Width > phoneWidth
 	for i, box := range boxes {
 		d.States[i].Box = box
 	}
@@ -94,43 +118,46 @@ func draw(m *statemachine.Machine, counts map[string]int64, illegal []admin.Ille
 func moves(m *statemachine.Machine) (edges []layered.Edge, events [][]string, loops map[string][]string) {
 	states, index := m.States(), map[[2]string]int{}
 	loops = map[string][]string{}
-	for _, t := range m.Transitions() {
-		for _, from := range t.From {
-			if from == t.To {
-				loops[from] = append(loops[from], t.Event)
-				continue
-			}
-			i, known := index[[2]string{from, t.To}]
-			if !known {
-				i, index[[2]string{from, t.To}] = len(edges), len(edges)
-				edges = append(edges, layered.Edge{From: slices.Index(states, from), To: slices.Index(states, t.To)})
-				events = append(events, nil)
-			}
-			events[i] = append(events[i], t.Event)
+	for _, move := range m.Moves() {
+		if move.From == move.To {
+			loops[move.From] = append(loops[move.From], move.Event)
+			continue
 		}
+		i, known := index[[2]string{move.From, move.To}]
+		if !known {
+			i, index[[2]string{move.From, move.To}] = len(edges), len(edges)
+			edges = append(edges, layered.Edge{From: slices.Index(states, move.From), To: slices.Index(states, move.To)})
+			events = append(events, nil)
+		}
+		events[i] = append(events[i], move.Event)
 	}
 	return edges, events, loops
 }
 
-func newStateBox(name string, entities int64, loops []string, illegal []admin.IllegalMove) stateBox {
-	s := stateBox{Name: name, Title: clip(maxName, visible(name)), Count: humanize.Comma(entities), Lines: listed(loops, "↻ ", "loop")}
-	if entities == 0 {
-		s.Class = "empty"
-	}
-	var refused []string
+func (s *stateBox) addRefused(illegal []admin.IllegalMove) {
+	var events, labels []string
 	for _, move := range illegal {
-		if move.State == name {
-			refused = append(refused, clip(maxName-15, visible(move.Type))+" ("+humanize.Comma(move.Count)+")")
+		if move.State == s.Name {
+			events = append(events, move.Type)
+			labels = append(labels, clip(maxName-15, visible(move.Type))+" ("+humanize.Comma(move.Count)+")")
 		}
 	}
-	s.Lines = append(s.Lines, listed(refused, "✕ ", "illegal")...)
-	s.W = max(110, textWidth(s.Title+"   "+s.Count, titleFont*1.1), widest(s.Lines)) + 2*padding
+	lines := listed(labels, "✕ ", "illegal")
+	for i := range lines {
+		if i < maxLines-1 || len(events) == maxLines {
+			lines[i].Refused = events[i]
+		}
+	}
+	s.Lines = append(s.Lines, lines...)
+}
+
+func (s *stateBox) measure() {
+	s.W = max(fullBar, textWidth(s.Title+"   "+s.Count, titleFont*1.1), widest(s.Lines)) + 2*padding
 	s.H, s.Right = titleHeight+4, s.W-padding
 	if len(s.Lines) > 0 {
 		s.H += lineHeight*float64(len(s.Lines)) + 5
 	}
 	stackLines(s.Lines, padding, titleHeight+2)
-	return s
 }
 
 // listed makes up to maxLines lines of names.

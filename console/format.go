@@ -3,6 +3,7 @@ package console
 import (
 	"fmt"
 	"html/template"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -12,27 +13,52 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/words"
 )
 
 var formats = template.FuncMap{
-	"count":   humanize.Comma,
-	"age":     age,
-	"clock":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05") },
-	"key":     func(key admin.Text) string { return visible(string(key)) },
-	"visible": visible,
-	"clip":    clip,
-	"payload": payload,
-	"ticks":   func(s string) []string { return strings.Split(s, "`") },
-	"odd":     func(i int) bool { return i%2 == 1 },
+	"count":    humanize.Comma,
+	"records":  func(n int64) string { return words.Count(n, "record") },
+	"age":      age,
+	"clock":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05") },
+	"key":      func(key admin.Text) string { return visible(string(key)) },
+	"keyParts": keyParts,
+	"visible":  visible,
+	"clip":     clip,
+	"payload":  payload,
+	"ticks":    func(s string) []string { return strings.Split(s, "`") },
+	"odd":      func(i int) bool { return i%2 == 1 },
 }
 
-// visible quotes text that a browser would garble or hide a part of.
+// wideSpace is the space of Chinese and Japanese text. Other unusual spaces look like the usual one.
+const wideSpace = "\u3000"
+
+// visible quotes text that a browser would garble or hide a part of, and text that looks quoted.
 func visible(s string) string {
-	if !utf8.ValidString(s) || strings.TrimSpace(s) != s || strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(s)
+	parts := strings.Split(s, wideSpace)
+	hidden := strings.ContainsFunc(strings.Join(parts, ""), func(r rune) bool { return !unicode.IsPrint(r) })
+	if !hidden && utf8.ValidString(s) && strings.TrimSpace(s) == s && !strings.HasPrefix(s, `"`) {
+		return s
+	}
+	for i, part := range parts {
+		quoted := strconv.Quote(part)
+		parts[i] = quoted[1 : len(quoted)-1]
+	}
+	return `"` + strings.Join(parts, wideSpace) + `"`
+}
+
+// unquoted undoes visible.
+func unquoted(s string) string {
+	if plain, err := strconv.Unquote(s); err == nil && strings.HasPrefix(s, `"`) {
+		return plain
 	}
 	return s
 }
+
+var spaceOrWord = regexp.MustCompile("[ " + wideSpace + "]|[^ " + wideSpace + "]+")
+
+// keyParts divides a key so that each space can be marked.
+func keyParts(key admin.Text) []string { return spaceOrWord.FindAllString(visible(string(key)), -1) }
 
 // clip shortens s to n characters.
 func clip(n int, s string) string {
@@ -42,10 +68,14 @@ func clip(n int, s string) string {
 	return s
 }
 
-const maxPayload = 8 << 10
+// maxPayload is in characters, and payloadBytes has room for one more.
+const (
+	maxPayload   = 8 << 10
+	payloadBytes = utf8.UTFMax * (maxPayload + 1)
+)
 
 func payload(value admin.Text) string {
-	s := string(value[:min(len(value), utf8.UTFMax*maxPayload)])
+	s := string(value)
 	if value.IsZero() {
 		s = strconv.Quote(s)
 	}

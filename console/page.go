@@ -9,57 +9,102 @@ import (
 	"maps"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/words"
 )
 
 var errNoMachine = errors.New("no such machine")
 
-const (
-	stuckOnOverview = 8
-	stuckOnPage     = 200
-	longTimeline    = 2000
-)
-
 // page is what the templates are given.
 type page struct {
-	query                    url.Values
-	Machines                 []string
-	Machine, View, Key, Kind string
-	Live, Long               bool
-	Now                      time.Time
-	Problem                  string
+	*console
+	query   url.Values
+	began   time.Time
+	storeID string
 
-	Status  admin.Status
+	Machine, View, Key string
+	Live               bool
+	Now                time.Time
+	// AsOf is when its oldest figure was read. Pending says that some are still being read.
+	AsOf    time.Time
+	Pending bool
+	Problem string
+
+	Health *health
+	Tabs   []*tab
+	// Tab is that of this machine.
+	Tab *tab
+
 	Diagram *diagram
-	Illegal []admin.IllegalMove
-	Trend   trend
-	Stuck   []admin.Stuck
-	// Waiting is how many entities Stuck is the oldest of.
-	Waiting int64
+	Illegal *[]admin.IllegalMove
+	Trend   *trend
+	List    *list
 	Entity  admin.Explanation
+	Long    bool
 }
 
-func newPage(query url.Values, machines []string) *page {
+func (c *console) newPage(query url.Values) *page {
+	now := time.Now()
 	p := &page{
-		query: query, Machines: machines, Machine: cmp.Or(query.Get("machine"), machines[0]), View: "overview",
-		Key: query.Get("key"), Live: query.Get("live") != "", Long: query.Get("long") != "", Now: time.Now().UTC(),
+		console: c, query: query, began: now, Now: now.UTC(), AsOf: now, View: "overview",
+		Machine: cmp.Or(query.Get("machine"), c.machines[0].name), Key: query.Get("key"),
+		Live: query.Get("live") != "", Long: query.Get("long") != "",
 	}
 	if p.Key != "" {
 		p.View = "entity"
-	} else if query.Get("view") == "stuck" {
-		p.View, p.Kind = "stuck", query.Get("kind")
+	} else if view := query.Get("view"); subjects[admin.Subject(view)].Title != "" {
+		p.View = view
 	}
 	return p
 }
 
+func (p *page) fill(ctx context.Context) error {
+	p.Health = p.checkHealth(ctx)
+	var unknown error
+	i := slices.IndexFunc(p.machines, func(m *machine) bool { return m.name == p.Machine })
+	if i < 0 {
+		unknown = fmt.Errorf("%w: %q", errNoMachine, p.Machine)
+		i, p.Machine = 0, p.machines[0].name
+	}
+	m := p.machines[i]
+	p.Tabs = make([]*tab, len(p.machines))
+	for n := range p.machines { // this machine first
+		j := (i + n) % len(p.machines)
+		p.Tabs[j] = p.askTab(ctx, p.machines[j])
+	}
+	p.Tab = p.Tabs[i]
+	defer func() {
+		for _, t := range p.Tabs {
+			_ = t.fill(false) // it is marked as unknown
+		}
+	}()
+	switch {
+	case unknown != nil:
+		return unknown
+	case p.View == "overview":
+		return p.overview(ctx, m)
+	case p.View == "entity":
+		return p.entity(ctx, m)
+	}
+	return p.browse(ctx, m)
+}
+
 // Style returns the style sheet.
 func (p *page) Style() template.CSS { return template.CSS(style) }
+
+// Script returns the script that refreshes a page in place.
+func (p *page) Script() template.JS { return template.JS(script) }
+
+// Checked says that it is known of every machine whether it needs attention.
+func (p *page) Checked() bool {
+	return !slices.ContainsFunc(p.Tabs, func(t *tab) bool { return !t.Checked })
+}
+
+// Dated says that some figure is older than a reader would assume.
+func (p *page) Dated() bool { return p.began.Sub(p.AsOf) > 2*time.Second }
 
 // Link leads to another page of this machine, given names and values.
 func (p *page) Link(pairs ...any) string {
@@ -77,93 +122,26 @@ func link(query url.Values, pairs []any) string {
 	return "?" + query.Encode()
 }
 
-func (c *console) fill(ctx context.Context, p *page) error {
-	m := c.machines[p.Machine]
-	if m == nil {
-		unknown := p.Machine
-		p.Machine = c.names[0]
-		return fmt.Errorf("%w: %q", errNoMachine, unknown)
-	}
-	switch p.View {
-	case "entity":
-		return m.entity(ctx, p, c.payloads)
-	case "stuck":
-		return m.stuck(ctx, p)
-	}
-	return m.overview(ctx, p)
+// Command makes an inorder command act on this store, or refuse.
+func (p *page) Command(command string) string {
+	name, rest, _ := strings.Cut(strings.TrimPrefix(command, "inorder "), " ")
+	return "inorder " + p.flags + name + " --store-id=" + p.storeID + " " + rest
 }
 
-func (m *machine) overview(ctx context.Context, p *page) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		p.Status, err = m.status(ctx)
-		return err
-	})
-	group.Go(func() (err error) {
-		if p.Illegal, err = m.IllegalMoves(ctx); err != nil {
-			return err
-		}
-		if p.Trend, err = m.trend(ctx, p.query.Get("range"), p.Now); err != nil {
-			return err
-		}
-		p.Stuck, err = m.Stuck(ctx, "", stuckOnOverview)
-		return err
-	})
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	p.Diagram, p.Waiting = draw(m.table, p.Status.States, p.Illegal), waiting(p.Status.Backlog, "")
-	return nil
+// Export returns the command that prints one of this machine's tables.
+func (p *page) Export(table string) string {
+	return p.Command("inorder export --machine=" + words.Shell(p.Machine) + " " + table)
 }
 
-func (m *machine) status(ctx context.Context) (admin.Status, error) {
-	select {
-	case <-ctx.Done():
-		return admin.Status{}, ctx.Err()
-	case counted := <-m.counting.DoChan("", func() (any, error) {
-		shared, cancel := context.WithTimeout(context.WithoutCancel(ctx), pageTimeout)
-		defer cancel()
-		return m.Status(shared)
-	}):
-		return counted.Val.(admin.Status), counted.Err
-	}
+// Graph returns the command that draws this machine. It opens no store.
+func (p *page) Graph() string {
+	return "inorder " + p.flags + "graph --machine=" + words.Shell(p.Machine)
 }
 
-func (m *machine) stuck(ctx context.Context, p *page) (err error) {
-	if p.Status.Backlog, err = m.Backlog(ctx); err != nil {
-		return err
+// Quoted returns what a notice has in backticks. Of its commands, only an export is whole.
+func (p *page) Quoted(text string) string {
+	if text == "inorder export rejected" {
+		return p.Export("rejected")
 	}
-	p.Waiting = waiting(p.Status.Backlog, p.Kind)
-	p.Stuck, err = m.Stuck(ctx, p.Kind, stuckOnPage)
-	return err
-}
-
-// waiting counts the entities that admin.Stuck selects from.
-func waiting(b admin.Backlog, kind string) (n int64) {
-	for k, entities := range b.Waits {
-		if k == kind || kind == "" && k != "ready" {
-			n += entities
-		}
-	}
-	return n
-}
-
-// entity looks for the key as it was typed, then without the spaces that come
-// with pasting, then as the quoted form in which odd keys are shown.
-func (m *machine) entity(ctx context.Context, p *page, payloads bool) (err error) {
-	opts := admin.ExplainOptions{Payloads: payloads}
-	if p.Long && !payloads { // so many records might not fit in memory
-		opts.Limit = longTimeline
-	}
-	p.Long = p.Long || payloads
-	keys := []string{p.Key, strings.TrimSpace(p.Key)}
-	if unquoted, err := strconv.Unquote(keys[1]); err == nil {
-		keys = append(keys, unquoted)
-	}
-	for _, key := range slices.Compact(keys) {
-		if p.Entity, err = m.Explain(ctx, key, opts); !errors.Is(err, admin.ErrNotFound) {
-			break
-		}
-	}
-	return err
+	return text
 }

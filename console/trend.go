@@ -41,7 +41,9 @@ type trend struct {
 	window
 	Windows       []window
 	Start, Middle string
-	Series        []series
+	// Since is the start, as a query has it.
+	Since  string
+	Series []series
 }
 
 type series struct {
@@ -56,12 +58,15 @@ type bar struct {
 	From    string
 }
 
-func (m *machine) trend(ctx context.Context, name string, now time.Time) (trend, error) {
-	w := windows[max(0, slices.IndexFunc(windows, func(w window) bool { return w.Name == name }))]
+func windowNamed(name string) window {
+	return windows[max(0, slices.IndexFunc(windows, func(w window) bool { return w.Name == name }))]
+}
+
+func (m *machine) trend(ctx context.Context, w window, now time.Time) (trend, error) {
 	start := now.Truncate(w.period).Add(-w.period * time.Duration(w.Periods-1))
 	label := func(i int) string { return start.Add(w.period * time.Duration(i)).Format(w.layout) }
 	counts, err := m.ViolationTrend(ctx, start, w.period, w.Periods)
-	t := trend{window: w, Windows: windows, Start: label(0), Middle: label(w.Periods / 2)}
+	t := trend{window: w, Windows: windows, Start: label(0), Middle: label(w.Periods / 2), Since: start.Format(time.RFC3339)}
 	for _, kind := range violationKinds {
 		s := series{Kind: kind.name, Meaning: kind.meaning}
 		for i, n := range counts[kind.name] {

@@ -14,7 +14,7 @@ type explainCmd struct {
 	Entity       entityKey `embed:""`
 	JSON         bool      `help:"Print JSON."`
 	Limit        int       `default:"100" help:"The most entries of each kind in the timeline."`
-	ShowPayloads bool      `help:"Show the records of parked and rejected events."`
+	ShowPayloads bool      `help:"Show the records of parked, rejected and malformed events."`
 }
 
 func (c *explainCmd) Run(ctx context.Context, a *app) error {
@@ -48,7 +48,7 @@ func (c *explainCmd) Run(ctx context.Context, a *app) error {
 
 func printStanding(a *app, x *admin.Explanation) {
 	at := standing{State: x.State, Seq: (*int64)(x.Seq)}
-	a.printf("%s", printable(fmt.Sprintf("%s %s: %v", x.Machine, showKey(x.Keyed), &at)))
+	a.printf("%s", printable(strings.TrimSuffix(fmt.Sprintf("%s %s: %v", x.Machine, showKey(x.Keyed), &at), ": ")))
 	a.printf("%s", printable(x.Summary))
 	if w := x.Wait; w != nil {
 		a.printf("%s", printable(strings.TrimSuffix(fmt.Sprintf("%s for %v: %s", w.Kind, age(w.Since), w.Cause), ": ")))
@@ -59,6 +59,9 @@ func printStanding(a *app, x *admin.Explanation) {
 }
 
 func printTimeline(a *app, x *admin.Explanation) {
+	if x.Pruned {
+		a.printf("Earlier steps have been pruned.")
+	}
 	if len(x.Timeline) == 0 {
 		return
 	}

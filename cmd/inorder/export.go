@@ -7,11 +7,12 @@ import (
 )
 
 type exportCmd struct {
-	Table string `arg:"" enum:"entities,history,parked,rejected,violations,repairs" help:"entities, history, parked, rejected (with malformed records), violations or repairs."`
+	Table string    `arg:"" enum:"entities,history,parked,rejected,violations,repairs" help:"entities, history, parked, rejected (with malformed records), violations or repairs."`
+	Same  sameStore `embed:""`
 }
 
 func (c *exportCmd) Run(ctx context.Context, a *app) error {
-	m, err := a.openMachine(ctx, refuse)
+	m, err := c.Same.openMachine(ctx, a)
 	if err != nil {
 		return err
 	}

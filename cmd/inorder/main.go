@@ -47,6 +47,7 @@ type commands struct {
 	Status  statusCmd  `cmd:"" group:"Look" help:"Show what the store holds, and what needs attention."`
 	Explain explainCmd `cmd:"" group:"Look" help:"Show an entity's timeline, what it waits for, and what frees it."`
 	Export  exportCmd  `cmd:"" group:"Look" help:"Print the store's rows as JSON Lines."`
+	Console consoleCmd `cmd:"" group:"Look" help:"Serve the read-only console, from the store alone."`
 
 	Skip  skipCmd  `cmd:"" group:"Repair" help:"Give up on the missing numbers, or the held event, at an entity's head."`
 	Retry retryCmd `cmd:"" group:"Repair" help:"Try a held event now, or rewind to a rejected one."`

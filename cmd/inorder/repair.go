@@ -19,11 +19,12 @@ type repairFlags struct {
 	State  string    `group:"In place of a key, all that match" placeholder:"NAME" help:"The entity's state."`
 	Type   string    `group:"In place of a key, all that match" placeholder:"NAME" help:"The type of the event that the repair is about."`
 
-	Note    string   `placeholder:"TEXT" help:"Why, for the record."`
-	DryRun  bool     `xor:"wait" help:"Show what would be requested, and record nothing."`
-	Wait    bool     `xor:"wait" help:"Wait until a consumer has carried it out."`
-	Timeout duration `default:"1m" help:"The longest that --wait waits."`
-	JSON    bool     `help:"Print JSON."`
+	Note    string    `placeholder:"TEXT" help:"Why, for the record."`
+	DryRun  bool      `xor:"wait" help:"Show what would be requested, and record nothing."`
+	Wait    bool      `xor:"wait" help:"Wait until a consumer has carried it out."`
+	Timeout duration  `default:"1m" help:"The longest that --wait waits."`
+	JSON    bool      `help:"Print JSON."`
+	Same    sameStore `embed:""`
 }
 
 func (*repairFlags) Help() string {
@@ -55,7 +56,7 @@ func (c *repairFlags) run(ctx context.Context, a *app, repair repairFunc) error 
 	if err != nil {
 		return err
 	}
-	m, err := a.openMachine(ctx, refuse)
+	m, err := c.Same.openMachine(ctx, a)
 	if err != nil {
 		return err
 	}

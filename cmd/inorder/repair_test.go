@@ -44,7 +44,7 @@ func TestFromStatusToDrained(t *testing.T) {
 		s.reaches("odd", "paid 3")
 		s.follow("reset", "restarted")
 		s.reaches("restarted", "paid 1")
-		s.has(s.ok("status"), "parked 0", "Nothing needs attention")
+		s.has(s.ok("status", "--store-only"), "parked 0", "Nothing needs attention")
 		s.equal(strings.Count(s.ok("export", "repairs"), "ticket 7"), 3)
 		s.has(s.fails(exitFailed, "skip", "lost"), "nothing to do")
 		s.has(s.fails(exitFailed, "explain", "nobody"), "no such entity")

@@ -60,7 +60,7 @@ func (c *runCmd) Run(ctx context.Context, a *app) error {
 		if err := collected.Watch(running, cfg.Store, cfg.Machines); err != nil {
 			return err
 		}
-		if err := c.serve(a, file.HTTP, cfg, running, registry); err != nil {
+		if err := c.serve(a, file, cfg, running, registry); err != nil {
 			return err
 		}
 	}

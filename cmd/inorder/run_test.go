@@ -17,9 +17,9 @@ import (
 	"github.com/inorder/inorder/internal/test/testenv"
 )
 
-// serving starts `run` and returns a function that fetches its pages.
+// serving starts a command and returns a function that fetches its pages.
 func (s shell) serving(args ...string) (*process, func(path string) string) {
-	p := s.start(nil, append([]string{"run"}, args...)...)
+	p := s.start(nil, args...)
 	var url string
 	s.eventually("the server", func() bool {
 		url = regexp.MustCompile(`http://\S+`).FindString(p.stderr.String())
@@ -52,7 +52,7 @@ func TestCountersEqualRowsAfterAScrambledRun(t *testing.T) {
 
 		s := newShell(t, broker(t)+"http: 127.0.0.1:0\nstore: "+store, orders)
 		s.has(s.ok("publish", eventsFile(t, specs...)), "Published 550 events")
-		p, get := s.serving()
+		p, get := s.serving("run")
 		want := counts{"applied": 3 * n, "ignored": n, "rejected": n, "duplicate": repeats}
 		s.eventually("the counters", func() bool {
 			scraped, all := get("/metrics"), true
@@ -71,7 +71,7 @@ func TestCountersEqualRowsAfterAScrambledRun(t *testing.T) {
 			s.has(scraped, fmt.Sprintf(`order_violation_total{kind=%q,machine="order"} %d `, kind, rows))
 		}
 		get("/healthz")
-		s.has(get("/"), "shipped")
+		s.eventually("the console's lag", func() bool { return strings.Contains(get("/"), "<b>0 records</b>") })
 		p.interrupt()
 		s.has(p.exits(exitDone).stdout.String(), "applied 300", "duplicate 50", "illegal_transition 100")
 	})

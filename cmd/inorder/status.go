@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/inorder/inorder/admin"
@@ -12,7 +14,8 @@ import (
 const listedStuck = 10
 
 type statusCmd struct {
-	JSON bool `help:"Print JSON: one object for each machine."`
+	JSON      bool `help:"Print JSON: one object for each machine."`
+	StoreOnly bool `help:"Ask neither Kafka for the lag nor the consumer for its health."`
 }
 
 func (c *statusCmd) Run(ctx context.Context, a *app) error {
@@ -24,11 +27,20 @@ func (c *statusCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	flows, troubles := make([]flow, len(machines)), make([][]string, len(machines))
+	if !c.StoreOnly {
+		var asking sync.WaitGroup
+		for i, m := range machines {
+			asking.Go(func() { troubles[i] = flows[i].read(ctx, file, m) })
+		}
+		asking.Wait()
+	}
 	for i, m := range machines {
-		var s status
+		s := status{flow: flows[i]}
 		if s.Status, err = m.Status(ctx); err != nil {
 			return err
 		}
+		s.Attention = slices.Insert(s.Attention, 0, troubles[i]...)
 		if s.Stuck, err = m.Stuck(ctx, "", listedStuck); err != nil {
 			return err
 		}
@@ -44,6 +56,7 @@ func (c *statusCmd) Run(ctx context.Context, a *app) error {
 
 type status struct {
 	admin.Status
+	flow
 	Stuck []admin.Stuck `json:"stuck,omitempty"`
 }
 
@@ -57,6 +70,12 @@ func (s *status) print(a *app) {
 	if len(s.Truncations) > 0 {
 		t.row("log truncations", int64(len(s.Truncations)))
 	}
+	if s.Health != "" {
+		t.row("health", s.Health)
+	}
+	if s.Lag != nil {
+		t.row("lag", s.Lag.Records)
+	}
 	t.counts("states", s.States)
 	t.counts("violations", s.Violations)
 	t.counts("entities that wait", sum(s.Waits))
@@ -69,7 +88,10 @@ func (s *status) print(a *app) {
 		}
 		t.end()
 	}
-	if len(s.Attention) == 0 {
+	if len(s.Attention) == 0 && s.Lag == nil {
+		a.printf("\nNothing needs attention in the store.")
+		return
+	} else if len(s.Attention) == 0 {
 		a.printf("\nNothing needs attention.")
 		return
 	}
