@@ -18,6 +18,7 @@ import (
 	"github.com/inorder/inorder/console"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/pgstore"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/test/admintest"
 	"github.com/inorder/inorder/internal/test/testenv"
 	"github.com/inorder/inorder/sequence"
@@ -28,20 +29,36 @@ var (
 	benchDatabase = flag.String("database", "", "URL of a scratch database for BenchmarkOperator, which keeps its rows for the next run")
 )
 
-// Each entity has one to three history rows. Of every 50, one waits at a gap with
-// an event parked, one has a rejection, and five have a violation in the last
-// day. The statements select from the entities' numbers i and keys k.
-var fills = [][2]string{
-	{"entities", `'order', (ARRAY['created', 'paid', 'shipped'])[1 + i % 3], 1 + i % 3, 4, 1 + i % 3,
-		1 + i % 3 + 2 * (i % 50 = 0)::int, -1, 0, 0, 0, (i % 50 = 0)::int FROM keys`},
-	{"history", `'order', (ARRAY['create', 'pay', 'ship'])[n], (ARRAY['new', 'created', 'paid'])[n],
-		(ARRAY['created', 'paid', 'shipped'])[n], 'applied', n, 0, n, n, i, at FROM keys, generate_series(1, 1 + i % 3) AS n`},
-	{"waits", `'order', 'gap_timeout', '', 'note', 3 + i % 3, 7, 1, at, 1, 0, 0, at, 1 FROM keys WHERE i % 50 = 0`},
-	{"parked", `'order', 3 + i % 3, 1, 3 + i % 3, 3 + i % 3, 7, at, 'note', '', '{}', '{}' FROM keys WHERE i % 50 = 0`},
-	{"rejected", `'order', 1, 1, 1, 7, 0, 0, at, 'edit', 'conflict', 'number 1 belongs to a different event', '{}', '{}'
-		FROM keys WHERE i % 50 = 1`},
-	{"violations", `'order', (ARRAY['gap', 'gap', 'gap', 'gap_timeout', 'illegal_transition'])[1 + i / 10 % 5],
-		'ship', 'created', '3 arrived before 2', 3, at FROM keys WHERE i % 10 = 0`},
+// Each entity has one to three steps. Of every 50, one waits at
+// a gap with an event parked, one has a rejection, and five have a violation in the last
+// day. The last three are in a state of their own. The statements select from the
+// entities' numbers i and keys k.
+var fills = [][3]string{
+	{"entities", "state, version, revision, seq, steps, high, waiting",
+		`CASE WHEN i > $1 - 3 AND i % 50 > 0 THEN 'delivered' ELSE (ARRAY['created', 'paid', 'shipped'])[1 + i % 3] END, 1 + i % 3, 4, 1 + i % 3, steps,
+		CASE i % 50 WHEN 0 THEN 3 + i % 3 END, CASE i % 50 WHEN 0 THEN 1 END FROM keys`},
+	{"waits", "kind, cause, head_type, stamps, head_seq, head, parked, since, attempts, wake_at, owner, timed_out, overdue_at",
+		`'gap_timeout', '', 'note', '', 3 + i % 3, 7, 1, at, 0, 0, 0, 1, at FROM keys WHERE i % 50 = 0`},
+	{"parked", "rank, arrival, seq, fingerprint, digest, at, skips, compensated, anonymous, type, verdict, envelope, value",
+		`3 + i % 3, 1, 3 + i % 3, 7, 0, at, 0, 0, 0, 'note', '', '{}', '{}' FROM keys WHERE i % 50 = 0`},
+	{"rejected", "seq, fingerprint, digest, arrival, reset_at, after, has_step, compensated, at, type, reason, cause, envelope, value",
+		`1, 7, 0, 1, 0, 1, 0, 0, at, 'edit', 'conflict', 'number 1 belongs to a different event', '{}', '{}' FROM keys WHERE i % 50 = 1`},
+	{"violations", "kind, type, state, detail, serial, seq, at",
+		`(ARRAY['gap', 'gap', 'gap', 'gap_timeout', 'illegal_transition'])[1 + i / 10 % 5],
+		'ship', 'created', '3 arrived before 2', 1, 3, at FROM keys WHERE i % 10 = 0`},
+}
+
+func benchSteps() (packed [][]byte) {
+	var steps []entity.Step
+	from := "new"
+	for i, move := range [][2]string{{"create", "created"}, {"pay", "paid"}, {"ship", "shipped"}} {
+		steps = append(steps, entity.Step{
+			Seq: sequence.Number(i + 1), Version: int64(i + 1), Fingerprint: int64(i + 1), Outcome: entity.Applied,
+			At: time.Now().UnixMicro(), Type: move[0], From: from, To: move[1],
+		})
+		packed, from = append(packed, []byte(entity.Pack(steps))), move[1]
+	}
+	return packed
 }
 
 func benchKey(i int) string { return fmt.Sprintf("order-%010d", i) }
@@ -57,9 +74,10 @@ func largeStore(b *testing.B) (*pgstore.Store, string) {
 	for _, fill := range fills {
 		table := "inorder_" + fill[0]
 		tag := must(pool.Exec(ctx, `WITH keys AS (SELECT i, convert_to('order-' || lpad(i::text, 10, '0'), 'UTF8') AS k,
-				$2::bigint - i::bigint * 7919 % 86400 * 1000000 AS at FROM (SELECT generate_series(1, $1::int) AS i) AS numbers
+				$2::bigint - i::bigint * 7919 % 86400 * 1000000 AS at, ($3::bytea[])[1 + i % 3] AS steps
+				FROM (SELECT generate_series(1, $1::int) AS i) AS numbers
 				WHERE NOT EXISTS (SELECT FROM `+table+`))
-			INSERT INTO `+table+` SELECT k, `+fill[1], *benchEntities, time.Now().UnixMicro()))
+			INSERT INTO `+table+` (key, machine, `+fill[1]+`) SELECT k, 'order', `+fill[2], *benchEntities, time.Now().UnixMicro(), benchSteps()))
 		if tag.RowsAffected() > 0 {
 			must(pool.Exec(ctx, "VACUUM ANALYZE "+table))
 		}
@@ -73,12 +91,25 @@ func BenchmarkOperator(b *testing.B) {
 	store, url := largeStore(b)
 	ctx, machine, n := b.Context(), admintest.Orders(), *benchEntities
 	orders := must(admin.New(store, machine))
-	pages := must(console.New(console.Config{Store: store, Machines: []config.Machine{machine}}))
 	anyKey := func() string { return benchKey(50 * (1 + rand.IntN(n/50))) }
-	page := func(query string) bool {
-		response := httptest.NewRecorder()
-		pages.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/"+query, nil))
-		return response.Code == http.StatusOK && strings.Contains(response.Body.String(), "order-")
+	// page asks a new console, which has no earlier count to show, until it has filled in.
+	page := func(name, query string) {
+		b.Run("read/page_"+name, func(b *testing.B) {
+			var slowest time.Duration
+			for b.Loop() {
+				pages := must(console.New(console.Config{Store: store, Machines: []config.Machine{machine}}))
+				var body string
+				for began := time.Now(); body == "" || strings.Contains(body, `data-refresh="1"`); began = time.Now() {
+					response := httptest.NewRecorder()
+					pages.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/"+query, nil))
+					body, slowest = response.Body.String(), max(slowest, time.Since(began))
+				}
+				if !strings.Contains(body, "order-0") {
+					b.Fatal("the answer is wrong")
+				}
+			}
+			b.ReportMetric(slowest.Seconds(), "s/slowest-answer")
+		})
 	}
 	repeat := func(name string, ok func() bool) {
 		b.Run(name, func(b *testing.B) {
@@ -92,9 +123,15 @@ func BenchmarkOperator(b *testing.B) {
 	repeat("read/explain", func() bool { return len(must(orders.Explain(ctx, anyKey(), admin.ExplainOptions{})).Timeline) > 1 })
 	repeat("read/backlog", func() bool { return must(orders.Backlog(ctx)).Parked == int64(n/50) })
 	repeat("read/status", func() bool { return must(orders.Status(ctx)).Entities == int64(n) })
-	repeat("read/page_overview", func() bool { return page("?range=24h") })
-	repeat("read/page_stuck", func() bool { return page("?view=stuck") })
-	repeat("read/page_entity", func() bool { return page("?key=" + anyKey()) })
+	page("overview", "?range=24h")
+	page("stuck", "?view=stuck")
+	page("stuck_late", "?view=stuck&after="+must(orders.List(ctx, admin.Selection{Of: admin.OfWaits}, "", n/500)).Next)
+	page("violations", "?view=violations")
+	page("rejected", "?view=rejected")
+	page("prefix", "?view=entities&prefix="+benchKey(n / 2)[:14])
+	page("common_state", "?view=entities&state=paid")
+	page("rare_state", "?view=entities&state=delivered")
+	page("entity", "?key="+anyKey())
 	repeat("export", func() bool { return orders.Export(ctx, admin.Entities, io.Discard) == nil })
 
 	importInto := func(name string, open func(*testing.B) consumer.Store) {
@@ -113,8 +150,8 @@ func BenchmarkOperator(b *testing.B) {
 		(&admintest.Service{TB: b, Store: store, Machine: machine}).Consume()
 		return must(orders.Await(ctx, receipt)).Done == int64(n/50) && must(orders.Backlog(ctx)).Parked == 0
 	})
-	repeat("prune_a_tenth", func() bool {
-		return must(orders.Prune(ctx, admin.PruneOptions{OlderThan: day * 9 / 10})).History > 0
+	repeat("prune", func() bool {
+		return must(orders.Prune(ctx, admin.PruneOptions{OlderThan: day * 9 / 10})).Violations > 0
 	})
 }
 

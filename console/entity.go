@@ -23,9 +23,6 @@ func (p *page) entity(ctx context.Context, m *machine) (err error) {
 	if p.Long {
 		opts.Limit = longTimeline
 	}
-	if p.storeID, err = m.StoreID(ctx); err != nil {
-		return err
-	}
 	trimmed := strings.TrimSpace(p.Key)
 	for _, key := range slices.Compact([]string{p.Key, trimmed, unquoted(trimmed)}) {
 		if p.Entity, err = m.Explain(ctx, key, opts); !errors.Is(err, admin.ErrNotFound) {

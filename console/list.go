@@ -108,9 +108,6 @@ func (p *page) browse(ctx context.Context, m *machine) error {
 	}
 	p.List = newList(s, p.query.Get("after"))
 	rows := p.askList(ctx, m, rowsOnPage)
-	if p.storeID, err = m.StoreID(ctx); err != nil {
-		return err
-	}
 	if p.List.Listing, err = rows.answer(true); err == nil && s.Of == admin.OfWaits {
 		_, err = p.Tab.survey.answer(true) // it has the counts by kind
 	}

@@ -9,15 +9,12 @@ import (
 
 const stuckOnOverview = 8
 
-func (p *page) overview(ctx context.Context, m *machine) (err error) {
+func (p *page) overview(ctx context.Context, m *machine) error {
 	w := windowNamed(p.query.Get("range"))
 	p.List = newList(admin.Selection{Of: admin.OfWaits}, "")
 	stuck := p.askList(ctx, m, stuckOnOverview)
 	illegal := ask(ctx, p, p.lanes, about{m, "illegal"}, m.IllegalMoves)
 	trend := ask(ctx, p, p.lanes, about{m, w}, func(ctx context.Context) (trend, error) { return m.trend(ctx, w, p.Now) })
-	if p.storeID, err = m.StoreID(ctx); err != nil {
-		return err
-	}
 	var errs [4]error
 	errs[0] = p.Tab.fill(true)
 	p.List.Listing, errs[1] = stuck.answer(true)

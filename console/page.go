@@ -21,8 +21,9 @@ var errNoMachine = errors.New("no such machine")
 // page is what the templates are given.
 type page struct {
 	*console
-	query   url.Values
-	began   time.Time
+	query url.Values
+	began time.Time
+	// storeID matches no store until it has been read.
 	storeID string
 
 	Machine, View, Key string
@@ -49,7 +50,7 @@ type page struct {
 func (c *console) newPage(query url.Values) *page {
 	now := time.Now()
 	p := &page{
-		console: c, query: query, began: now, Now: now.UTC(), AsOf: now, View: "overview",
+		console: c, query: query, began: now, Now: now.UTC(), AsOf: now, View: "overview", storeID: "unknown",
 		Machine: cmp.Or(query.Get("machine"), c.machines[0].name), Key: query.Get("key"),
 		Live: query.Get("live") != "", Long: query.Get("long") != "",
 	}
@@ -70,6 +71,7 @@ func (p *page) fill(ctx context.Context) error {
 		i, p.Machine = 0, p.machines[0].name
 	}
 	m := p.machines[i]
+	storeID := ask(ctx, p, nil, "id", m.StoreID)
 	p.Tabs = make([]*tab, len(p.machines))
 	for n := range p.machines { // this machine first
 		j := (i + n) % len(p.machines)
@@ -77,6 +79,9 @@ func (p *page) fill(ctx context.Context) error {
 	}
 	p.Tab = p.Tabs[i]
 	defer func() {
+		if id, _ := storeID.answer(true); id != nil {
+			p.storeID = *id
+		}
 		for _, t := range p.Tabs {
 			_ = t.fill(false) // it is marked as unknown
 		}
