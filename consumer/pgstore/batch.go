@@ -15,9 +15,12 @@ import (
 )
 
 const (
-	beginSQL   = "BEGIN ISOLATION LEVEL READ COMMITTED"
-	commitSQL  = "COMMIT"
-	commitName = "inorder commit"
+	beginSQL     = "BEGIN ISOLATION LEVEL READ COMMITTED"
+	commitSQL    = "COMMIT"
+	rollbackSQL  = "ROLLBACK"
+	savepointSQL = "SAVEPOINT inorder"
+	undoSQL      = "ROLLBACK TO inorder"
+	commitName   = "inorder commit"
 
 	// An event in company gets little time. One that needs more is tried alone.
 	sharedLimit = 250 * time.Millisecond
@@ -51,6 +54,8 @@ type batch struct {
 	actions map[*store.Change][]action
 	// reach has the changes whose ops reach beyond themselves.
 	reach map[*store.Change]reach
+	// suspects have missed in a transaction that was rolled back.
+	suspects map[*store.Change]bool
 	// all backs actions, queue is for merging them, and used is to be recycled.
 	all, queue []action
 	used       []*store.Set
@@ -81,7 +86,8 @@ type batch struct {
 
 var spareBatches = sync.Pool{New: func() any {
 	return &batch{actions: map[*store.Change][]action{}, reach: map[*store.Change]reach{},
-		verdicts: map[*merger]*tableVerdict{}, encoder: encoder{known: map[userKey]described{}}}
+		verdicts: map[*merger]*tableVerdict{}, encoder: encoder{known: map[string]described{}},
+		suspects: map[*store.Change]bool{}, pipe: pipe{missed: map[*store.Change]bool{}}}
 }}
 
 func newBatch(d *driver, conn *pgx.Conn, alone bool, report func(store.Times)) *batch {
@@ -100,8 +106,10 @@ func (b *batch) close(ctx context.Context) {
 	}
 	clear(b.actions)
 	clear(b.reach)
+	clear(b.suspects)
+	clear(b.missed)
 	clear(e.known)
-	*b = batch{actions: b.actions, reach: b.reach, verdicts: b.verdicts,
+	*b = batch{actions: b.actions, reach: b.reach, verdicts: b.verdicts, suspects: b.suspects, pipe: pipe{missed: b.missed},
 		all: emptied(b.all), queue: emptied(b.queue), used: emptied(b.used),
 		encoder: encoder{known: e.known, builder: e.builder, bytes: e.bytes[:0], values: emptied(e.values), formats: e.formats[:0]}}
 	spareBatches.Put(b)
@@ -117,10 +125,16 @@ func (b *batch) write(ctx context.Context, sets []*store.Set) {
 	b.used = append(b.used, sets...)
 }
 
+// reset forgets the last transaction.
+func (b *batch) reset() {
+	b.steps, b.err, b.absorb, b.lockedAt, b.queued = b.steps[:0], nil, nil, time.Time{}, 0
+	clear(b.verdicts)
+	clear(b.missed)
+}
+
 // try commits the changes in one transaction.
 func (b *batch) try(ctx context.Context, changes []*store.Change) error {
-	b.steps, b.absorb, b.lockedAt, b.queued = b.steps[:0], nil, time.Time{}, 0
-	clear(b.verdicts)
+	b.reset()
 	defer func() {
 		if !b.lockedAt.IsZero() {
 			b.report(store.Times{Held: time.Since(b.lockedAt), Queued: b.queued})
@@ -140,6 +154,9 @@ func (b *batch) try(ctx context.Context, changes []*store.Change) error {
 	} else {
 		b.write(ctx, store.Finish(changes))
 		err = b.runTogether(ctx, changes)
+	}
+	if err == nil {
+		err = b.checkCounts(ctx)
 	}
 	if err != nil {
 		return err
@@ -165,7 +182,7 @@ func (b *batch) send(ctx context.Context) error {
 }
 
 func (b *batch) hasCall(c *store.Change) bool {
-	return slices.ContainsFunc(b.actions[c], func(a action) bool { return a.call != nil })
+	return slices.ContainsFunc(b.actions[c], action.isCall)
 }
 
 func (b *batch) begin(ctx context.Context, changes []*store.Change) (err error) {
@@ -197,7 +214,7 @@ func (b *batch) rollback(ctx context.Context) error {
 	if !b.conn.IsClosed() && b.conn.PgConn().TxStatus() == 'I' {
 		return nil
 	}
-	_, err := b.conn.PgConn().Exec(ctx, "ROLLBACK").ReadAll()
+	_, err := b.conn.PgConn().Exec(ctx, rollbackSQL).ReadAll()
 	return err
 }
 

@@ -33,7 +33,8 @@ type apart struct {
 	*batch
 	keep []step
 	undo step
-	ran  int
+	// ran counts statements since the last check of the time, and failures changes.
+	ran, failures int
 	// written has the changes whose own rows went into their savepoint.
 	written map[*store.Change]bool
 }
@@ -60,15 +61,15 @@ func (b *batch) runApart(ctx context.Context, changes []*store.Change) error {
 	if err != nil {
 		return err
 	}
-	b.d.recent.ran(len(staged), len(staged)-len(store.Undecided(staged)), len(a.keep) > 2)
+	b.d.recent.ran(len(staged), a.failures, len(a.keep) > 2)
 	b.own(ctx, enterOwn)
 	b.write(ctx, store.Finish(slices.DeleteFunc(slices.Clone(changes), func(c *store.Change) bool { return a.written[c] })))
 	return nil
 }
 
 func (b *batch) beginApart(ctx context.Context) *apart {
-	save := b.prepare(ctx, "SAVEPOINT inorder")
-	a := &apart{batch: b, written: map[*store.Change]bool{}, undo: b.prepare(ctx, "ROLLBACK TO inorder")}
+	save := b.prepare(ctx, savepointSQL)
+	a := &apart{batch: b, written: map[*store.Change]bool{}, undo: b.prepare(ctx, undoSQL)}
 	if b.d.recent.deferred.isSet() {
 		// Rolling the check back leaves the constraints deferred for the next group.
 		a.keep = []step{b.prepare(ctx, "SAVEPOINT inorder_check"), b.prepare(ctx, "SET CONSTRAINTS ALL IMMEDIATE"),
@@ -91,7 +92,11 @@ func (a *apart) fail(g *group, err error) {
 	for _, c := range g.changes {
 		delete(a.written, c)
 	}
-	if g.failed = true; len(g.changes) == 1 {
+	if g.failed = true; len(g.changes) > 1 {
+		return
+	}
+	// What an event that missed has left behind may be the cause.
+	if a.failures++; len(a.missed) == 0 {
 		a.blame(g.changes[0], err)
 	}
 }
@@ -171,7 +176,7 @@ func (a *apart) writeAhead(ctx context.Context, g *group) {
 }
 
 func (a *apart) runCall(ctx context.Context, g *group, call action) error {
-	if err := a.sendQueued(ctx); err != nil || g.failed {
+	if err := a.sendQueued(ctx); err != nil || g.failed || a.missed[call.owner] {
 		return err
 	}
 	err := a.call(ctx, call)

@@ -50,16 +50,13 @@ func (d *driver) commitOn(ctx context.Context, conn *pgx.Conn, changes []*store.
 func (b *batch) commit(ctx context.Context, changes []*store.Change) error {
 	began, open := time.Now(), store.Undecided(changes)
 	for tries := 1; len(open) > 0 && tries <= maxTries; tries++ {
-		part := b.plan(open)
-		if b.ownTx && !b.alone && time.Since(began) > ownTxBudget {
+		var err error
+		if rest := b.withoutSuspects(open); len(rest) == 0 {
+			err = b.trySuspects(ctx, open)
+		} else if part := b.plan(rest); b.ownTx && !b.alone && time.Since(began) > ownTxBudget {
 			break
-		}
-		err := b.try(ctx, part)
-		if err != nil {
-			err = b.learn(ctx, part, err)
-		}
-		if b.ownTx && b.reach[part[0]] == reachesSession {
-			_ = b.conn.Close(ctx) // it is closed all the same
+		} else if err = b.attempt(ctx, part); len(b.missed) > 0 {
+			tries-- // the next has fewer changes
 		}
 		if err != nil && !errors.Is(err, errSpoiled) {
 			return err
@@ -73,6 +70,18 @@ func (b *batch) commit(ctx context.Context, changes []*store.Change) error {
 	}
 	store.Decide(open, store.Busy)
 	return nil
+}
+
+// attempt runs one transaction, and learns from its failure.
+func (b *batch) attempt(ctx context.Context, part []*store.Change) error {
+	err := b.try(ctx, part)
+	if err != nil {
+		err = b.learn(ctx, part, err)
+	}
+	if b.ownTx && b.reach[part[0]] == reachesSession {
+		_ = b.conn.Close(ctx) // it is closed all the same
+	}
+	return err
 }
 
 func (b *batch) encode(ctx context.Context, changes []*store.Change) (err error) {
@@ -98,7 +107,10 @@ func (b *batch) encode(ctx context.Context, changes []*store.Change) (err error)
 				c.Blame(err, transient(err))
 				break
 			}
-			if a.owner = c; a.reach > reachesItself {
+			if a.owner = c; op.One {
+				a.one = c
+			}
+			if a.reach > reachesItself {
 				b.reach[c] = max(b.reach[c], a.reach)
 			}
 			b.all = append(b.all, a)
@@ -160,7 +172,9 @@ func (b *batch) learn(ctx context.Context, part []*store.Change, err error) erro
 		call.owner.Blame(call.error, transient(err) || errors.Is(err, errNeedsOwnTx))
 		return errSpoiled
 	}
+	b.suspectMissed(part)
 	switch {
+	case !inCall && errors.Is(err, store.ErrMissed):
 	case errors.Is(err, errNeedsOwnTx):
 		b.sawReach = true
 	case inCall:

@@ -10,10 +10,9 @@ import (
 )
 
 const (
-	codeUnique      = "23505"
-	codeUnsupported = "0A000"
-	codeForbidden   = "42501"
-	codeReadOnly    = "25006"
+	codeUnique    = "23505"
+	codeForbidden = "42501"
+	codeReadOnly  = "25006"
 )
 
 // sharesRows tells a wait for a row from other waits by its context, which names

@@ -116,7 +116,7 @@ func (b *batch) merged(ctx context.Context, actions []action) []action {
 	out := actions[:0]
 	for len(actions) > 0 {
 		run, from := 1, actions[0].from
-		for from != nil && from.merge != nil && run < len(actions) && actions[run].from == from {
+		for actions[0].mayJoin(from) && run < len(actions) && actions[run].mayJoin(from) {
 			run++
 		}
 		for i, size := range mergeSizes {
@@ -131,6 +131,11 @@ func (b *batch) merged(ctx context.Context, actions []action) []action {
 		out, actions = append(out, actions[:run]...), actions[run:]
 	}
 	return out
+}
+
+// mayJoin leaves out an ExecOne, which needs a row count of its own.
+func (a *action) mayJoin(u *userStatement) bool {
+	return u != nil && u.merge != nil && a.from == u && a.one == nil
 }
 
 // join fails if the table has changed since the rows' arguments were encoded, so

@@ -24,6 +24,8 @@ type step struct {
 	group *group
 	// user says that it is a handler's statement.
 	user bool
+	// one is the change whose ExecOne it is, if any.
+	one *store.Change
 }
 
 // stepError is an error that the server gave for a step. The session goes on.
@@ -35,7 +37,7 @@ type stepError struct {
 func (e *stepError) Unwrap() error { return e.PgError }
 
 func (e *stepError) Is(target error) bool {
-	return e.Code == codeOutdated && target == store.ErrOutdated || e.Code == codeMissed && target == store.ErrMissed
+	return e.Code == codeOutdated && target == store.ErrOutdated
 }
 
 // pipe queues statements to send in one round trip.
@@ -46,6 +48,8 @@ type pipe struct {
 	err   error // from preparing a step
 	// absorb, if set, may take a step's error so that the flush goes on.
 	absorb func(*stepError) bool
+	// missed gathers the changes with an ExecOne that did not change one row.
+	missed map[*store.Change]bool
 }
 
 // add queues a step. The result is valid until the next add.
@@ -137,7 +141,10 @@ func (p *pipe) read(pipeline *pgconn.Pipeline, s *step) error {
 	if s.each != nil {
 		return p.d.eachRow(pgx.RowsFromResultReader(p.conn.TypeMap(), reader), s.each)
 	}
-	_, err = reader.Close()
+	tag, err := reader.Close()
+	if err == nil && s.one != nil && tag.RowsAffected() != 1 {
+		p.missed[s.one] = true
+	}
 	return err
 }
 

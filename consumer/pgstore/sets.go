@@ -31,16 +31,15 @@ const (
 // The SQLSTATEs that inorder_require raises.
 const (
 	codeOutdated = "IO001"
-	codeMissed   = "IO002"
 	codeOverrun  = "IO003"
 	codeAltered  = "IO004"
 )
 
 // requireRows makes a writing statement abort its pipeline unless it changes n
 // rows. A check in Go would come too late: COMMIT is already on its way.
-func (d *driver) requireRows(sql, n, code string, cause error) string {
+func (d *driver) requireRows(sql, n string) string {
 	return fmt.Sprintf("WITH inorder_changed AS (%s\nRETURNING 1) SELECT %s(count(*) = %s, '%s', '%s') FROM inorder_changed",
-		sql, d.render("inorder_require"), n, code, cause)
+		sql, d.render("inorder_require"), n, codeOutdated, store.ErrOutdated)
 }
 
 // form is one way of running a statement.
@@ -58,7 +57,7 @@ func (d *driver) sqlFor(f form) string {
 		sql, n = forMany(f.Statement), "cardinality($1)"
 	}
 	if sql = d.render(sql); f.exact {
-		sql = d.requireRows(sql, n, codeOutdated, store.ErrOutdated)
+		sql = d.requireRows(sql, n)
 	}
 	d.forms.Store(f, sql)
 	return sql

@@ -3,7 +3,6 @@ package pgstore
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,54 +19,30 @@ const maxRemembered = 256
 
 // userStatement is what is known about one text that handlers stage.
 type userStatement struct {
-	// sql is what is sent; it is empty if the row count must be read back.
 	sql        string
 	remembered bool
 	// described spares a round trip where statements cannot be prepared.
 	described atomic.Pointer[pgconn.StatementDescription]
 	merge     *merger
-	// readBack says that the server refused the check around an ExecOne, as it
-	// does on a table with rules.
-	readBack atomic.Bool
-}
-
-type userKey struct {
-	sql string
-	one bool
 }
 
 type userStatements struct {
 	mu  sync.Mutex
-	all map[userKey]*userStatement
+	all map[string]*userStatement
 }
 
-var (
-	plainWrite = regexp.MustCompile(`(?is)^\s*(insert|update|delete)\b`)
-	// Matching inside a literal or a comment only costs speed.
-	unwrappable = regexp.MustCompile(`(?i)\breturning\b|;`)
-)
-
-func (d *driver) userStatement(key userKey) *userStatement {
+func (d *driver) userStatement(sql string) *userStatement {
 	d.users.mu.Lock()
 	defer d.users.mu.Unlock()
-	if u := d.users.all[key]; u != nil {
+	if u := d.users.all[sql]; u != nil {
 		return u
 	}
-	u := &userStatement{remembered: len(d.users.all) < maxRemembered}
-	switch {
-	case !key.one:
-		u.sql = key.sql
-		if u.remembered {
-			u.merge = newMerger(key.sql)
-		}
-	case plainWrite.MatchString(key.sql) && !unwrappable.MatchString(key.sql):
-		u.sql = d.requireRows(key.sql, "1", codeMissed, store.ErrMissed)
-	}
+	u := &userStatement{sql: sql, remembered: len(d.users.all) < maxRemembered}
 	if u.remembered {
 		if d.users.all == nil {
-			d.users.all = map[userKey]*userStatement{}
+			d.users.all = map[string]*userStatement{}
 		}
-		d.users.all[key] = u
+		u.merge, d.users.all[sql] = newMerger(sql), u
 	}
 	return u
 }
@@ -81,13 +56,15 @@ type action struct {
 	call  func(ctx context.Context, tx any) error
 }
 
+func (a action) isCall() bool { return a.call != nil }
+
 // encoder turns ops into actions before their transaction begins, so that a
 // statement that cannot be parsed or given its arguments spoils no batch.
 type encoder struct {
 	d       *driver
 	conn    *pgx.Conn
 	setters *knownSetters
-	known   map[userKey]described
+	known   map[string]described
 	builder pgx.ExtendedQueryBuilder
 	bytes   []byte
 	values  [][]byte
@@ -95,7 +72,7 @@ type encoder struct {
 	doubted []*userStatement
 }
 
-// described is a statement as one batch knows it. Without sd it is read back.
+// described is a statement as one batch knows it.
 type described struct {
 	*userStatement
 	sd    *pgconn.StatementDescription
@@ -118,12 +95,9 @@ func (e *encoder) encode(ctx context.Context, op store.Op) (a action, err error)
 			}
 		}
 	}
-	u := e.describe(ctx, userKey{op.SQL, op.One})
-	switch {
-	case u.err != nil:
+	u := e.describe(ctx, op.SQL)
+	if u.err != nil {
 		return a, u.err
-	case u.sd == nil:
-		return action{call: readBack(op), reach: u.reach}, nil
 	}
 	if err := e.builder.Build(e.conn.TypeMap(), u.sd, op.Args); err != nil {
 		e.doubt(u.userStatement)
@@ -148,19 +122,20 @@ func (e *encoder) keepArguments() ([][]byte, []int16) {
 	return slices.Clip(e.values[first:]), slices.Clip(e.formats[first:])
 }
 
-func (e *encoder) describe(ctx context.Context, key userKey) described {
-	u, ok := e.known[key]
+func (e *encoder) describe(ctx context.Context, sql string) described {
+	u, ok := e.known[sql]
 	if ok {
 		return u
 	}
-	u.userStatement, u.reach = e.d.userStatement(key), e.setters.reachOf(key.sql)
+	u.userStatement, u.reach = e.d.userStatement(sql), e.setters.reachOf(sql)
 	// Parsing waits for a lock on the table, and no timeout is set yet.
 	ctx, cancel := context.WithTimeout(ctx, describeLimit)
 	defer cancel()
 	switch {
+	case sql == "": // which a pipeline would take for a point to resume at
+		u.err = store.CheckStatement(sql)
 	case u.reach == endsTransaction:
 		u.err = errEndsTransaction
-	case u.sql == "", u.readBack.Load():
 	case e.d.named && u.remembered:
 		u.sd, u.err = e.conn.Prepare(ctx, u.sql, u.sql)
 	default:
@@ -169,11 +144,7 @@ func (e *encoder) describe(ctx context.Context, key userKey) described {
 			u.described.Store(u.sd)
 		}
 	}
-	if key.one && sqlState(u.err) == codeUnsupported {
-		u.readBack.Store(true)
-		u.sd, u.err = nil, nil
-	}
-	e.known[key] = u
+	e.known[sql] = u
 	return u
 }
 
@@ -194,16 +165,5 @@ func (e *encoder) forgetDoubted(ctx context.Context) {
 				_ = e.conn.Deallocate(ctx, sql) // at worst it is doubted again
 			}
 		}
-	}
-}
-
-// readBack runs an ExecOne that cannot be wrapped in a check.
-func readBack(op store.Op) func(context.Context, any) error {
-	return func(ctx context.Context, tx any) error {
-		tag, err := tx.(pgx.Tx).Exec(ctx, op.SQL, op.Args...)
-		if err == nil && tag.RowsAffected() != 1 {
-			return store.ErrMissed
-		}
-		return err
 	}
 }

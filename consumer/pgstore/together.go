@@ -43,6 +43,9 @@ func (b *batch) runTogether(ctx context.Context, changes []*store.Change) error 
 		if err := b.sendQueued(ctx); err != nil {
 			return err
 		}
+		if b.missed[a.owner] {
+			continue
+		}
 		if err := b.call(ctx, a); err != nil {
 			return err
 		}

@@ -75,13 +75,12 @@ func TestFailingStatementCostsOnlyItsEvent(t *testing.T) {
 }
 
 func TestExecOneMissRejectsOnlyItsEvent(t *testing.T) {
-	const take = "UPDATE stock SET n = n - 1 WHERE item = $1 AND n > 0"
 	t.Parallel()
 	for name, sql := range map[string]string{
-		"plain":     take,
-		"comment":   take + " -- never below zero",
-		"RETURNING": take + " RETURNING n",
-		"CTE":       "WITH noted AS (INSERT INTO notes VALUES ($1)) " + take,
+		"plain":     takeOne,
+		"comment":   takeOne + " -- never below zero",
+		"RETURNING": takeOne + " RETURNING n",
+		"CTE":       "WITH noted AS (INSERT INTO notes VALUES ($1)) " + takeOne,
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -102,11 +101,10 @@ func TestExecOneMissRejectsOnlyItsEvent(t *testing.T) {
 }
 
 func TestExecOneOnATableWithARule(t *testing.T) {
-	const take = "UPDATE stock SET n = n - 1 WHERE item = $1 AND n > 0"
 	w := newWorld(t)
 	w.exec("CREATE RULE noted AS ON UPDATE TO stock DO ALSO INSERT INTO notes VALUES (NEW.item)")
-	w.on("*", stage(func(w *consumer.Write) { w.ExecOne(take, "plenty") }))
-	w.on("A1", stage(func(w *consumer.Write) { w.ExecOne(take, "gone") }))
+	w.on("*", stage(func(w *consumer.Write) { w.ExecOne(takeOne, "plenty") }))
+	w.on("A1", stage(func(w *consumer.Write) { w.ExecOne(takeOne, "gone") }))
 	w.start()
 	crowd := w.among("A1")
 	w.unharmed(crowd...)
