@@ -66,8 +66,8 @@ type batch struct {
 	sawReach, sawAlter bool
 	// sawFailure keeps the rest of this batch careful.
 	sawFailure bool
-	// waitRetried: it has had its second chance after a wait that named no row.
-	waitRetried bool
+	// waits counts its lock timeouts that taught it nothing.
+	waits int
 
 	// The precautions of the current transaction. With none, it takes one round
 	// trip, and any surprise fails all of it.
@@ -79,9 +79,8 @@ type batch struct {
 	verdicts map[*merger]*tableVerdict
 	perGroup int // how many changes share a savepoint
 
-	tx       pgx.Tx // for calls
-	lockedAt time.Time
-	queued   time.Duration
+	tx    pgx.Tx // for calls
+	clock clock
 }
 
 var spareBatches = sync.Pool{New: func() any {
@@ -127,7 +126,7 @@ func (b *batch) write(ctx context.Context, sets []*store.Set) {
 
 // reset forgets the last transaction.
 func (b *batch) reset() {
-	b.steps, b.err, b.absorb, b.lockedAt, b.queued = b.steps[:0], nil, nil, time.Time{}, 0
+	b.steps, b.err, b.absorb, b.clock = b.steps[:0], nil, nil, clock{}
 	clear(b.verdicts)
 	clear(b.missed)
 }
@@ -135,11 +134,8 @@ func (b *batch) reset() {
 // try commits the changes in one transaction.
 func (b *batch) try(ctx context.Context, changes []*store.Change) error {
 	b.reset()
-	defer func() {
-		if !b.lockedAt.IsZero() {
-			b.report(store.Times{Held: time.Since(b.lockedAt), Queued: b.queued})
-		}
-	}()
+	b.clock.changes = len(changes)
+	defer b.reportTimes()
 	if err := b.begin(ctx, changes); err != nil {
 		return err
 	}
@@ -175,8 +171,8 @@ func (b *batch) try(ctx context.Context, changes []*store.Change) error {
 }
 
 func (b *batch) send(ctx context.Context) error {
-	if b.lockedAt.IsZero() {
-		b.lockedAt = time.Now()
+	if b.clock.sent.IsZero() {
+		b.clock.sent = time.Now()
 	}
 	return b.flush(ctx)
 }
@@ -195,6 +191,7 @@ func (b *batch) begin(ctx context.Context, changes []*store.Change) (err error) 
 		b.own(ctx, b.d.render(blockCommitSQL))
 	}
 	b.own(ctx, enterOwn)
+	b.readClock(ctx, &b.clock.began)
 	return err
 }
 
@@ -208,6 +205,7 @@ func (b *batch) end(ctx context.Context) {
 		b.own(ctx, "SELECT "+durableCommit)
 	}
 	b.own(ctx, commitSQL)
+	b.readClock(ctx, &b.clock.ended)
 }
 
 func (b *batch) rollback(ctx context.Context) error {

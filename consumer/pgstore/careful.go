@@ -89,6 +89,9 @@ func (b *batch) beginApart(ctx context.Context) *apart {
 }
 
 func (a *apart) fail(g *group, err error) {
+	if sharesRows(err) {
+		a.d.recent.sharing.set() // or batches would stay in each other's way, and so stay careful
+	}
 	for _, c := range g.changes {
 		delete(a.written, c)
 	}

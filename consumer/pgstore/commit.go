@@ -15,7 +15,11 @@ import (
 const (
 	describeLimit = 2 * time.Second
 	// maxTries covers every precaution that a batch can add.
-	maxTries = 8
+	maxTries = 7 + maxWaits
+	// maxWaits is how often a batch just tries again after a lock timeout. Most pass by
+	// themselves, as when a stall has made batches give up waiting for their turn, and
+	// a careful batch would keep its rows while it waited for one after another.
+	maxWaits = 3
 	// ownTxBudget bounds the time that a batch takes for one event after another.
 	ownTxBudget = 5 * time.Second
 )
@@ -217,8 +221,8 @@ func (b *batch) learnFromUser(part []*store.Change, err error) {
 		b.d.recent.sharing.set()
 	case b.ownTx:
 		b.blame(part[0], err)
-	case lockTimeout(err) && !b.serial && !b.waitRetried:
-		b.waitRetried = true // on a busy server, even waiting for a table to grow can time out
+	case lockTimeout(err) && b.waits < maxWaits:
+		b.waits++
 	default:
 		b.becomeCareful()
 	}

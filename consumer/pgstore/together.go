@@ -9,7 +9,7 @@ import (
 // enterUser queues what comes between our statements and the handlers'.
 func (b *batch) enterUser(ctx context.Context) {
 	if b.serial {
-		b.own(ctx, b.d.render(lockSerialSQL)).each = func(r store.Row) error { return r.Scan(&b.queued) }
+		b.own(ctx, b.d.render(lockSerialSQL)).each = func(r store.Row) error { return r.Scan(&b.clock.queued) }
 	}
 	b.own(ctx, b.userLimits())
 }
