@@ -1,129 +1,120 @@
 package pipeline
 
-import "time"
-
-const (
-	// holdTarget is how long, on average, a commit may take for the sake of
-	// batching, beyond what any commit takes.
-	holdTarget = 9 * time.Millisecond
-	// The bounds of a batch, by weight.
-	minBatch, maxBatch = weightUnit, 2000 * weightUnit
-	minLanes           = 2
-	// Where less than slowBatch fits, statements are slow, and lanes always worth a try.
-	slowBatch = 50 * weightUnit
-	// A commit of less than leanBatch is mostly overhead, so it may take longer.
-	leanBatch = 16 * weightUnit
-	// Under light load there is nothing to gain by waiting for company, so up to
-	// lightLanes commits start at once.
-	lightLanes, lightBatch = 4, 4 * weightUnit
+import (
+	"math"
+	"slices"
+	"time"
 )
 
-// batchSizer sizes batches so that row locks stay short, and follows the load with the
-// number of commits that run at once. It adds lanes for as long as that leaves
-// the time per event flat, as when statements wait for something. Where they
-// compete for the processor, or for rows, it gives them up again.
+const (
+	// holdTarget is how long a typical commit may take for the sake of batching. On
+	// a busy machine the slowest in a hundred takes over twice as long.
+	holdTarget = 8 * time.Millisecond
+	// The bounds of a batch, by weight. One below leanBatch is mostly overhead, and
+	// gets up to three times as long.
+	minBatch, leanBatch, maxBatch = weightUnit, 16 * weightUnit, 2000 * weightUnit
+	// With two lanes, the store works on one batch while the next is made ready.
+	minLanes = 2
+	// crowded is the slowdown at which commits count as being in each other's way.
+	crowded = 1.5
+	// probeEvery is how many commits each lane makes between probes.
+	probeEvery = 24
+	// keptSingles is enough for one of them to have met with no delay.
+	keptSingles = 16
+	// Batches under lightBatch gain nothing by waiting for company.
+	lightBatch = 4 * weightUnit
+)
+
+// batchSizer decides how large commits are, and how many run at once, each in a lane.
+// It compares each commit with the best that the store has shown:
+//
+//   - Its time beyond the shortest commit's is due to its weight. The size moves
+//     towards the weight that would have taken the allowance.
+//   - If its time for each unit of weight is near the least, commits are not in each
+//     other's way, and lanes are added. Otherwise one is taken away.
+//
+// The best can change, and cannot be seen under full load. So now and then a probe
+// commits one entity by itself, and closes half of the lanes.
 type batchSizer struct {
-	// size starts at one event, whose commit shows what is fixed.
-	size            float64
-	lanes, maxLanes int
+	size, lanes float64
+	maxLanes    int
+	// singles are the times of the latest commits of one entity, or that were faster
+	// still, and fixed is the shortest. pace is the least time for a unit of weight.
+	fixed, pace float64
+	singles     []float64
 	// usual is the recent weight of a batch.
 	usual float64
-	// fixed is about the least that any commit takes.
-	fixed time.Duration
-	// spent and done are decaying sums of the time beyond that, and of weight.
-	spent, done float64
-
-	// The current round of commits, by which lanes are judged.
-	round struct {
-		commits, weight, backlogged int
-		took                        time.Duration
-	}
-	// ideal is the time per unit of weight when commits are not in each other's way.
-	ideal float64
-	// patience counts the rounds until more lanes are tried again.
-	patience, setbacks int
+	// rounds counts the commits of each lane since the last probe.
+	rounds float64
 }
 
 func newBatchSizer(maxLanes int) batchSizer {
-	return batchSizer{size: minBatch, lanes: min(minLanes, maxLanes), maxLanes: maxLanes}
+	return batchSizer{size: minBatch, lanes: float64(min(minLanes, maxLanes)), maxLanes: maxLanes}
 }
 
 func (s *batchSizer) light() bool { return s.usual < lightBatch }
 
-func (s *batchSizer) target() time.Duration { return max(holdTarget, 2*s.fixed) }
+// allowance is the time that a commit may take beyond fixed. A distant store gets
+// more, or it would do little but wait for the network.
+func (s *batchSizer) allowance() float64 { return max(float64(holdTarget), 2*s.fixed) }
 
-// worthwhile is the smallest batch that is not mostly overhead.
-func (s *batchSizer) worthwhile() int {
-	return max(minBatch, int(s.size*min(1, max(0.5, 4*float64(s.fixed)/float64(s.target())))))
-}
+// window is the weight that keeps every lane busy, with a batch to spare.
+func (s *batchSizer) window() int { return (int(s.lanes) + 1) * int(s.size) }
 
 // next returns the weight of the batch to start now, or 0 for none.
 func (s *batchSizer) next(waiting, running, side int, sinceLast time.Duration) int {
+	worthwhile := running == 0 || s.light() || float64(waiting) >= s.size/2
+	stuck := float64(sinceLast) > 8*s.allowance()
 	switch {
-	case running == 0 && s.lanes <= minLanes:
+	case !(worthwhile && running < int(s.lanes) || stuck && running+side < s.maxLanes):
+		return 0
+	case s.rounds < probeEvery:
+		s.rounds += 1 / s.lanes
 		return int(s.size)
-	case running == 0, running < s.lanes && waiting >= s.worthwhile():
-		return min(int(s.size), max(s.worthwhile(), waiting/(s.lanes-running)))
-	case s.light() && running < min(lightLanes, s.maxLanes):
-		return int(s.size)
-	case running+side < s.maxLanes && sinceLast > 8*s.target():
-		return int(s.size) // the others are stuck
 	}
-	return 0
+	s.rounds = 0
+	s.setLanes(s.lanes / 2)
+	return minBatch
 }
 
 // learn takes in a commit, of whose time it spent queued waiting for its turn.
 // That is no reason for smaller batches, but is one for fewer lanes.
-func (s *batchSizer) learn(weight int, took, queued time.Duration, waiting int) {
-	s.usual += (float64(weight) - s.usual) / 8
-	if worked := took - queued; s.fixed == 0 || worked < s.fixed {
-		s.fixed = worked
-	} else if s.size == minBatch {
-		s.fixed += (worked - s.fixed) / 8 // the store itself may have become slower
+func (s *batchSizer) learn(entities, weight int, took, queued time.Duration, waiting int) {
+	w, worked := float64(weight), max(1, float64(took-queued))
+	s.usual += (w - s.usual) / 8
+	if entities == 1 || worked < s.fixed {
+		s.singles = append(s.singles[max(0, len(s.singles)+1-keptSingles):], worked)
+		s.fixed = slices.Min(s.singles)
 	}
-	if 4*weight < s.worthwhile() && took-queued < s.target() {
-		return // too small to say anything about larger ones
-	}
-	s.spent = 0.9*s.spent + float64(took-queued-s.fixed)
-	s.done = 0.9*s.done + float64(weight)
-	fits := s.done * float64(s.target()) / max(1, s.spent)
-	fits = max(fits, min(3*fits, leanBatch))
-	if s.size = max(minBatch, min(maxBatch, fits, max(s.size, 2*float64(weight)))); s.size >= 2*float64(weight) && waiting > weight {
-		return // batches are still growing, which would pass for a gain from lanes
-	}
-
-	r := &s.round
-	r.commits, r.weight, r.took = r.commits+1, r.weight+weight, r.took+took
-	if waiting >= s.worthwhile() {
-		r.backlogged++
-	}
-	if r.commits >= max(6, s.lanes) {
-		s.steer(float64(r.took)/float64(r.weight), 2*r.backlogged > r.commits)
-		r.commits, r.weight, r.took, r.backlogged = 0, 0, 0, 0
+	used := max(0, worked-s.fixed) / s.allowance()
+	s.resize(w, used)
+	// A batch that could have been much larger has a poor pace for that reason alone.
+	if used > 0.5 || w > maxBatch/2 {
+		s.steer(float64(took)/w, float64(waiting) >= s.size/2)
 	}
 }
 
-func (s *batchSizer) steer(cost float64, backlog bool) {
-	switch {
-	case s.ideal == 0 || cost < s.ideal:
-		s.ideal = cost
-	case s.lanes <= minLanes:
-		s.ideal += (cost - s.ideal) / 2
+// resize follows a commit that used a share of the allowance. It averages logarithms,
+// so that a stall moves the size little and a lasting change moves it soon. A commit
+// counts as far as it filled its batch or its time.
+func (s *batchSizer) resize(weight, used float64) {
+	fits := weight / used
+	fits = min(max(fits, min(3*fits, leanBatch)), max(s.size, 8*weight))
+	say := min(1, max(weight/s.size, used)) / 4
+	s.size = max(minBatch, min(maxBatch, s.size*math.Pow(fits/s.size, say)))
+}
+
+func (s *batchSizer) steer(pace float64, backlog bool) {
+	if s.pace == 0 || pace < s.pace {
+		s.pace = pace
+	} else if s.lanes <= minLanes { // no commit could have less in its way
+		s.pace += (pace - s.pace) / 16
 	}
-	// Many lanes at a somewhat higher cost still do far more than a few.
-	bearable := s.ideal * (1.2 + min(0.8, float64(s.lanes)/40))
-	if s.patience--; s.size < slowBatch {
-		s.patience, s.setbacks = 0, 0
-	}
-	switch {
-	case cost > bearable && s.lanes > minLanes:
-		// Falling back a little too far finds out whether ideal could be lower.
-		s.lanes = max(minLanes, int(0.8*float64(s.lanes)*bearable/cost))
-		if s.lanes == minLanes { // more were no use, so try them less often
-			s.setbacks++
-			s.patience = 2 << min(s.setbacks+1, 6)
-		}
-	case backlog && cost <= bearable && s.patience <= 0:
-		s.lanes = min(s.maxLanes, s.lanes+max(1, s.lanes/2))
+	if pace > crowded*s.pace {
+		s.setLanes(s.lanes - 1)
+	} else if backlog {
+		s.setLanes(s.lanes + 0.5)
 	}
 }
+
+func (s *batchSizer) setLanes(n float64) { s.lanes = min(float64(s.maxLanes), max(minLanes, n)) }

@@ -58,7 +58,7 @@ type commits struct {
 
 // aheadOfLoads says that to load more would only make views older and larger. Entities
 // that go on from memory do not count: however busy they are, they keep no other out.
-func (s *commits) aheadOfLoads() bool { return s.loadedWeight > (s.sizer.lanes+1)*int(s.sizer.size) }
+func (s *commits) aheadOfLoads() bool { return s.loadedWeight > s.sizer.window() }
 
 func (s *commits) add(t *tracked) {
 	c, bytes := t.Change()
@@ -93,7 +93,7 @@ func (s *commits) start() {
 		s.weight, s.running, s.started = s.weight-weight, s.running+1, s.l.now
 		s.commit(batch, func(took, queued time.Duration, clean bool) {
 			if s.running--; clean {
-				s.sizer.learn(weight, took, queued, s.weight)
+				s.sizer.learn(len(batch), weight, took, queued, s.weight)
 			}
 		})
 	}
