@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -42,36 +43,29 @@ func (c *child) runBatching(ctx context.Context) error {
 	})
 }
 
+// decided is what a batcher has to write for some records.
+type decided struct {
+	keys     []string
+	entities map[string]entity
+	// applied are the events that cause a write.
+	applied []*event
+}
+
 func (b batcher) apply(ctx context.Context, records []*kgo.Record) error {
-	events, entities := make([]event, len(records)), map[string]entity{}
+	events := make([]event, len(records))
 	for i, r := range records {
 		if err := json.Unmarshal(r.Value, &events[i]); err != nil {
 			return err
 		}
-		entities[events[i].Key] = entity{State: b.machine.Initial()}
 	}
-	keys := slices.Sorted(maps.Keys(entities))
-	// The partition's entities are this worker's alone, so it reads them without a lock.
-	var key string
-	var stored entity
-	rows, _ := b.pool.Query(ctx, `SELECT key, seq, state FROM entities WHERE key = ANY ($1)`, keys) // the error comes with the rows
-	if _, err := pgx.ForEachRow(rows, []any{&key, &stored.Seq, &stored.State}, func() error { entities[key] = stored; return nil }); err != nil {
+	r, err := b.decide(ctx, events)
+	if err != nil {
 		return err
 	}
-	var applied []*event
-	for i := range events {
-		e := &events[i]
-		switch now := entities[e.Key]; {
-		case e.Seq > now.Seq+1:
-			return fmt.Errorf("%s has a gap between %d and %d", e.Key, now.Seq, e.Seq)
-		case e.Seq == now.Seq+1:
-			to, verdict := b.machine.Next(now.State, e.Type)
-			if entities[e.Key] = (entity{e.Seq, to}); verdict == statemachine.Legal {
-				applied = append(applied, e)
-			}
-		}
-	}
-	err := pgx.BeginFunc(ctx, b.pool, func(tx pgx.Tx) error { return b.write(ctx, tx, keys, entities, applied) })
+	b.wait(r.applied)
+	err = retryRefused(func(attempt int) error {
+		return pgx.BeginFunc(ctx, b.pool, func(tx pgx.Tx) error { return b.write(ctx, tx, r, attempt) })
+	})
 	if err == nil {
 		for i := range events {
 			b.timeSince(events[i].Sent)
@@ -81,17 +75,69 @@ func (b batcher) apply(ctx context.Context, records []*kgo.Record) error {
 	return err
 }
 
-func (b batcher) write(ctx context.Context, tx pgx.Tx, keys []string, entities map[string]entity, applied []*event) error {
-	numbers, states := make([]int64, len(keys)), make([]string, len(keys))
-	for i, key := range keys {
-		numbers[i], states[i] = entities[key].Seq, entities[key].State
+func (b batcher) decide(ctx context.Context, events []event) (decided, error) {
+	r := decided{entities: map[string]entity{}}
+	for i := range events {
+		r.entities[events[i].Key] = entity{State: b.machine.Initial()}
 	}
-	_, err := tx.Exec(ctx, `INSERT INTO entities SELECT * FROM unnest($1::text[], $2::bigint[], $3::text[])
-		ON CONFLICT (key) DO UPDATE SET seq = excluded.seq, state = excluded.state`, keys, numbers, states)
-	if err != nil || b.w.write == noWrite {
-		return err
+	r.keys = slices.Sorted(maps.Keys(r.entities))
+	// The partition's entities are this worker's alone, so it reads them without a lock.
+	var key string
+	var stored entity
+	rows, _ := b.pool.Query(ctx, `SELECT key, seq, state FROM entities WHERE key = ANY ($1)`, r.keys) // the error comes with the rows
+	if _, err := pgx.ForEachRow(rows, []any{&key, &stored.Seq, &stored.State}, func() error { r.entities[key] = stored; return nil }); err != nil {
+		return r, err
 	}
-	_, err = tx.CopyFrom(ctx, pgx.Identifier{"receipts"}, []string{"key", "seq", "amount"},
-		pgx.CopyFromSlice(len(applied), func(i int) ([]any, error) { return []any{applied[i].Key, applied[i].Seq, applied[i].Amount}, nil }))
-	return err
+	listed, err := b.lookUp(ctx, events)
+	if err != nil {
+		return r, err
+	}
+	for i := range events {
+		e := &events[i]
+		switch now := r.entities[e.Key]; {
+		case e.Seq > now.Seq+1:
+			return r, fmt.Errorf("%s has a gap between %d and %d", e.Key, now.Seq, e.Seq)
+		case e.Seq == now.Seq+1:
+			if to, verdict := b.machine.Next(now.State, e.Type); verdict == statemachine.Legal && listed(e) {
+				now.State, r.applied = to, append(r.applied, e)
+			}
+			r.entities[e.Key] = entity{e.Seq, now.State}
+		}
+	}
+	return r, nil
+}
+
+// lookUp asks the catalog about all of the events at once.
+func (b batcher) lookUp(ctx context.Context, events []event) (listed func(*event) bool, err error) {
+	if b.w.write != insertIfListed {
+		return func(*event) bool { return true }, nil
+	}
+	found := map[int64]bool{}
+	for i := range events {
+		found[b.w.write.item(&events[i])] = false
+	}
+	var item int64
+	rows, _ := b.pool.Query(ctx, `SELECT item FROM catalog WHERE item = ANY ($1)`, slices.Collect(maps.Keys(found)))
+	_, err = pgx.ForEachRow(rows, []any{&item}, func() error { found[item] = true; return nil })
+	return func(e *event) bool { return found[b.w.write.item(e)] }, err
+}
+
+// wait runs handlers that wait: those of an entity in turn, and all entities at once.
+func (b batcher) wait(applied []*event) {
+	if b.w.wait == 0 {
+		return
+	}
+	calls := map[string]int{}
+	for _, e := range applied {
+		calls[e.Key]++
+	}
+	var all sync.WaitGroup
+	for _, n := range calls {
+		all.Go(func() {
+			for range n {
+				time.Sleep(b.w.wait)
+			}
+		})
+	}
+	all.Wait()
 }

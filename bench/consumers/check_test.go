@@ -91,3 +91,19 @@ func TestWorkloadsAreAsTitled(t *testing.T) {
 		}
 	}
 }
+
+func TestVerdictKnowsWhichWayIsBetter(t *testing.T) {
+	for _, c := range []struct {
+		target
+		value float64
+		want  string
+	}{
+		{target{3, 5}, 2, "**neither**"}, {target{3, 5}, 3, "must"}, {target{3, 5}, 6, "goal"},
+		{target{80, 48}, 88, "**neither**"}, {target{80, 48}, 60, "must"}, {target{80, 48}, 40, "goal"},
+		{target{must: 25}, 31, "**neither**"}, {target{must: 25}, 18, "must"}, {target{}, 1, "-"},
+	} {
+		if got := c.verdict(c.value); got != c.want {
+			t.Errorf("%v of %v = %s, want %s", c.value, c.target, got, c.want)
+		}
+	}
+}

@@ -117,8 +117,17 @@ func (p *peer) walk(ctx context.Context, conn *pgx.Conn, key string) error {
 	return nil
 }
 
-// handle returns once the record's event is committed. A statement that breaks
-// a constraint is tried again at once, which is the fastest that a peer can do.
+// retryRefused tries again at once after a broken constraint, which is the fastest
+// that a peer can do.
+func retryRefused(try func(attempt int) error) error {
+	err := try(1)
+	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && refused.Code == "23514" {
+		return try(2)
+	}
+	return err
+}
+
+// handle returns once the record's event is committed.
 func (p *peer) handle(ctx context.Context, value []byte) (err error) {
 	var e event
 	if err := json.Unmarshal(value, &e); err != nil {
@@ -133,11 +142,7 @@ func (p *peer) handle(ctx context.Context, value []byte) (err error) {
 	}
 	time.Sleep(p.w.wait)
 	err = p.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
-		err := p.apply(ctx, conn.Conn(), &e, 1)
-		if refused, ok := errors.AsType[*pgconn.PgError](err); ok && refused.Code == "23514" {
-			return p.apply(ctx, conn.Conn(), &e, 2)
-		}
-		return err
+		return retryRefused(func(attempt int) error { return p.apply(ctx, conn.Conn(), &e, attempt) })
 	})
 	if err == nil {
 		p.timeSince(e.Sent)

@@ -12,9 +12,10 @@ import (
 )
 
 // The limits on inorder's own figures.
-const (
-	maxHoldMs  = 25 // on the first workload
-	maxPeakMiB = 256
+var (
+	holdMs      = target{must: 25}
+	peakLimit   = target{must: 256}
+	storedBytes = target{80, 48}
 )
 
 type report struct {
@@ -65,6 +66,7 @@ func (c comparison) headline(contender string) string {
 func rate(r result) float64    { return r.PerSecond }
 func hold(r result) float64    { return r.HoldP99Ms }
 func latency(r result) float64 { return r.LatencyP99Ms }
+func stored(r result) float64  { return r.Stored }
 func peak(r result) float64    { return r.PeakMiB }
 
 func (r report) find(name string) comparison {
@@ -86,7 +88,6 @@ func (r report) write(o options) error {
 	fmt.Printf("%d cores of %s, %s, Postgres %s with fsync and synchronous commit on, %d partitions, scale %g. Medians of %d.\n",
 		s.Cores, s.CPU, s.Go, s.Postgres, s.Partitions, s.Scale, s.Rounds)
 	r.printPeers()
-	r.printBatching()
 	r.printVariants()
 	r.printLimits()
 	r.printDetails()
@@ -102,29 +103,35 @@ func (r report) write(o options) error {
 }
 
 func (r report) printPeers() {
-	var lines [][]string
-	for _, c := range r.contested() {
+	var perEvent, batched [][]string
+	for _, c := range r.Comparisons {
 		peer := c.bestPeer()
-		ratio, must := c.score(inorder)/c.score(peer), c.w.must
-		if c.w.perSecond > 0 {
-			must = c.score(forUpdate) / c.score(peer) // no worse than the usual form
+		if c.w.perSecond > 0 && c.score(batching) > c.score(peer) {
+			peer = batching
 		}
-		lines = append(lines, []string{c.w.title, c.headline(inorder), c.headline(peer), peer,
-			figure("%.2fx", ratio), figure("%.2gx", must), figure("%gx", c.w.goal), verdict(ratio, must, c.w.goal)})
+		if c.w.against == "" {
+			perEvent = slices.Concat(perEvent, c.versus(inorder, peer, c.w.target), c.versus(inorderPure, peer, c.w.pure))
+		}
+		for _, ours := range []string{inorder, inorderPure} {
+			batched = append(batched, c.versus(ours, batching, c.w.overBatching[ours])...)
+		}
 	}
-	printTable("Workload | inorder | Best peer | Which | Ratio | Must reach | Goal | Reached", lines)
+	const heads = "Workload | Contender | Its figure | Peer | The peer's | Ratio | Must reach | Goal | Reached"
+	printTable(heads, perEvent)
+	printTable(heads, batched)
 }
 
-func (r report) printBatching() {
-	var lines [][]string
-	for _, c := range r.Comparisons {
-		for _, ours := range []string{inorder, inorderPure} {
-			if score, theirs := c.score(ours), c.score(batching); score > 0 && theirs > 0 {
-				lines = append(lines, []string{c.w.title, ours, c.headline(ours), c.headline(batching), figure("%.2fx", score/theirs)})
-			}
-		}
+// versus returns a line that compares two contenders, or none unless both ran.
+func (c comparison) versus(ours, peer string, t target) [][]string {
+	if c.score(ours) == 0 || c.score(peer) == 0 {
+		return nil
 	}
-	printTable("Workload | Contender | Its figure | The batching peer | Ratio", lines)
+	ratio := c.score(ours) / c.score(peer)
+	if c.w.perSecond > 0 {
+		ratio = 1 / ratio
+	}
+	return [][]string{{c.w.title, ours, c.headline(ours), peer, c.headline(peer),
+		figure("%.2fx", ratio), figure("%gx", t.must), figure("%gx", t.goal), t.verdict(ratio)}}
 }
 
 func (r report) printVariants() {
@@ -133,7 +140,7 @@ func (r report) printVariants() {
 		if base := r.find(c.w.against); base.score(inorder) > 0 && c.score(inorder) > 0 {
 			ratio := c.score(inorder) / base.score(inorder)
 			lines = append(lines, []string{c.w.title, c.headline(inorder), base.Workload, figure("%.0f%%", 100*ratio),
-				figure("%.0f%%", 100*c.w.must), figure("%.0f%%", 100*c.w.goal), verdict(ratio, c.w.must, c.w.goal)})
+				figure("%.0f%%", 100*c.w.target.must), figure("%.0f%%", 100*c.w.target.goal), c.w.target.verdict(ratio)})
 		}
 	}
 	printTable("Workload | inorder | Against itself on | Share | Must reach | Goal | Reached", lines)
@@ -141,22 +148,25 @@ func (r report) printVariants() {
 
 func (r report) printLimits() {
 	var lines [][]string
-	limit := func(what, unit string, value, most float64) {
-		if value > 0 && most > 0 {
-			within := map[bool]string{true: "yes", false: "**no**"}[value <= most]
-			lines = append(lines, []string{what, figure("%.1f "+unit, value), figure("%.1f "+unit, most), within})
+	limit := func(what, unit string, value float64, t target) {
+		if value > 0 && t.must > 0 {
+			format := "%.1f " + unit
+			lines = append(lines, []string{what, figure(format, value), figure(format, t.must), figure(format, t.goal), t.verdict(value)})
 		}
 	}
 	clean, most := r.find("insert"), 0.0
-	limit("Row-lock hold p99", "ms", clean.median(inorder, hold), maxHoldMs)
-	limit("The same when handlers wait", "ms", r.find("wait").median(inorder, hold), clean.median(inorder, hold))
+	limit("Row-lock hold p99", "ms", clean.median(inorder, hold), holdMs)
+	limit("The same with HandlePure", "ms", clean.median(inorderPure, hold), holdMs)
+	limit("The same when handlers wait", "ms", r.find("wait").median(inorder, hold), holdMs)
+	limit("The same with shared rows", "ms", r.find("shared").median(inorder, hold), holdMs)
+	limit("Stored an event, indexes included", "bytes", clean.median(inorder, stored), storedBytes)
 	for _, c := range r.Comparisons {
 		for _, run := range slices.Concat(c.Runs[inorder], c.Runs[inorderPure]) {
 			most = max(most, run.PeakMiB)
 		}
 	}
-	limit("Peak resident memory in any run", "MiB", most, maxPeakMiB)
-	printTable("inorder's | Measured | At most | Within", lines)
+	limit("Peak resident memory in any run", "MiB", most, peakLimit)
+	printTable("inorder's | Measured | At most | Goal | Reached", lines)
 	if ours, bulk := clean.score(inorder), clean.score(floor); ours > 0 && bulk > 0 {
 		fmt.Printf("\nThe floor, the user's rows copied in bulk with no checks, is %s. inorder reaches %.0f%% of it.\n",
 			clean.headline(floor), 100*ours/bulk)
@@ -195,19 +205,21 @@ func (c comparison) details(contender string) []string {
 		c.Workload, contender, whole(float64(runs[0].Events)), fmt.Sprintf("%s, %d", workers, c.Tuning.Pool),
 		whole(c.median(contender, rate)), whole(slowest) + " to " + whole(fastest),
 		of("%.1f", func(r result) float64 { return r.ConsumerMicros }), of("%.1f", func(r result) float64 { return r.PostgresMicros }),
-		of("%.1f", func(r result) float64 { return r.Allocs }), of("%.0f", func(r result) float64 { return r.Stored }),
+		of("%.1f", func(r result) float64 { return r.Allocs }), of("%.0f", stored),
 		of("%.0f", peak), of("%.1f", hold),
 		of("%.0f", func(r result) float64 { return r.PerCommit }), of("%.1f", latency),
 	}
 }
 
-func verdict(ratio, must, goal float64) string {
+// verdict takes lower to be better if the goal is below the must.
+func (t target) verdict(value float64) string {
+	reaches := func(mark float64) bool { return value == mark || value < mark == (t.goal < t.must) }
 	switch {
-	case goal > 0 && ratio >= goal:
-		return "goal"
-	case must == 0:
+	case t.must == 0:
 		return "-"
-	case ratio >= must:
+	case t.goal > 0 && reaches(t.goal):
+		return "goal"
+	case reaches(t.must):
 		return "must"
 	}
 	return "**neither**"

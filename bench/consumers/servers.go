@@ -103,20 +103,19 @@ const storedState = "open"
 
 // createTables gets a new database ready for a run.
 func createTables(ctx context.Context, pool *pgxpool.Pool, w workload, contender string) error {
-	if _, err := pool.Exec(ctx, userTables); err != nil || !isOurs(contender) {
+	_, err := pool.Exec(ctx, userTables)
+	table, columns, values := "entities", "key, seq, state", orderKeySQL+", 1, '"+storedState+"'"
+	if err == nil && isOurs(contender) {
+		err = pgstore.Migrate(ctx, pool)
+		// These are the rows that an import leaves.
+		table, columns = "inorder_entities", "key, machine, state, version, revision, seq, steps, floor, floor_at"
+		values = fmt.Sprintf("convert_to(%s, 'UTF8'), '%s', '%s', 1, 1, 1, '', 1, 1", orderKeySQL, orderMachine.Name, storedState)
+	}
+	if err != nil || w.stored == 0 {
 		return err
 	}
-	if err := pgstore.Migrate(ctx, pool); err != nil || w.stored == 0 {
-		return err
-	}
-	// These are the rows that an import leaves.
-	for _, sql := range []string{
-		fmt.Sprintf(`INSERT INTO inorder_entities (key, machine, state, version, revision, seq, steps, floor, floor_at)
-			SELECT convert_to(%s, 'UTF8'), '%s', '%s', 1, 1, 1, '', 1, 1 FROM generate_series(0, %d) i ORDER BY 1`,
-			orderKeySQL, orderMachine.Name, storedState, w.stored-1),
-		`VACUUM ANALYZE inorder_entities`,
-		`CHECKPOINT`,
-	} {
+	fill := fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM generate_series(0, %d) i ORDER BY 1", table, columns, values, w.stored-1)
+	for _, sql := range []string{fill, "VACUUM ANALYZE " + table, "CHECKPOINT"} {
 		if _, err := pool.Exec(ctx, sql); err != nil {
 			return err
 		}

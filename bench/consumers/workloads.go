@@ -30,6 +30,9 @@ func isOurs(contender string) bool { return contender == inorder || contender ==
 // tuning is what one process gets. inorder has no workers to set.
 type tuning struct{ Workers, Pool int }
 
+// target is what a figure must reach, and what it should.
+type target struct{ must, goal float64 }
+
 // workload is a stream of events and the work that each one causes.
 type workload struct {
 	name, title string
@@ -41,10 +44,13 @@ type workload struct {
 	batched int
 	peers   []string
 	tuning  tuning
-	// must and goal are ratios to the best peer or, if against names another
-	// workload, to inorder's own rate there.
-	must, goal float64
-	against    string
+	// target is the ratio of inorder's rate to the best per-event peer's or, if against
+	// names another workload, to its own there. At a steady rate it is that of the p99s.
+	target target
+	// pure is the same for HandlePure, and overBatching has ratios to the batching peer.
+	pure         target
+	overBatching map[string]target
+	against      string
 
 	write     write
 	wait      time.Duration // in the handler
@@ -58,44 +64,45 @@ type workload struct {
 }
 
 var (
-	onePeer   = []string{handWritten}
 	bothKinds = []string{handWritten, batching}
 	allKinds  = []string{inorderPure, handWritten, batching}
+	// A hand-written batcher keeps no history, so it may lead.
+	nearBatching = map[string]target{inorder: {0.4, 0.6}, inorderPure: {0.8, 1.25}}
 )
 
 var workloads = []workload{
-	{name: "insert", title: "Many entities, one user insert per event", must: 5, goal: 10,
-		source: orders, write: insertReceipt, events: 200_000, prefix: 40_000, tuning: tuning{32, 32}, peers: contenders[1:]},
+	{name: "insert", title: "Many entities, one user insert per event", target: target{5, 10},
+		source: orders, write: insertReceipt, events: 200_000, prefix: 40_000, tuning: tuning{32, 32}, peers: contenders[1:], overBatching: nearBatching},
 	{name: "wide", title: "The same with 200,000 entities under way", source: manyOrders, write: insertReceipt,
-		events: 600_000, prefix: 40_000, tuning: tuning{32, 32}, peers: allKinds},
-	{name: "fines", title: "The fines log, no handler", must: 5, goal: 10,
+		events: 600_000, prefix: 40_000, tuning: tuning{32, 32}, peers: allKinds, overBatching: nearBatching},
+	{name: "fines", title: "The fines log, no handler", target: target{5, 10},
 		source: fines, events: 561_470, prefix: 40_000, tuning: tuning{32, 32}, peers: bothKinds},
-	{name: "latency", title: "1 ms added to each round trip", must: 6, goal: 12, latency: time.Millisecond,
+	{name: "latency", title: "1 ms added to each round trip", target: target{6, 12}, latency: time.Millisecond,
 		source: orders, write: insertReceipt, events: 200_000, prefix: 30_000, tuning: tuning{64, 64}, peers: bothKinds},
-	{name: "wait", title: "Handler waits 10 ms", must: 4, goal: 10, wait: 10 * time.Millisecond,
+	{name: "wait", title: "Handler waits 10 ms", target: target{4, 10}, wait: 10 * time.Millisecond,
 		source: orders, write: insertReceipt, events: 200_000, prefix: 30_000, tuning: tuning{4096, 32},
-		peers: []string{handWritten, parallelConsumer}},
-	{name: "shared", title: "100 shared rows, three processes", must: 3, goal: 5, processes: 3,
-		source: orders, write: addToTotal, events: 75_000, prefix: 30_000, tuning: tuning{8, 8}, peers: onePeer},
-	{name: "failures", title: "1% of statements fail once", must: 1.5, goal: 3,
-		source: orders, write: failOnce, events: 75_000, prefix: 30_000, tuning: tuning{32, 32}, peers: onePeer},
-	{name: "misses", title: "30% of ExecOne match no row", must: 1.5, goal: 3,
-		source: orders, write: insertIfListed, events: 75_000, prefix: 30_000, tuning: tuning{32, 32}, peers: onePeer},
-	{name: "slow", title: "A 1 ms statement per event", must: 0.9, goal: 2,
-		source: orders, write: insertSlowly, events: 30_000, prefix: 30_000, tuning: tuning{64, 64}, peers: onePeer},
-	{name: "intx", title: "A read-modify-write per event", must: 0.9, goal: 2,
-		source: orders, write: foldBalance, events: 20_000, prefix: 20_000, tuning: tuning{32, 32}, peers: onePeer},
-	{name: "hot", title: "One hot entity, with a handler", must: 0.5, goal: 1,
+		peers: []string{handWritten, parallelConsumer, batching}},
+	{name: "shared", title: "100 shared rows, three processes", target: target{3, 5}, processes: 3,
+		source: orders, write: addToTotal, events: 75_000, prefix: 30_000, batched: 200_000, tuning: tuning{8, 8}, peers: bothKinds},
+	{name: "failures", title: "1% of statements fail once", target: target{1.5, 3},
+		source: orders, write: failOnce, events: 75_000, prefix: 30_000, batched: 200_000, tuning: tuning{32, 32}, peers: bothKinds},
+	{name: "misses", title: "30% of ExecOne match no row", target: target{1.5, 3},
+		source: orders, write: insertIfListed, events: 75_000, prefix: 30_000, batched: 200_000, tuning: tuning{32, 32}, peers: bothKinds},
+	{name: "slow", title: "A 1 ms statement per event", target: target{0.9, 2},
+		source: orders, write: insertSlowly, events: 30_000, prefix: 30_000, tuning: tuning{64, 64}, peers: bothKinds},
+	{name: "intx", title: "A read-modify-write per event", target: target{0.9, 2},
+		source: orders, write: foldBalance, events: 20_000, prefix: 20_000, batched: 200_000, tuning: tuning{32, 32}, peers: bothKinds},
+	{name: "hot", title: "One hot entity, with a handler", target: target{0.5, 1}, pure: target{20, 50},
 		source: oneOrder, write: insertReceipt, events: 6000, prefix: 6000, batched: 200_000, tuning: tuning{8, 8}, peers: allKinds},
-	{name: "hot-bare", title: "One hot entity, no handler", must: 20, goal: 50,
+	{name: "hot-bare", title: "One hot entity, no handler", target: target{20, 50},
 		source: oneOrder, events: 400_000, prefix: 6000, tuning: tuning{8, 8}, peers: bothKinds},
-	{name: "steady", title: "Steady 1,000 events a second", goal: 1, perSecond: 1000,
+	{name: "steady", title: "Steady 1,000 events a second", target: target{1.1, 0.9}, perSecond: 1000,
 		source: orders, write: insertReceipt, events: 5000, prefix: 5000, tuning: tuning{16, 16},
 		peers: []string{handWritten, forUpdate, batching}},
 
-	variant(workload{name: "disorder", title: "10% late and 5% repeated", must: 0.7, goal: 0.9, disorder: true}),
-	variant(workload{name: "two", title: "Two processes", processes: 2}),
-	variant(workload{name: "three", title: "Three processes", processes: 3}),
+	variant(workload{name: "disorder", title: "10% late and 5% repeated", target: target{0.7, 0.9}, disorder: true}),
+	variant(workload{name: "two", title: "Two processes", processes: 2, peers: []string{batching}}),
+	variant(workload{name: "three", title: "Three processes", processes: 3, peers: []string{batching}}),
 	variant(workload{name: "increasing", title: "Mode increasing", mode: sequence.Increasing}),
 	variant(workload{name: "arrival", title: "Mode arrival", mode: sequence.Arrival}),
 	variant(workload{name: "debezium", title: "Debezium change events", mode: sequence.Increasing, envelope: "debezium"}),
@@ -104,7 +111,7 @@ var workloads = []workload{
 
 	{name: "stored-100k", title: "100,000 stored entities", stored: 100_000, against: "insert",
 		source: storedOrders, write: insertReceipt, events: 4_000_000, tuning: tuning{32, 32}},
-	{name: "stored-10m", title: "10 million stored entities", stored: 10_000_000, against: "stored-100k",
+	{name: "stored-10m", title: "10 million stored entities", stored: 10_000_000, against: "stored-100k", target: target{0.75, 0.9},
 		source: storedOrders, write: insertReceipt, events: 4_000_000, tuning: tuning{32, 32}},
 }
 
@@ -174,10 +181,12 @@ func (w workload) suits(contender string) bool {
 		return true
 	case contender == inorderPure:
 		return w.write != noWrite && w.write != foldBalance && w.wait == 0
-	case w.disorder || w.mode != "" || w.envelope != "" || w.stored > 0:
+	case w.disorder || w.mode != "" || w.envelope != "":
 		return false
 	case contender == batching:
-		return (w.write == noWrite || w.write == insertReceipt) && w.wait == 0
+		return true
+	case w.stored > 0:
+		return false
 	case contender == floor:
 		return plain && w.wait == 0
 	case contender == parallelConsumer, contender == watermillKafka:
