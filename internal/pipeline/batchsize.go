@@ -15,8 +15,9 @@ const (
 	minBatch, leanBatch, maxBatch = weightUnit, 16 * weightUnit, 2000 * weightUnit
 	// With two lanes, the store works on one batch while the next is made ready.
 	minLanes = 2
-	// crowded is the slowdown at which commits count as being in each other's way.
-	crowded = 1.5
+	// laneStep is what one commit opens or closes. All that run at once tell the same
+	// story, so a whole lane each would overshoot.
+	laneStep = 1.0 / 3
 	// probeEvery is how many commits each lane makes between probes.
 	probeEvery = 24
 	// keptSingles is enough for one of them to have met with no delay.
@@ -30,11 +31,11 @@ const (
 //
 //   - Its time beyond the shortest commit's is due to its weight. The size moves
 //     towards the weight that would have taken the allowance.
-//   - If its time for each unit of weight is near the least, commits are not in each
-//     other's way, and lanes are added. Otherwise one is taken away.
+//   - If its time for each unit of weight is near the least, and it did not queue,
+//     commits are not in each other's way and lanes are added. Otherwise they are closed.
 //
 // The best can change, and cannot be seen under full load. So now and then a probe
-// commits one entity by itself, and closes half of the lanes.
+// commits one entity by itself, and closes a quarter of the lanes.
 type batchSizer struct {
 	size, lanes float64
 	maxLanes    int
@@ -58,6 +59,10 @@ func (s *batchSizer) light() bool { return s.usual < lightBatch }
 // more, or it would do little but wait for the network.
 func (s *batchSizer) allowance() float64 { return max(float64(holdTarget), 2*s.fixed) }
 
+// bearable is the slowdown up to which commits are not in each other's way. Many lanes
+// get more, since at twice the time they still do far more than a few.
+func (s *batchSizer) bearable() float64 { return min(2, 1.25+s.lanes/32) }
+
 // window is the weight that keeps every lane busy, with a batch to spare.
 func (s *batchSizer) window() int { return (int(s.lanes) + 1) * int(s.size) }
 
@@ -65,15 +70,16 @@ func (s *batchSizer) window() int { return (int(s.lanes) + 1) * int(s.size) }
 func (s *batchSizer) next(waiting, running, side int, sinceLast time.Duration) int {
 	worthwhile := running == 0 || s.light() || float64(waiting) >= s.size/2
 	stuck := float64(sinceLast) > 8*s.allowance()
+	starts := worthwhile && running < int(s.lanes) || stuck && running+side < s.maxLanes
 	switch {
-	case !(worthwhile && running < int(s.lanes) || stuck && running+side < s.maxLanes):
+	case !starts:
 		return 0
 	case s.rounds < probeEvery:
 		s.rounds += 1 / s.lanes
 		return int(s.size)
 	}
 	s.rounds = 0
-	s.setLanes(s.lanes / 2)
+	s.setLanes(s.lanes * 3 / 4)
 	return minBatch
 }
 
@@ -90,7 +96,7 @@ func (s *batchSizer) learn(entities, weight int, took, queued time.Duration, wai
 	s.resize(w, used)
 	// A batch that could have been much larger has a poor pace for that reason alone.
 	if used > 0.5 || w > maxBatch/2 {
-		s.steer(float64(took)/w, float64(waiting) >= s.size/2)
+		s.steer(worked/w, queued > took/4, float64(waiting) >= s.size/2)
 	}
 }
 
@@ -104,16 +110,16 @@ func (s *batchSizer) resize(weight, used float64) {
 	s.size = max(minBatch, min(maxBatch, s.size*math.Pow(fits/s.size, say)))
 }
 
-func (s *batchSizer) steer(pace float64, backlog bool) {
+func (s *batchSizer) steer(pace float64, queued, backlog bool) {
 	if s.pace == 0 || pace < s.pace {
 		s.pace = pace
 	} else if s.lanes <= minLanes { // no commit could have less in its way
 		s.pace += (pace - s.pace) / 16
 	}
-	if pace > crowded*s.pace {
-		s.setLanes(s.lanes - 1)
+	if queued || pace > s.bearable()*s.pace {
+		s.setLanes(s.lanes - laneStep)
 	} else if backlog {
-		s.setLanes(s.lanes + 0.5)
+		s.setLanes(s.lanes + laneStep)
 	}
 }
 

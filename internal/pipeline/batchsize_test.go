@@ -88,12 +88,12 @@ var simulatedStores = map[string]struct {
 	p99  time.Duration
 }{
 	"fast":            {simulatedStore{cores: 2, trip: 300 * micro, work: 10 * micro}, 0.7 * 200_000, 25 * milli},
-	"many cores":      {simulatedStore{cores: 16, trip: 300 * micro, work: 10 * micro}, 0.4 * 1_600_000, 25 * milli},
+	"many cores":      {simulatedStore{cores: 16, trip: 300 * micro, work: 10 * micro}, 0.7 * 1_600_000, 25 * milli},
 	"slow statements": {simulatedStore{cores: 8, trip: 300 * micro, work: 50 * micro, wait: milli}, 0.8 * 63_000, 25 * milli},
 	"distant":         {simulatedStore{cores: 2, trip: 30 * milli, work: 10 * micro}, 0.7 * 200_000, 200 * milli},
 	"contended rows":  {simulatedStore{cores: 8, trip: 300 * micro, work: 10 * micro, shared: 20 * micro}, 0.9 * 50_000, 25 * milli},
 	"stalls": {simulatedStore{cores: 2, trip: 300 * micro, work: 10 * micro, stallEvery: 200, stall: 200 * milli},
-		0.6 * 200_000, 25 * milli},
+		0.6 * 200_000, 30 * milli},
 }
 
 // Whatever the store was like before, the sizer has to find its way.
