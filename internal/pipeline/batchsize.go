@@ -8,8 +8,8 @@ import (
 
 const (
 	// holdTarget is how long a typical commit may take for the sake of batching. On
-	// a busy machine the slowest in a hundred takes over twice as long.
-	holdTarget = 8 * time.Millisecond
+	// a busy machine the slowest in a hundred takes about twice as long.
+	holdTarget = 9 * time.Millisecond
 	// The bounds of a batch, by weight. One below leanBatch is mostly overhead, and
 	// gets up to three times as long.
 	minBatch, leanBatch, maxBatch = weightUnit, 16 * weightUnit, 2000 * weightUnit
