@@ -33,7 +33,7 @@ func TestMissesCauseNoServerError(t *testing.T) {
 	check(t, err)
 	for line := range strings.Lines(string(log[len(before):])) {
 		// Batches that want the one row at once may wait too long for each other.
-		if strings.Contains(line, "ERROR") && !strings.Contains(line, "timeout") && !strings.Contains(line, "ran too long") {
+		if strings.Contains(line, "ERROR") && !strings.Contains(line, "canceling statement") && !strings.Contains(line, "ran too long") {
 			t.Error(line)
 		}
 	}
