@@ -8,11 +8,15 @@ import (
 
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/decode"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/sequence"
+	"github.com/inorder/inorder/statemachine"
 )
 
-// Handle registers the handler of an event type. An event with none just moves
-// its entity. A mistake here or in any other registration, such as a type that
+// Handle registers the handler of an event type, or with "*" of all types that have none
+// of their own. An event with none just moves its entity.
+//
+// A mistake here or in any other registration, such as a type that
 // the machine lacks, makes Run fail at once.
 func (c *Consumer) Handle(machineName, eventType string, h Handler) {
 	c.handle(machineName, eventType, h, false)
@@ -31,7 +35,8 @@ func (c *Consumer) HandlePure(machineName, eventType string, h Handler) {
 
 func (c *Consumer) handle(machineName, eventType string, h Handler, pure bool) {
 	c.register(machineName, h == nil, func(m *machine) error {
-		if slices.Contains(m.Ignore, eventType) || !slices.Contains(m.core.Table.Events(), eventType) {
+		_, verdict := m.core.Table.Next(m.core.Table.Initial(), eventType)
+		if eventType != entity.AnyType && (verdict == statemachine.Ignored || verdict == statemachine.UnknownEvent) {
 			return fmt.Errorf("no transition has the event %q", eventType)
 		}
 		if m.handlers[eventType] != nil {
@@ -69,6 +74,8 @@ func (c *Consumer) OnReject(machineName string, hook RejectHook) {
 // Gap is a run of numbers that an entity has waited for too long.
 type Gap struct {
 	Machine, Key string
+	// Source is the one whose numbers are missing, if the machine has sources.
+	Source string
 	// From and To are the first and last missing numbers.
 	From, To sequence.Number
 }
@@ -89,6 +96,9 @@ type Standing struct {
 	// Seq is the last number that State reflects. Nil means that numbering
 	// starts at the next one seen.
 	Seq *sequence.Number
+	// Sources takes the place of Seq for a machine with sources. One that it leaves out
+	// starts at its first number; but if it is empty, each starts at the next one seen.
+	Sources map[string]sequence.Number
 }
 
 // LookupHook finds the entities, among keys, that were under way before the
@@ -104,6 +114,9 @@ func (c *Consumer) OnUnseen(machineName string, hook LookupHook) {
 // Decoded is what a [Decoder] finds in a record.
 type Decoded struct {
 	Key string
+	// Source says who numbered it. Declare fields.source too, as any place: it makes
+	// defer the default, and tells the tools that the machine has sources.
+	Source string
 	// Seq is not used in arrival mode.
 	Seq  sequence.Number
 	Type string

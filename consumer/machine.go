@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -32,9 +33,6 @@ type machine struct {
 }
 
 func newMachine(declared config.Machine) (m *machine, err error) {
-	if len(declared.Topics) == 0 {
-		return nil, errors.New("it has no topics")
-	}
 	m = &machine{Machine: declared.WithDefaults(), handlers: map[string]Handler{}, pure: map[string]bool{}, counters: pipeline.NewCounters()}
 	m.Topics = slices.Clone(m.Topics)
 	if m.core, err = compile.Machine(declared); err != nil {
@@ -47,28 +45,35 @@ func newMachine(declared config.Machine) (m *machine, err error) {
 // forRun puts the registered functions into the pipeline's terms.
 func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry) *pipeline.Machine {
 	core, handlers := *m.core, maps.Clone(m.handlers)
-	core.Handled, core.OnReject, core.OnGap, core.OnUnseen = map[string]bool{}, m.onReject != nil, m.onGap != nil, m.lookup != nil
-	core.Pure = m.pure
+	core.Handlers, core.OnReject, core.OnGap, core.OnUnseen = m.pure, m.onReject != nil, m.onGap != nil, m.lookup != nil
 	for eventType := range handlers {
-		core.Handled[eventType] = true
 		for _, wrap := range slices.Backward(wrappers) {
 			handlers[eventType] = wrap(handlers[eventType])
 		}
 	}
 	p := &pipeline.Machine{
-		Machine: &core, Topics: m.Topics, SkipsGaps: m.Sequence.OnGapTimeout == config.Skip, Counters: m.counters,
+		Machine: &core, Topics: m.Topics, Counters: m.counters,
 		Binding: store.Binding{Mode: string(core.Rules.Mode), KeyFields: m.fields.KeyMapping(), Handled: len(handlers) > 0 || core.OnReject},
 		Decode:  func(_ context.Context, r *stream.Record) (decode.Event, error) { return m.fields.Decode(r) },
-		Call: func(ctx context.Context, key string, t *entity.Task) ([]store.Op, error) {
-			return m.call(ctx, handlers[t.Type], key, t)
+		Call: func(ctx context.Context, key string, t *entity.Task) ([]store.Op, entity.Output, error) {
+			h := handlers[t.Type]
+			if h == nil {
+				h = handlers[entity.AnyType]
+			}
+			return m.call(ctx, h, key, t)
 		},
-		Backfill: func(ctx context.Context, key string, gap entity.Span) ([]stream.Record, error) {
-			return m.onGap(ctx, Gap{Machine: m.Name, Key: key, From: gap.From, To: gap.To})
+		Backfill: func(ctx context.Context, key, source string, gap entity.Span) ([]stream.Record, error) {
+			return m.onGap(ctx, Gap{Machine: m.Name, Key: key, Source: source, From: gap.From, To: gap.To})
 		},
 		LookUp: func(ctx context.Context, keys []string) ([]entity.Standing, error) {
 			found, err := m.lookup(ctx, slices.Clone(keys))
 			if err != nil {
 				return nil, err
+			}
+			for key, s := range found {
+				if s.Seq != nil && len(m.Fields.Source) > 0 {
+					return nil, fmt.Errorf("the machine has sources, so the numbers of %q belong in Sources, not Seq", key)
+				}
 			}
 			return entity.Standings(keys, found)
 		},
@@ -80,17 +85,23 @@ func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry) *p
 			return m.fields.Read(ctx, registry, r)
 		}
 	}
+	if from := m.fields.SourceMapping(); from != "" {
+		p.Binding.KeyFields += " (with sources from " + from + ")"
+	}
 	return p
 }
 
-func (m *machine) call(ctx context.Context, h Handler, key string, t *entity.Task) (ops []store.Op, err error) {
+func (m *machine) call(ctx context.Context, h Handler, key string, t *entity.Task) (ops []store.Op, _ entity.Output, err error) {
 	e := Event{
-		Machine: m.Name, Key: key, Seq: t.Number, Type: t.Type, ID: t.Body.ID, Payload: t.Body.Payload,
-		From: t.From, To: t.To, Attempt: t.Attempt, Record: t.Body.Record,
+		Machine: m.Name, Key: key, Source: t.Source, Seq: t.Number, Type: t.Type, ID: t.Body.ID, Payload: t.Body.Payload,
+		From: t.From, To: t.To, Data: t.Data, Attempt: t.Attempt, Record: t.Body.Record,
 		resetAt: t.ResetAt, discriminant: int64(t.Seq), fingerprint: t.Fingerprint,
 	}
-	if t.Seq == sequence.None {
+	switch t.Seq {
+	case sequence.None:
 		e.discriminant = t.Digest
+	case entity.ByDeadline:
+		e.Deadline, e.Record = e.Record.Time, stream.Record{}
 	}
 	w := new(Write) // never reused, in case the service's code keeps it
 	if t.Kind == entity.Compensate {
@@ -104,7 +115,7 @@ func (m *machine) call(ctx context.Context, h Handler, key string, t *entity.Tas
 			err = store.CheckStatement(ops[i].SQL)
 		}
 	}
-	return ops, err
+	return ops, w.output, err
 }
 
 func (m *machine) decodeWithHook(ctx context.Context, r *stream.Record) (e decode.Event, err error) {
@@ -122,7 +133,7 @@ func (m *machine) decodeWithHook(ctx context.Context, r *stream.Record) (e decod
 	if m.Sequence.Mode == sequence.Arrival {
 		d.Seq = sequence.None
 	}
-	found := decode.Event{Key: d.Key, Seq: d.Seq, Type: d.Type, ID: d.ID, Payload: d.Payload}
+	found := decode.Event{Key: d.Key, Source: d.Source, Seq: d.Seq, Type: d.Type, ID: d.ID, Payload: d.Payload}
 	if err := m.fields.Check(r, found); err != nil {
 		return e, err
 	}

@@ -19,12 +19,12 @@ func Machine(declared config.Machine) (*entity.Machine, error) {
 		return nil, err
 	}
 	// All that decides whether an entity waits, and for how long. Plain data cannot fail to marshal.
-	definition, _ := json.Marshal([]any{d.Initial, d.Transitions, d.Ignore, d.OnIllegal, d.Sequence.First, d.Sequence.GapTimeout})
+	definition, _ := json.Marshal([]any{d.Initial, d.Transitions, d.Final, d.Ignore, d.OnIllegal, d.Sequence.First, d.Sequence.GapTimeout})
 	digest := sha256.Sum256(definition)
 	return &entity.Machine{
 		Name: d.Name, Table: table, Rules: sequence.Rules{Mode: d.Sequence.Mode, First: *d.Sequence.First},
-		HoldIllegal: d.OnIllegal == config.Hold,
-		GapTimeout:  d.Sequence.GapTimeout.Microseconds(), GapTimeoutText: d.Sequence.GapTimeout.String(),
+		HoldIllegal: d.OnIllegal == config.Hold, Defers: d.OnIllegal == config.Defer, SkipsGaps: d.Sequence.OnGapTimeout == config.Skip,
+		GapTimeout: d.Sequence.GapTimeout.Microseconds(), GapTimeoutText: d.Sequence.GapTimeout.String(),
 		Stamp: hex.EncodeToString(digest[:])[:entity.StampSize],
 	}, nil
 }

@@ -1,32 +1,44 @@
 package entity
 
 import (
+	"slices"
+
 	"github.com/inorder/inorder/sequence"
 	"github.com/inorder/inorder/statemachine"
 )
 
-// amend starts a change to a snapshot that was read under its lock. It outdates
-// whatever else was decided from it.
+// amend starts a change that outdates whatever else was decided from the snapshot.
 func (s *Snapshot) amend(now Micros) *Change {
-	c := &Change{Base: s.Row, Row: s.Row, At: now, Amendment: &Amendment{}}
+	c := &Change{Base: s.Row, Row: s.Row, At: now, Amendment: &Amendment{Source: s.Name}}
 	c.Row.Version++
 	c.Row.Revision = s.Row.nextRevision(now)
 	return c
 }
 
-// wake has a consumer judge the parked events anew.
-func (c *Change) wake() *Change {
-	if c.Row.Waiting = c.Row.Waiting || c.ParkedDelta() > 0; c.Row.Waiting {
-		c.Wait = &Wait{Kind: WaitReady, HeadSeq: sequence.None, Since: c.At, WakeAt: WakeNow}
+func readyWait(now Micros) Wait {
+	return Wait{Kind: WaitReady, HeadSeq: sequence.None, Since: now, WakeAt: WakeNow}
+}
+
+// wake has a consumer judge a line anew, to which the change adds some events.
+func (c *Change) wake(id LineID, added int) {
+	if c.Waits = append(c.Waits, LineWait{id, readyWait(c.At), int64(added)}); id.Own() {
+		c.Row.Waiting = true
+	} else {
+		c.Row.OthersWait = true
 	}
-	return c
 }
 
 // MayBeUnmoved says that only its history tells whether an import may set the
 // entity. If so, Past.Moved must say whether any block Moves.
 func (s *Snapshot) MayBeUnmoved() bool {
 	r := &s.Row
-	return r.State == s.Machine.Table.Initial() && r.Floor == sequence.None && r.FloorAt == 0 && !r.Steps.Moves()
+	unmoved := func(n *Numbering) bool { return n.Floor == sequence.None && n.FloorAt == 0 && !n.Steps.Moves() }
+	for _, packed := range r.Sources.All() {
+		if n, _, _ := packed.Unpack(); !unmoved(&n) {
+			return false
+		}
+	}
+	return r.State == s.Machine.Table.Initial() && unmoved(&r.Numbering)
 }
 
 // Moves reports whether a step was applied, or may have been.
@@ -41,38 +53,62 @@ func (s Steps) Moves() bool {
 
 func (s *Step) moves() bool { return s.Outcome == Applied || s.Outcome == Pruned }
 
-// Import returns the change that puts the entity at a standing, or nil. It sets one
-// that is behind the standing's number or has never moved, and never one that was reset.
+// Import returns the change that puts the entity at a standing, or nil. It sets one that
+// has never moved, or that is behind in some source and ahead in none; never one that was
+// reset. The snapshot's sources are changed.
 func (s *Snapshot) Import(to Standing, now Micros) *Change {
-	unmoved := s.MayBeUnmoved() && (s.Past == nil || !s.Past.Moved)
-	if s.Row.ResetAt != 0 || !unmoved && s.Machine.Rules.Import(to.Seq).Last <= s.Row.Last {
-		return nil
+	for name := range s.Row.Sources.All() {
+		s.OpenSource(name)
 	}
-	row := s.Row
-	if row.stand(s.Machine, to, now); row == s.Row && row.Revision != 0 {
+	behind, ahead := false, false
+	for _, src := range s.Sources {
+		at, said := to.of(s.Machine, src.Name)
+		if src.ResetAt != 0 {
+			return nil
+		}
+		behind = behind || said && at.Last > src.Last
+		ahead = ahead || said && at.Last < src.Last || !said && src.Name != "" && src.Last != sequence.None
+	}
+	if unmoved := s.MayBeUnmoved() && (s.Past == nil || !s.Past.Moved); !unmoved && (!behind || ahead) {
 		return nil
 	}
 	c := s.amend(now)
-	c.Row.stand(s.Machine, to, now)
-	return c.wake()
+	c.stand(s, to, now)
+	if c.Row.State == s.Row.State && !s.Row.Unseen && s.Row.Revision != 0 &&
+		!slices.ContainsFunc(s.Sources, func(src *Source) bool { return src.Numbering != src.loaded }) {
+		return nil
+	}
+	c.keepAmended(s.Sources...)
+	c.Amendment.WakeAll = s.Row.Parks()
+	return c
+}
+
+func (c *Change) keepAmended(sources ...*Source) {
+	for _, src := range sources {
+		src.Version = c.Row.Version
+		c.keep(src)
+	}
 }
 
 // Transition moves the entity by an event that has no number and no handler. If the
-// row is Unseen, standing is where it is. There is a change only if the verdict is Legal.
+// row is Unseen, standing is where it is, and its sources have been read. There is a change
+// only if the verdict is Legal. The snapshot's sources are changed.
 func (s *Snapshot) Transition(event string, standing Standing, now Micros) (_ *Change, step Step, _ statemachine.Verdict) {
 	c := s.amend(now)
 	if c.Row.Unseen {
-		c.Row.stand(s.Machine, standing, now)
-		c.wake()
+		c.stand(s, standing, now)
+		c.Amendment.WakeAll = s.Row.Parks()
 	} else {
-		c.Amendment.Nudge = c.Row.Waiting
+		c.Amendment.Nudge = s.Row.Parks()
 	}
 	to, verdict := s.Machine.Table.Next(c.Row.State, event)
 	step = Step{Seq: sequence.None, Version: c.Row.Version, Outcome: Applied, At: now, Type: event, From: c.Row.State, To: to}
 	if verdict != statemachine.Legal {
 		return nil, step, verdict
 	}
-	c.Row.State, c.Steps = to, []Step{step}
-	c.record(c.Steps)
+	c.Steps = []Step{step}
+	c.moveTo(s.Machine, to, now)
+	c.record(s.Source, c.Steps)
+	c.keepAmended(s.Sources...)
 	return c, step, verdict
 }

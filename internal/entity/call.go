@@ -1,8 +1,10 @@
 package entity
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/inorder/inorder/sequence"
 )
@@ -27,9 +29,11 @@ type Task struct {
 	// Number is Seq, or in arrival mode the count of events.
 	Number   sequence.Number
 	From, To string
-	Attempt  int
-	ResetAt  Micros
-	Refusal  *Refusal
+	// Data is the entity's before the event.
+	Data    []byte
+	Attempt int
+	ResetAt Micros
+	Refusal *Refusal
 	// Arrived is the event, unless it was loaded from the store. Size is its memory.
 	Arrived *Event
 	Size    int64
@@ -37,12 +41,46 @@ type Task struct {
 	Gap Span
 	// Run has a task for each event.
 	Run []Task
+
+	// assumed is the state that its run takes it to lead to.
+	assumed string
+}
+
+// MaxData is the most bytes that an entity carries.
+const MaxData = 64 << 10
+
+// Output is what a handler or the rejection hook leaves for its event's commit.
+type Output struct {
+	Staged Staged
+	// To is the state that it chose, if any.
+	To string
+	// Data replaces the entity's if SetsData.
+	Data     []byte
+	SetsData bool
+}
+
+func (o *Output) choice(otherwise string) string { return cmp.Or(o.To, otherwise) }
+
+// check holds the entity for an output that no retry would make right.
+func (o *Output) check(m *Machine, t *Task) error {
+	switch {
+	case len(o.Data) > MaxData:
+		return Hold(fmt.Errorf("SetData was given %d bytes, and the limit is %d", len(o.Data), MaxData))
+	case o.To == "" || o.To == t.To:
+		return nil
+	case t.Kind == Compensate:
+		return Hold(fmt.Errorf("it chose the state %q, but a rejected event moves nothing", o.To))
+	}
+	if targets := m.Table.Targets(t.From, t.Type); !slices.Contains(targets, o.To) {
+		return Hold(fmt.Errorf("the handler chose the state %q, but %q leads from %q only to %q", o.To, t.Type, t.From, targets))
+	}
+	return nil
 }
 
 // Result is what a call came to.
 type Result struct {
-	Err    error
-	Staged Staged
+	Err error
+	Output
 	// Supplied are the events from the gap hook.
 	Supplied []*Event
 	// Of a run: Succeeded counts the handlers that did, and Quick says that twice as
@@ -57,6 +95,7 @@ type purpose struct {
 	kind        CallKind
 	version     int64
 	state       string
+	line        LineID
 	seq         sequence.Number
 	fingerprint int64
 	reason      string
@@ -84,7 +123,7 @@ type call struct {
 	slow bool
 
 	// These are from its Result.
-	staged    Staged
+	output    Output
 	quick     bool
 	succeeded int
 	err       error
@@ -96,7 +135,7 @@ func (c *call) forEvent() bool { return c.purpose.kind == Handle || c.purpose.ki
 
 // fail records what went wrong in the service's code, or in what it staged.
 func (c *call) fail(err error) {
-	c.staged = StagedNothing
+	c.output = Output{}
 	_, rejected := errors.AsType[rejectError](err)
 	switch {
 	case c.Kind == Compensate:
@@ -158,7 +197,10 @@ func (e *Entity) BeginCall() *Task {
 // Returned ends the running call.
 func (e *Entity) Returned(r Result) {
 	c := &e.call
-	if c.phase, c.staged, c.succeeded, c.quick = returned, r.Staged, r.Succeeded, r.Quick; r.Err != nil {
+	if r.Err == nil && c.forEvent() {
+		r.Err = r.check(e.Machine, &c.Task)
+	}
+	if c.phase, c.output, c.succeeded, c.quick = returned, r.Output, r.Succeeded, r.Quick; r.Err != nil {
 		c.fail(r.Err)
 	} else {
 		e.queue = append(e.queue, r.Supplied...)

@@ -6,16 +6,22 @@ type Change struct {
 	Base, Row Row
 	At        Micros
 
-	// Steps are those that it adds. They are in Row, or in Blocks.
-	Steps      []Step
-	Blocks     []Block
-	Sightings  []Sighting
-	Park       []Waiter
-	Unpark     []Slot
-	Rejections []Rejection
-	Violations []Violation
-	// Wait replaces the entity's wait. It ends when Row is no longer Waiting.
-	Wait *Wait
+	// Sources are those that it changes, and Row does not hold.
+	Sources []NamedSource
+	// Steps are those that it adds. They are with their sources, or in Blocks.
+	Steps     []Step
+	Blocks    []Block
+	Sightings []Sighting
+	Park      []Waiter
+	// Defer is the parked events that are deferred for the first time, now.
+	Defer, Unpark []Spot
+	Rejections    []Rejection
+	Violations    []Violation
+	Waits         []LineWait
+	// Deadlines replace the entity's if SetsDeadlines, and Data its data if SetsData.
+	Deadlines               []Deadline
+	Data                    []byte
+	SetsDeadlines, SetsData bool
 	// Amendment is nil in what a consumer decides about events.
 	Amendment *Amendment
 
@@ -32,6 +38,14 @@ type Change struct {
 	raced      bool
 }
 
+// LineWait replaces a line's wait, or ends it if it has no Kind.
+type LineWait struct {
+	Line LineID
+	Wait
+	// Added is by how much the line grows.
+	Added int64
+}
+
 // Staged is what a call has left to run in its event's transaction.
 type Staged uint8
 
@@ -44,34 +58,29 @@ const (
 
 // Amendment is the part of a change that rearranges what is stored.
 type Amendment struct {
+	// Source is the one that a repair is for.
+	Source     string
 	DropBlocks []Block
-	// Skip, if set, is numbers that were given up on.
-	Skip *Span
+	// Skip, if set, is numbers that were given up on, in the numbering of ResetAt.
+	Skip    *Span
+	ResetAt Micros
 	// GiveUp, if set, is a parked event whose Skips rises.
-	GiveUp *Slot
+	GiveUp *Spot
 	// Readmit is rejected events to park again.
 	Readmit []Readmission
 	// Acquit puts the events that only await their rejection hook back in line, under
 	// their numbers and with no verdict.
 	Acquit bool
-	// Nudge has a consumer judge the wait again, which keeps its kind and age.
-	Nudge bool
+	// Nudge has a consumer judge the entity again, whose waits keep their kinds and ages.
+	// WakeAll makes them all ready.
+	Nudge, WakeAll bool
 }
 
 // Readmission moves the rejection of that identity and arrival into a slot.
 type Readmission struct {
 	Identity
 	Arrival int64
-	Slot    Slot
-}
-
-// ParkedDelta is by how much the change raises the number of parked events.
-func (c *Change) ParkedDelta() int {
-	n := len(c.Park) - len(c.Unpark)
-	if c.Amendment != nil {
-		n += len(c.Amendment.Readmit)
-	}
-	return n
+	To      Spot
 }
 
 // Rebase reports whether the change may be written over stored, the row as it is
@@ -89,8 +98,8 @@ func (c *Change) Rebase(stored *Row) bool {
 	c.Base, c.raced = *stored, true
 	c.Row.Revision, c.Row.Waiting = stored.nextRevision(c.At), stored.Waiting
 	c.Row.High, c.Row.FloorAt = max(c.Row.High, stored.High), max(c.Row.FloorAt, stored.FloorAt)
-	if c.Wait = nil; stored.Waiting {
-		c.Wait = &Wait{Kind: WaitReady, Since: c.At, Owner: c.lenientFor, WakeAt: c.At + LeaseTime}
+	if c.Waits = nil; stored.Waiting {
+		c.Waits = []LineWait{{Wait: Wait{Kind: WaitReady, Since: c.At, Owner: c.lenientFor, WakeAt: c.At + LeaseTime}, Added: -int64(len(c.Unpark))}}
 	}
 	return true
 }

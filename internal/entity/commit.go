@@ -1,6 +1,9 @@
 package entity
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Change returns what an entity that is Committing has decided, and about how many
 // bytes of events that concerns.
@@ -69,21 +72,34 @@ func (e *Entity) settle(p *Process) {
 	}
 }
 
-// takeDuty notes whether the entity goes on with its stored events, and its lease.
+// takeDuty notes whether the entity goes on with its stored events, and its leases.
 func (e *Entity) takeDuty(p *Process) {
 	v := e.view
 	if e.duty == toReload {
 		return
 	}
-	if e.duty = noDuty; v.Row.Waiting && (v.raced || v.stop.runnable()) {
-		e.duty = toDrain
+	e.leased = slices.DeleteFunc(e.leased, func(id LineID) bool { return v.loaded.findLine(id) != nil && !v.loaded.findLine(id).Unread })
+	var ends Micros
+	for _, l := range v.loaded.Lines {
+		if l.wait.Owner != p.Owner || l.Unread && l != v.next {
+			continue
+		}
+		if l.wait != l.Wait || e.leaseEnds == 0 {
+			ends = l.wait.WakeAt
+		}
+		if !l.ID.Own() && !slices.Contains(e.leased, l.ID) {
+			e.leased = slices.Insert(e.leased, 0, l.ID)
+		}
+	}
+	if v.raced && len(v.Waits) > 0 {
+		ends = v.Waits[0].WakeAt
 	}
 	switch {
-	case e.duty == noDuty:
-		e.leaseEnds = 0
-	case v.Wait != nil:
-		e.leaseEnds = v.Wait.WakeAt
-	case e.leaseEnds == 0 && v.wait.Owner == p.Owner:
-		e.leaseEnds = v.wait.WakeAt
+	case v.Row.Parks() && (v.raced || v.stop.runnable()), v.hasClaimed(p):
+		e.duty, e.leaseEnds = toDrain, cmp.Or(ends, e.leaseEnds)
+	case len(e.leased) > 0 && v.loaded.Partial: // more were claimed than one load is for
+		e.duty = toReload
+	default:
+		e.duty, e.leaseEnds, e.leased = noDuty, 0, nil
 	}
 }

@@ -13,21 +13,27 @@ const (
 )
 
 // decision works out what one commit does to one entity. Events are admitted one
-// at a time, and the line is drained after each, so no outcome depends on how they
+// at a time, and the lines are drained after each, so no outcome depends on how they
 // were batched.
 type decision struct {
 	*view
 	p *Process
 	e *Entity
 	m *Machine
+	// line is the one being seen to, and src its source.
+	line *Line
+	src  *Source
 }
+
+func (d *decision) turnTo(l *Line) { d.line, d.src = l, l.source }
 
 // stop is why draining cannot go on.
 type stop uint8
 
 const (
 	free      stop = iota // it can, or the line is empty
-	blocked               // the first event must wait; the view's wait says for what
+	aside                 // the line's first event must wait, and other lines may pass it
+	blocked               // it must wait, and they with it
 	atCall                // it needs its call to end
 	atCommit              // what came before it must be committed first
 	atLoad                // it is not loaded, or its body is not
@@ -40,7 +46,9 @@ func (s stop) runnable() bool { return s > blocked }
 func (d *decision) advance() stop {
 	spilling := d.e.spilling()
 	for {
-		d.stop = d.drain()
+		if d.stop = d.drain(); !d.stop.runnable() && d.raiseDeadline() {
+			continue
+		}
 		if d.stop.runnable() && !spilling || d.admitted == len(d.e.queue) || d.full() {
 			break
 		}
@@ -49,39 +57,48 @@ func (d *decision) advance() stop {
 			d.outgrown = true
 			break
 		}
+		d.turnTo(d.loaded.OpenLine(d.m.lineOf(&ev.Identity)))
 		// An event that could not be consumed before this commit need not be part of it.
-		if d.advanced() && !spilling && (d.e.contested || d.Staged != StagedNothing || len(d.line) == 0 && d.m.Handled[ev.Type] && !d.mayRun(ev.Type)) {
+		if d.advanced() && !spilling && (d.e.contested || d.Staged != StagedNothing || len(d.line.Page) == 0 && d.m.handles(ev.Type) && !d.mayRun(ev.Type)) {
 			break
 		}
 		d.admit(ev)
 	}
-	if d.stop == blocked {
-		d.stop = d.timeGap()
+	for _, l := range d.loaded.Lines {
+		if d.turnTo(l); l.stop == aside && !l.Unread && d.timeWait() == atGapHook {
+			d.stop, d.next = atGapHook, l
+		}
 	}
+	d.resumeDeadlines()
 	return d.stop
 }
 
 func (d *decision) full() bool { return d.arrivals+len(d.Unpark) >= MaxEvents || d.bytes >= maxBytes }
 
+// waiter returns an arrival as it would stand in line.
+func (d *decision) waiter(ev *Event) Waiter {
+	d.arrivals++
+	d.bytes += ev.Size
+	return Waiter{
+		Identity: ev.Identity, Body: &ev.Body, Size: ev.Size, At: d.p.Now, Anonymous: ev.ID == "", arrived: ev, Apart: d.line.ID.Type != "",
+		Slot: Slot{Rank: d.rank(ev), Arrival: Serial(d.Base.Revision+1, d.arrivals)},
+	}
+}
+
 // admit judges an arrival by its number: it is dropped, rejected or put in line.
 func (d *decision) admit(ev *Event) {
 	d.admitted++
-	d.arrivals++
-	d.bytes += ev.Size
-	w := &Waiter{
-		Identity: ev.Identity, Body: &ev.Body, Size: ev.Size, At: d.p.Now, Anonymous: ev.ID == "", arrived: ev,
-		Slot: Slot{Rank: d.rank(ev), Arrival: Serial(d.Base.Revision+1, d.arrivals)},
-	}
+	src, w := d.src, new(d.waiter(ev))
 	outcome := d.judgeArrival(w)
-	if (ev.Seq > d.Row.Last || ev.Seq < d.m.Rules.First) && (outcome == DropDuplicate || outcome == RejectConflict) {
+	if (ev.Seq > src.Last || ev.Seq < d.m.Rules.First) && (outcome == DropDuplicate || outcome == RejectConflict) {
 		d.reliance |= onLine
 	}
 	switch outcome {
 	case DropDuplicate:
 		ev.decided = true
-		if d.Duplicates++; ev.Seq != sequence.None && ev.Seq <= d.Row.Floor && d.Row.Last == d.Row.Floor {
+		if d.Duplicates++; ev.Seq != sequence.None && ev.Seq <= src.Floor && src.Last == src.Floor {
 			// After a reset, only its time will tell it from the new numbering's.
-			d.Row.FloorAt = max(d.Row.FloorAt, ev.Record.Time.UnixMicro()+1)
+			src.FloorAt = max(src.FloorAt, ev.Record.Time.UnixMicro()+1)
 		}
 		return
 	case RejectConflict, RejectStale:
@@ -90,36 +107,39 @@ func (d *decision) admit(ev *Event) {
 	case HoldBelowFirst:
 		d.violate(Conflict, &w.Identity, d.m.belowFirst(w.Seq))
 	case ParkAtGap:
-		missing := Span{max(d.Row.High+1, d.m.Rules.First), w.Seq - 1}
+		missing := Span{max(src.High+1, d.m.Rules.First), w.Seq - 1}
 		d.violate(Gap, &w.Identity, fmt.Sprintf("%d arrived before %s", w.Seq, missing.bare()))
 	}
 	if d.m.unnumbered() {
 		d.follow(ev)
 	}
-	d.Row.High = max(d.Row.High, w.Seq)
+	if w.Apart && d.line.stop == aside && d.line.wait.Kind.Defers() { // it is of the same type
+		d.countEarly(w)
+	}
+	src.High = max(src.High, w.Seq)
 	d.enter(w)
 }
 
 // rank places an arrival by its number. Increasing numbers are sorted only among
 // events that wait anyway: otherwise an event must meet what came of those before it.
 func (d *decision) rank(ev *Event) int64 {
-	if d.m.increasing() && (d.stop != blocked || d.wait.Kind == WaitReady) {
-		return max(int64(ev.Seq), d.lastRank())
+	if l := d.line; d.m.increasing() && (l.stop == free || l.wait.Kind == WaitReady || l.wait.Kind == WaitQueued) {
+		return max(int64(ev.Seq), l.lastRank())
 	}
 	return max(int64(ev.Seq), 0)
 }
 
 func (d *decision) judgeArrival(w *Waiter) Outcome {
 	lowest := w.Seq
-	if len(d.line) > 0 {
-		lowest = min(lowest, d.line[0].Seq)
+	if len(d.line.Page) > 0 {
+		lowest = min(lowest, d.line.Page[0].Seq)
 	}
-	d.Row.join(d.m, lowest)
+	d.join(lowest)
 	var prior sequence.Prior
-	if w.Seq <= d.Row.High || d.Row.ResetAt != 0 {
+	if w.Seq <= d.src.High || d.src.ResetAt != 0 {
 		prior = d.prior(w, w.arrived)
 	}
-	outcome, _ := Judge(d.m, &d.Row, &w.Identity, prior, true)
+	outcome, _ := Judge(d.m, &d.Row, d.src.Position, &w.Identity, prior, true)
 	return outcome
 }
 
@@ -132,8 +152,8 @@ func (d *decision) turnAway(w *Waiter, outcome Outcome) {
 		d.keepRejected(w, d.refusal(w), false)
 		return
 	}
-	if w.Rank = rankFirst; d.stop == atCall && d.e.call.forEvent() {
-		w.Rank = d.line[0].Rank
+	if w.Rank = rankFirst; d.stop == atCall && d.next == d.line && d.e.call.forEvent() {
+		w.Rank = d.line.Page[0].Rank
 	}
 	d.enter(w)
 }
@@ -145,23 +165,24 @@ func verdictOf(o Outcome) string {
 	return Stale
 }
 
-// follow notes where an unnumbered entity's records come from.
+// follow notes where a source's unnumbered records come from.
 func (d *decision) follow(ev *Event) {
-	if d.Row.Place != 0 && d.Row.Place != ev.Place {
+	if d.src.Place != 0 && d.src.Place != ev.Place {
 		d.violate(PartitionChange, &ev.Identity, "it now arrives on "+ev.Record.Partition.String())
 	}
-	d.Row.Place, d.Row.Offset = ev.Place, int64(ev.Record.Offset)
+	d.src.Place, d.src.Offset = ev.Place, int64(ev.Record.Offset)
 }
 
 func (d *decision) enter(w *Waiter) {
-	if !d.insert(w) {
+	if d.line.stop = free; !d.line.insert(w) {
 		d.park(w)
 	}
 }
 
 func (d *decision) park(w *Waiter) {
 	w.arrived.decided = true
-	if d.Park = append(d.Park, *w); d.m.unnumbered() {
+	d.line.parks++
+	if d.Park = append(d.Park, *w); w.Seq == sequence.None {
 		d.remember(w.Fingerprint)
 	}
 }
@@ -170,51 +191,7 @@ func (d *decision) violate(kind string, id *Identity, detail string) {
 	if kind != IllegalTransition {
 		d.reliance |= onParked
 	}
-	d.Violations = append(d.Violations, Violation{Kind: kind, Type: id.Type, Seq: id.Seq, State: d.Row.State, Detail: detail})
-}
-
-// seal completes the change, and reports whether it writes anything.
-func (d *decision) seal() bool {
-	if !d.carriesLine() {
-		for i := range d.line {
-			if w := &d.line[i]; w.arrived != nil {
-				d.park(w)
-			}
-		}
-	}
-	switch d.Row.Waiting = d.loaded.Parked+int64(d.ParkedDelta()) > 0; {
-	case !d.Row.Waiting:
-		d.wait = Wait{}
-	case d.stop.runnable():
-		d.lease()
-	}
-	if d.Row.Waiting && (d.wait != d.loaded.Wait || len(d.Park)+len(d.Unpark) > 0) {
-		d.Wait = new(d.wait)
-	}
-	if d.Row == d.Base && d.Wait == nil && len(d.Rejections)+len(d.Violations) == 0 {
-		return false
-	}
-	if len(d.Steps) > 0 {
-		d.record(d.Steps)
-	}
-	d.Row.Revision, d.At = d.Base.nextRevision(d.p.Now), d.p.Now
-	// Only dense numbers prove that nothing parked meanwhile should have come first.
-	if d.m.dense() && d.advanced() && d.reliance&onParked == 0 && len(d.Park) == 0 {
-		d.lenientFor = d.p.Owner
-	}
-	return true
-}
-
-// carriesLine says that the events in line need not be parked: they are about to
-// run, and would be judged the same if a crash made them arrive again.
-func (d *decision) carriesLine() bool {
-	if d.stop != atCommit || !d.m.dense() || d.e.spilling() || len(d.Park) > 0 || d.reliance&onLine != 0 {
-		return false
-	}
-	for i := range d.line {
-		if ev := d.line[i].arrived; ev != nil && ev.Tenure == 0 {
-			return false
-		}
-	}
-	return true
+	d.Violations = append(d.Violations, Violation{
+		Kind: kind, Source: d.src.Name, Type: id.Type, Seq: max(id.Seq, sequence.None), State: d.Row.State, Detail: detail,
+	})
 }

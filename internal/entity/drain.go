@@ -1,27 +1,91 @@
 package entity
 
 import (
+	"slices"
+
 	"github.com/inorder/inorder/sequence"
 	"github.com/inorder/inorder/statemachine"
 )
 
-// drain gives the events in line their outcomes, in order, while it can.
+// drain gives the events in line their outcomes while it can. Of those that are first
+// in their lines and can go on, the earliest arrival does.
 func (d *decision) drain() stop {
-	for len(d.line) > 0 {
-		head := &d.line[0]
-		// Arrivals that fill the change are no reason to call a blocked head ready.
-		if head.arrived == nil && d.stop != blocked && d.full() {
-			return atCommit
-		}
-		if s := d.decideHead(head); s != free {
+	for {
+		l, s := d.nextLine()
+		if d.next = l; l == nil {
 			return s
 		}
+		d.turnTo(l)
+		if s = d.decideLine(); s.runnable() {
+			return s
+		}
+		l.stop = s
 	}
-	if d.beyond > 0 {
-		d.outgrown, d.e.wants.draining = true, true
+}
+
+// nextLine returns the line to decide. If there is none, it says whether any is stopped.
+func (d *decision) nextLine() (next *Line, stopped stop) {
+	for _, l := range d.loaded.Lines {
+		if l.idle() {
+			continue
+		}
+		if d.turnTo(l); l.stop == free && d.staysAside() {
+			l.stop = aside
+		}
+		switch {
+		case l.stop != free:
+			stopped = blocked
+		case l.wait.Kind.Holds():
+			if next == nil || !next.wait.Kind.Holds() {
+				next = l
+			}
+		case next == nil || !next.wait.Kind.Holds() && l.arrival() < next.arrival():
+			next = l
+		}
+	}
+	return next, stopped
+}
+
+// staysAside finds that a line cannot go on whatever the others do first: it is at a
+// gap, or its first event has been deferred and the state still does not allow it.
+func (d *decision) staysAside() bool {
+	l := d.line
+	if len(l.Page) == 0 {
+		return l.Unread && d.m.staysPut(d.Row.State, &l.wait)
+	}
+	w := &l.Page[0]
+	if len(d.loaded.Lines) == 1 || d.Row.Unseen || l.wait.Kind.Holds() || w.refused() || w.Skips > 0 {
+		return false
+	}
+	outcome, _ := d.judgeHead(w)
+	if outcome != Park && (outcome != Defer || w.DeferredAt == 0 || w.Verdict == Ignored) {
+		return false
+	}
+	if !d.mustWait(w) {
+		d.setAside(w, outcome)
+	}
+	return true
+}
+
+func (d *decision) decideLine() stop {
+	l := d.line
+	heldBack := !l.wait.Kind.Holds() && slices.ContainsFunc(d.loaded.Lines, func(o *Line) bool { return o.stop == blocked })
+	switch {
+	case (heldBack || l.Unread) && d.othersLease():
+		return blocked
+	case heldBack && l.Unread:
+		return aside
+	case len(l.Page) == 0:
+		d.outgrown, d.e.wants.draining = true, d.e.wants.draining || !l.Unread
 		return atLoad
+	case heldBack:
+		d.queue(&l.Page[0])
+		return aside
+	// Arrivals that fill the change are no reason to call a blocked head ready.
+	case l.Page[0].arrived == nil && d.stop != blocked && d.full():
+		return atCommit
 	}
-	return free
+	return d.decideHead(&l.Page[0])
 }
 
 func (d *decision) decideHead(w *Waiter) stop {
@@ -35,13 +99,14 @@ func (d *decision) decideHead(w *Waiter) stop {
 	outcome, to := d.judgeHead(w)
 	switch {
 	case outcome == Park && !w.refused() && w.Skips == 0:
-		d.waitForGap(w)
-		return blocked
+		return d.setAside(w, outcome)
 	case d.Staged != StagedNothing:
 		return atCommit // what is staged must not see a later event
 	case outcome == DropDuplicate:
-		d.Duplicates++
-		d.pop()
+		if w.Seq != ByDeadline {
+			d.Duplicates++
+		}
+		d.pop(d.line)
 		return free
 	case w.refused():
 		return d.reject(w, d.refusal(w), false)
@@ -56,12 +121,13 @@ func (d *decision) decideHead(w *Waiter) stop {
 // judgeHead judges an event again, now that it is first: the entity may have passed
 // it since it got in line.
 func (d *decision) judgeHead(w *Waiter) (Outcome, string) {
-	d.Row.join(d.m, w.Seq)
 	var prior sequence.Prior
-	if w.mayBeKnown(&d.Row) {
+	if w.Seq == ByDeadline {
+		prior.Same = !hasDeadline(d.Deadlines, &w.Identity)
+	} else if d.join(w.Seq); w.mayBeKnown(&d.src.Numbering) {
 		prior = d.prior(w, nil)
 	}
-	return Judge(d.m, &d.Row, &w.Identity, prior, false)
+	return Judge(d.m, &d.Row, d.src.Position, &w.Identity, prior, false)
 }
 
 func (d *decision) act(w *Waiter, outcome Outcome, to string) stop {
@@ -72,6 +138,8 @@ func (d *decision) act(w *Waiter, outcome Outcome, to string) stop {
 	case Ignore:
 		d.consume(w, Ignored, state)
 		return free
+	case Defer:
+		return d.setAside(w, outcome)
 	case RejectConflict, RejectStale:
 		w.Verdict = verdictOf(outcome)
 		return d.reject(w, d.refusal(w), false)
@@ -90,7 +158,7 @@ func (d *decision) act(w *Waiter, outcome Outcome, to string) stop {
 }
 
 func (d *decision) apply(w *Waiter, to string) stop {
-	if d.m.Handled[w.Type] && !d.joinRun(w, to) {
+	if d.m.handles(w.Type) && !d.joinRun(w, &to) {
 		if s := d.await(w, to, nil); s != free {
 			return s
 		}
@@ -98,6 +166,7 @@ func (d *decision) apply(w *Waiter, to string) stop {
 			d.endRejected(w, *r, true)
 			return free
 		}
+		to = d.e.call.output.choice(to)
 	}
 	d.consume(w, Applied, to)
 	return free
@@ -119,15 +188,16 @@ func (d *decision) reject(w *Waiter, r Refusal, isNext bool) stop {
 // once for an event, however often that is tried again, and never for one below the
 // floor, which may have taken effect before the import.
 func (d *decision) compensates(w *Waiter) bool {
-	return d.m.OnReject && !w.Compensated && w.Skips < 2 && (w.Seq == sequence.None || w.Seq > d.Row.Floor)
+	return d.m.OnReject && !w.Compensated && w.Skips < 2 && (w.Seq < 0 || w.Seq > d.src.Floor)
 }
 
 func (d *decision) endRejected(w *Waiter, r Refusal, isNext bool) {
 	w.Compensated = w.Compensated || d.compensates(w)
+	isNext = isNext && w.Seq != ByDeadline // it has no number to use up
 	if d.keepRejected(w, r, isNext); isNext {
 		d.consume(w, Rejected, d.Row.State)
 	} else {
-		d.pop()
+		d.pop(d.line)
 	}
 }
 
@@ -136,76 +206,36 @@ func (d *decision) keepRejected(w *Waiter, r Refusal, hasStep bool) {
 		d.violate(r.Reason, &w.Identity, r.Cause)
 	}
 	d.Rejections = append(d.Rejections, Rejection{
-		Identity: w.Identity, Refusal: r, Arrival: w.Arrival, After: d.Row.Version, HasStep: hasStep,
+		Identity: w.Identity, Refusal: r, Arrival: w.Arrival, ResetAt: d.src.ResetAt, After: d.Row.Version, HasStep: hasStep,
 		Compensated: w.Compensated, Body: w.Body,
 	})
+}
+
+// after returns the position once w is consumed, and the number that it then bears.
+func (d *decision) after(w *Waiter) (sequence.Position, sequence.Number) {
+	if w.Seq == ByDeadline {
+		return d.src.Position, sequence.None
+	}
+	at := d.m.Rules.Consume(d.src.Position, w.Seq)
+	return at, at.Last
 }
 
 // consume gives the first event a step. That uses its number up, unless numbers only
 // increase and it is rejected: an event that had no effect makes no other stale.
 func (d *decision) consume(w *Waiter, outcome, to string) {
-	after := d.m.Rules.Consume(d.Row.Position, w.Seq)
+	l := d.line
+	after, number := d.after(w)
 	step := Step{
-		Seq: after.Last, Fingerprint: w.Fingerprint, Version: d.Row.Version + 1, Outcome: outcome,
+		Source: w.Source, Seq: number, Fingerprint: w.Fingerprint, Version: d.Row.Version + 1, Outcome: outcome, ByDeadline: w.Seq == ByDeadline,
 		LeftFree: outcome == Rejected && d.m.increasing(), At: d.p.Now, Type: w.Type, From: d.Row.State, To: to,
 	}
 	if d.Steps = append(d.Steps, step); !step.LeftFree {
-		d.Row.Position, d.Row.State = after, to
+		d.src.Position = after
 	}
 	// An arrival that fills part of a gap leaves its clock running.
-	if (w.arrived == nil || !d.wait.Kind.isGap()) && !d.holdsAnother(w) {
-		d.wait = Wait{}
+	if (w.arrived == nil || !l.wait.Kind.isGap()) && !l.holdsAnother(w) {
+		l.wait = Wait{}
 	}
-	d.pop()
-}
-
-// await returns free once w's call has ended well and is part of the change. It
-// asks for the call if there is none, but never before the entity's earlier events
-// are committed, nor for a stored event before this process has the lease. A call
-// that has ended serves any equal one, so a commit that is redone does not repeat it.
-func (d *decision) await(w *Waiter, to string, refusal *Refusal) stop {
-	c := &d.e.call
-	wanted := purpose{kind: Handle, version: d.Row.Version, state: d.Row.State, seq: w.Seq, fingerprint: w.Fingerprint, compensate: d.compensates(w)}
-	if refusal != nil {
-		wanted.kind, wanted.reason = Compensate, refusal.Reason
-	}
-	switch equal := c.purpose == wanted; {
-	case d.advanced() || d.callUsed:
-		return atCommit
-	case c.phase == running, equal && c.phase == asked:
-		return atCall
-	case !equal && w.arrived == nil && d.loaded.Wait.Owner != d.p.Owner:
-		return atCommit
-	case w.Body == nil:
-		return d.needBody(w)
-	case !equal:
-		d.ask(wanted, w, to, refusal)
-		return atCall
-	}
-	if d.callUsed, d.Failure = true, c.err; c.err != nil {
-		d.waitAfterFailure(w, c.err)
-		return blocked
-	}
-	d.Staged = c.staged
-	return free
-}
-
-func (d *decision) ask(p purpose, w *Waiter, to string, refusal *Refusal) {
-	c := &d.e.call
-	*c = call{purpose: p, phase: asked, Task: d.task(p.kind, w, to)}
-	if c.Refusal = refusal; d.retries(w) {
-		c.Attempt += int(d.wait.Attempts)
-	}
-}
-
-func (d *decision) task(kind CallKind, w *Waiter, to string) Task {
-	return Task{
-		Kind: kind, Identity: w.Identity, Body: w.Body, Number: d.m.Rules.Consume(d.Row.Position, w.Seq).Last,
-		From: d.Row.State, To: to, Attempt: 1, ResetAt: d.Row.ResetAt, Arrived: w.arrived, Size: w.Size,
-	}
-}
-
-func (d *decision) needBody(w *Waiter) stop {
-	d.outgrown, d.e.wants.body, d.e.wants.bodySize = true, new(w.Slot), w.Size
-	return atLoad
+	d.pop(l)
+	d.moveTo(d.m, to, d.p.Now)
 }

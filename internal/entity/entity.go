@@ -1,5 +1,7 @@
 package entity
 
+import "slices"
+
 // Entity is one that a consumer has work for. Tell it what happens, and then call
 // Next. It has at most one load, lookup or commit under way, and beside that at
 // most one call.
@@ -17,6 +19,11 @@ type Entity struct {
 	duty     duty
 	wants    wants
 	runLimit runLimit
+	choices  map[choice]string
+	// largeData is the size of its data, if that does not come with its row.
+	largeData int64
+	// leased is the lines that this process has claimed or is draining, apart from the entity's own.
+	leased []LineID
 	// standing is the lookup hook's answer.
 	standing *Standing
 	// leaseEnds is when its lease on stored events does, or 0.
@@ -53,7 +60,7 @@ const (
 // wants is what its last decision found missing.
 type wants struct {
 	draining bool
-	body     *Slot
+	body     *Spot
 	bodySize int64
 }
 
@@ -72,8 +79,13 @@ func (e *Entity) Arrive(ev *Event) {
 	e.queue = append(e.queue, ev)
 }
 
-// Wake says that the process has claimed the entity's timer, with a lease.
-func (e *Entity) Wake(leaseEnds Micros) { e.duty, e.leaseEnds = toReload, leaseEnds }
+// Wake says that the process has claimed the timer of a line, with a lease. A deadline's
+// comes as that of the entity's own line.
+func (e *Entity) Wake(line LineID, leaseEnds Micros) {
+	if e.duty, e.leaseEnds = toReload, leaseEnds; !line.Own() && !slices.Contains(e.leased, line) {
+		e.leased = append(e.leased, line)
+	}
+}
 
 // Draining reports whether it has stored events to see to.
 func (e *Entity) Draining() bool { return e.duty != noDuty }
@@ -96,12 +108,12 @@ func (e *Entity) spilling() bool {
 	return (e.backedUp || e.Calling() && e.call.slow) && len(e.queue) > 0
 }
 
-// Memory is that of the stored events that it has loaded.
+// Memory is that of the stored events and the data that it has loaded.
 func (e *Entity) Memory() int64 {
 	if e.view == nil || e.phase == Loading {
 		return 0
 	}
-	return e.view.memory
+	return e.view.memory + int64(len(e.view.loaded.Data))
 }
 
 // Next takes an entity that is Deciding as far as it can go, and returns the phase
@@ -150,22 +162,28 @@ func (e *Entity) Next(p *Process) Phase {
 	return e.phase
 }
 
-// BodyWanted is the size of a parked record that the load must bring, or 0.
-func (e *Entity) BodyWanted() int64 { return e.wants.bodySize }
+// Extra is the size of a large parked record and of large data that the load must bring.
+func (e *Entity) Extra() int64 { return e.wants.bodySize + e.largeData }
 
 // BeginLoad returns the request for the store to fill. tenure is the current one.
 func (e *Entity) BeginLoad(p *Process, tenure Tenure) *Load {
 	e.view = p.spareViews.Get()
 	l := &e.view.loaded
 	l.Machine, l.Key, l.queue, l.tenure = e.Machine, e.Key, e.queue[:min(len(e.queue), MaxEvents)], tenure
-	l.Draining, l.Body, l.BodySize = e.wants.draining, e.wants.body, e.wants.bodySize
+	l.Draining, l.Body, l.LargeData, l.Extra = e.wants.draining, e.wants.body, e.largeData > 0, e.Extra()
+	l.leased, l.standing, l.woken = e.leased, e.standing, e.duty != noDuty
 	e.duty, e.wants = min(e.duty, toDrain), wants{}
 	return l
 }
 
 // Loaded says that the request is filled.
 func (e *Entity) Loaded(p *Process) {
-	e.phase = Deciding
+	l := &e.view.loaded
+	if e.phase = Deciding; l.Data == nil && l.DataSize > 0 && (len(e.Machine.Handlers) > 0 || e.Machine.OnReject) {
+		e.largeData, e.wants = l.DataSize, wants{l.Draining, l.Body, l.Extra - e.largeData}
+		e.forget(p)
+		return
+	}
 	e.view.open()
 	e.takeStanding(p)
 }

@@ -26,6 +26,7 @@ const (
 	UnknownEvent      = "unknown_event"
 	IllegalTransition = "illegal_transition"
 	PartitionChange   = "partition_change"
+	EarlyEvent        = "early_event"
 )
 
 // The other reasons for a rejection.
@@ -37,7 +38,8 @@ const (
 
 // Identity is what tells an event from its entity's others.
 type Identity struct {
-	Type string
+	// Source is who numbered it, or empty if the machine has just one.
+	Source, Type string
 	// Seq is None in arrival mode. There Digest, more of the fingerprint's hash,
 	// takes its place in idempotency keys.
 	Seq                 sequence.Number
@@ -87,14 +89,24 @@ func (s Slot) before(o Slot) bool {
 	return s.Rank < o.Rank || s.Rank == o.Rank && s.Arrival < o.Arrival
 }
 
+// Spot is a slot in one of an entity's lines.
+type Spot struct {
+	Line LineID
+	Slot
+}
+
 // Serial returns the nth of the 2^20 numbers that belong to one revision of an entity.
 func Serial(revision int64, n int) int64 { return revision<<20 + int64(n) }
 
-// Waiter is an event in an entity's line: parked, or about to be.
+// Waiter is an event in one of an entity's lines: parked, or about to be.
 type Waiter struct {
 	Identity
 	Slot
 	At Micros
+	// DeferredAt is when the state first did not allow it yet, or 0.
+	DeferredAt Micros
+	// Apart says that its line is that of its type.
+	Apart bool
 	// Verdict is Conflict, Stale or Ignored if that is already decided.
 	Verdict string
 	// Skips counts the times that an operator gave up on it. At the second, its
@@ -113,6 +125,14 @@ type Waiter struct {
 	arrived *Event
 }
 
+// Line returns the one that it is in.
+func (w *Waiter) Line() LineID {
+	if w.Apart {
+		return LineID{w.Source, w.Type}
+	}
+	return LineID{Source: w.Source}
+}
+
 // refused says that it was turned away for its number, and only awaits its
 // rejection hook.
 func (w *Waiter) refused() bool { return w.Verdict == Conflict || w.Verdict == Stale }
@@ -123,14 +143,14 @@ func (w *Waiter) mayBeTwin() bool { return w.Anonymous && (w.Body == nil || w.Bo
 // mayBeKnown says that the entity may have dealt with it, or with its number,
 // since it got in line. A copy of it is not noticed there if it is out of place,
 // or was before a reset.
-func (w *Waiter) mayBeKnown(row *Row) bool {
-	return w.Seq != sequence.None && (w.Seq <= row.Last || w.Rank != int64(w.Seq) || w.refused() || w.At <= row.ResetAt)
+func (w *Waiter) mayBeKnown(n *Numbering) bool {
+	return w.Seq >= 0 && (w.Seq <= n.Last || w.Rank != int64(w.Seq) || w.refused() || w.At <= n.ResetAt)
 }
 
 // mayBeEarlyCopy says that a copy of it may have had its turn before a reset: it was
 // out of place in line, or another process parked it while this one consumed it.
-func (w *Waiter) mayBeEarlyCopy(row *Row) bool {
-	return w.At <= row.ResetAt && w.Rank > int64(w.Seq) || w.At < row.ResetAt && w.Verdict != Ignored
+func (w *Waiter) mayBeEarlyCopy(n *Numbering) bool {
+	return w.At <= n.ResetAt && w.Rank > int64(w.Seq) || w.At < n.ResetAt && w.Verdict != Ignored
 }
 
 // Refusal says why an event is rejected.
@@ -141,6 +161,8 @@ type Rejection struct {
 	Identity
 	Refusal
 	Arrival int64
+	// ResetAt is that of its source's numbering.
+	ResetAt Micros
 	// After is the entity's version before it. If it has a step, that is the next.
 	After                int64
 	HasStep, Compensated bool
@@ -149,6 +171,6 @@ type Rejection struct {
 
 // Violation is one breach of order.
 type Violation struct {
-	Kind, Type, State, Detail string
-	Seq                       sequence.Number
+	Kind, Source, Type, State, Detail string
+	Seq                               sequence.Number
 }

@@ -3,20 +3,22 @@ package entity
 import (
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/inorder/inorder/sequence"
 )
 
 const (
-	// maxRecent is the bytes of steps that a row holds; every write copies them.
+	// maxRecent is the bytes of steps that a source holds; every write copies them.
 	maxRecent = 240
 	// fullBlock keeps a block below the size at which Postgres stores it out of line.
 	fullBlock = 1000
 )
 
-// Block is a run of steps that has left its entity's row. In the order of ResetAt,
-// High and Version, an entity's blocks are in the order of their steps.
+// Block is a run of steps that has left its source. In the order of ResetAt,
+// High and Version, a source's blocks are in the order of their steps.
 type Block struct {
+	Source  string
 	ResetAt Micros
 	// Low is the lowest number that it uses up. High is the highest that it, or
 	// an earlier block of its numbering, does.
@@ -29,8 +31,8 @@ type Block struct {
 }
 
 // newBlock makes a block of steps, before which high was the highest number used.
-func newBlock(steps Steps, resetAt Micros, high sequence.Number) Block {
-	b := Block{ResetAt: resetAt, Low: math.MaxInt64, High: high, Steps: steps}
+func newBlock(source string, steps Steps, resetAt Micros, high sequence.Number) Block {
+	b := Block{Source: source, ResetAt: resetAt, Low: math.MaxInt64, High: high, Steps: steps}
 	for s := range steps.All() {
 		if b.Version = s.Version; s.usesNumber() {
 			b.Low, b.High = min(b.Low, s.Seq), max(b.High, s.Seq)
@@ -44,48 +46,54 @@ func newBlock(steps Steps, resetAt Micros, high sequence.Number) Block {
 
 func (s *Step) usesNumber() bool { return s.Seq != sequence.None && !s.LeftFree }
 
-// record adds steps to the row's, and moves them into blocks once they are many.
-func (c *Change) record(steps []Step) {
+// record adds to a source's steps those that are its, and moves them into blocks once they are many.
+func (c *Change) record(src *Source, steps []Step) {
+	first := slices.IndexFunc(steps, func(s Step) bool { return s.Source == src.Name })
+	if first < 0 {
+		return
+	}
 	var room [2 * maxRecent]byte
-	b, last := append(room[:0], c.Row.Steps...), c.Row.Steps.readAll().latest
-	for i := range steps {
+	b, last := append(room[:0], src.Steps...), src.Steps.readAll().latest
+	for i := first; i < len(steps); i++ {
+		if steps[i].Source != src.Name {
+			continue
+		}
 		if b = last.append(b, &steps[i]); len(b) >= fullBlock {
-			c.Row.Steps = Steps(b)
-			c.archive()
+			src.Steps = Steps(b)
+			c.archive(src)
 			b, last = b[:0], latest{}
 		}
 	}
-	if c.Row.Steps = Steps(b); len(b) > maxRecent {
-		c.archive()
+	if src.Steps = Steps(b); len(b) > maxRecent {
+		c.archive(src)
 	}
 }
 
-// archive moves the row's steps into a block.
-func (c *Change) archive() {
-	row := &c.Row
-	if row.Steps == "" {
+// archive moves a source's steps into a block.
+func (c *Change) archive(src *Source) {
+	if src.Steps == "" {
 		return
 	}
-	block := newBlock(row.Steps, row.ResetAt, row.Archived)
-	if row.arrivesInOrder() {
-		for s := range row.Steps.All() {
-			c.rememberStep(&s)
+	block := newBlock(src.Name, src.Steps, src.ResetAt, src.Archived)
+	if src.arrivesInOrder() {
+		for s := range src.Steps.All() {
+			c.rememberStep(src, &s)
 		}
 	}
-	c.Blocks, row.Archived, row.Steps = append(c.Blocks, block), block.High, ""
+	c.Blocks, src.Archived, src.Steps = append(c.Blocks, block), block.High, ""
 }
 
-// MayHaveBlocks says that the row's steps do not reach back to its first version.
-func (r *Row) MayHaveBlocks() bool {
-	for s := range r.Steps.All() {
-		return s.Version > 1
+// MayHaveBlocks says that the source's steps do not reach back to the entity's first version.
+func (s *Source) MayHaveBlocks() bool {
+	for step := range s.Steps.All() {
+		return step.Version > 1
 	}
-	return r.Version > 0
+	return s.Version > 0
 }
 
-// arrivesInOrder says that the entity's events have no numbers to be found by. Once
-// out of its row's steps, they are known by their fingerprints alone.
-func (r *Row) arrivesInOrder() bool { return r.Place != 0 }
+// arrivesInOrder says that its events have no numbers to be found by. Once out of
+// its steps, they are known by their fingerprints alone.
+func (n *Numbering) arrivesInOrder() bool { return n.Place != 0 }
 
 // Sighting is a fingerprint to add to one of an entity's buckets.
 //
@@ -114,8 +122,8 @@ func (c *Change) remember(fingerprint int64) {
 	c.Sightings = append(c.Sightings, s)
 }
 
-func (c *Change) rememberStep(s *Step) {
-	if c.Row.arrivesInOrder() && s.Seq != sequence.None {
+func (c *Change) rememberStep(src *Source, s *Step) {
+	if src.arrivesInOrder() && s.Seq != sequence.None {
 		c.remember(s.Fingerprint)
 	}
 }

@@ -20,18 +20,23 @@ const (
 	HoldUnknownEvent
 	HoldUnknownState
 	HoldIllegal
+	Defer
 	RejectIllegal
 	Apply
 )
 
-// Judge gives an event its outcome, and the state that it leads to. prior is what
-// is remembered under its number; behind says that other events may come first.
-func Judge(m *Machine, row *Row, ev *Identity, prior sequence.Prior, behind bool) (_ Outcome, to string) {
-	at := row.Position
+// Judge gives an event its outcome, and the state that it leads to unless its handler
+// chooses another. at is its source's position, and prior what is remembered under its
+// number; behind says that other events may come first.
+func Judge(m *Machine, row *Row, at sequence.Position, ev *Identity, prior sequence.Prior, behind bool) (_ Outcome, to string) {
+	rules := m.Rules
 	if !behind || m.increasing() {
 		at.High = at.Last // only numbers that were used up count against it
 	}
-	switch number := m.Rules.Classify(at, ev.Seq, prior); {
+	if ev.Seq == ByDeadline {
+		rules.Mode = sequence.Arrival
+	}
+	switch number := rules.Classify(at, ev.Seq, prior); {
 	case number == sequence.Duplicate:
 		return DropDuplicate, row.State
 	case row.Unseen:
@@ -56,6 +61,8 @@ func Judge(m *Machine, row *Row, ev *Identity, prior sequence.Prior, behind bool
 		return HoldUnknownState, to
 	case move == statemachine.Illegal && m.HoldIllegal:
 		return HoldIllegal, to
+	case move == statemachine.Illegal && m.defers(row.State, ev.Type):
+		return Defer, to
 	case move == statemachine.Illegal:
 		return RejectIllegal, to
 	default:

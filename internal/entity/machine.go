@@ -13,18 +13,56 @@ type Machine struct {
 	Name  string
 	Table *statemachine.Machine
 	Rules sequence.Rules
-	// HoldIllegal holds an entity at an illegal event, in place of rejecting it.
-	HoldIllegal bool
-	GapTimeout  Micros
+	// In place of rejecting an illegal event, HoldIllegal holds its entity, and Defers has
+	// it wait while a state that allows it can still be reached.
+	HoldIllegal, Defers bool
+	GapTimeout          Micros
+	// SkipsGaps says that overdue waits are skipped.
+	SkipsGaps bool
 	// GapTimeoutText is GapTimeout for messages.
 	GapTimeoutText string
 	// Stamp is the same for all machines that would make an entity wait alike. It
 	// has StampSize characters.
 	Stamp string
 
-	// What the service has registered. Pure are those of Handled whose handlers are.
-	Handled, Pure             map[string]bool
+	// What the service has registered. Handlers says for each type with one, or for
+	// AnyType, whether it is pure.
+	Handlers                  map[string]bool
 	OnReject, OnGap, OnUnseen bool
+}
+
+// AnyType stands for the types that have no handler of their own.
+const AnyType = "*"
+
+func (m *Machine) handler(eventType string) (pure, found bool) {
+	if pure, found = m.Handlers[eventType]; !found {
+		pure, found = m.Handlers[AnyType]
+	}
+	return pure, found
+}
+
+func (m *Machine) handles(eventType string) bool {
+	_, found := m.handler(eventType)
+	return found
+}
+
+// lineOf returns the line that an arrival joins.
+func (m *Machine) lineOf(id *Identity) LineID {
+	if id.Seq == ByDeadline || m.Defers && m.unnumbered() {
+		return LineID{id.Source, id.Type}
+	}
+	return LineID{Source: id.Source}
+}
+
+// defers says that a state does not allow an event yet.
+func (m *Machine) defers(state, eventType string) bool {
+	_, move := m.Table.Next(state, eventType)
+	return m.Defers && move == statemachine.Illegal && m.Table.AllowsLater(state, eventType)
+}
+
+// staysPut says, from its wait alone, that a line cannot go on in a state.
+func (m *Machine) staysPut(state string, w *Wait) bool {
+	return w.Kind.isGap() || w.Kind.Defers() && m.defers(state, w.HeadType)
 }
 
 func (m *Machine) dense() bool { return m.Rules.Mode == sequence.Dense }

@@ -25,7 +25,7 @@ func (s *Snapshot) steps() (steps []Step) {
 	for _, b := range s.Blocks {
 		steps = slices.AppendSeq(steps, b.Steps.All())
 	}
-	return slices.AppendSeq(steps, s.Row.Steps.All())
+	return slices.AppendSeq(steps, s.Steps.All())
 }
 
 // Rewind returns the steps that a retry would take back: from the first one
@@ -34,13 +34,13 @@ func (s *Snapshot) steps() (steps []Step) {
 // A failing event is tried again instead. But a rejection may be why the machine
 // holds a later event.
 func (s *Snapshot) Rewind() []Step {
-	if k := s.Wait.Kind; s.Past == nil || k == WaitRetry || k == WaitHold || k == WaitReady {
+	if k := s.Wait.Kind; s.Past == nil || k == WaitRetry || k == WaitHold || k == WaitReady || k == WaitQueued {
 		return nil
 	}
 	steps := s.steps()
 	first := len(steps)
 	for i, step := range slices.Backward(steps) {
-		if step.moves() || !s.Machine.unnumbered() && step.Seq <= max(s.Row.Floor, s.Past.SkippedTo) {
+		if step.moves() || !s.Machine.unnumbered() && step.Seq <= max(s.Floor, s.Past.SkippedTo) {
 			break
 		}
 		if step.Outcome == Rejected {
@@ -48,6 +48,16 @@ func (s *Snapshot) Rewind() []Step {
 		}
 	}
 	return steps[first:]
+}
+
+// rejectedDeadlines are the events that deadlines raised in the entity's present state, in vain.
+func (s *Snapshot) rejectedDeadlines() []Rejection {
+	if s.Past == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(s.Past.Rejections), func(k Rejection) bool {
+		return k.Seq != ByDeadline || !hasDeadline(s.Deadlines, &k.Identity)
+	})
 }
 
 // Restart is what a restarted numbering would explain.
@@ -111,7 +121,7 @@ func (r *Restart) high() sequence.Number {
 // takeBack removes the latest steps, none of them applied, and parks their events
 // before those that are parked already. Their violations stay. It returns the
 // highest number that the steps which remain have used up.
-func (s *Snapshot) takeBack(c *Change, taken []Step) (last sequence.Number) {
+func (s *Snapshot) takeBack(c *Change, src *Source, taken []Step) (last sequence.Number) {
 	rejections := map[int64]*Rejection{}
 	for i, k := range s.Past.Rejections {
 		if k.HasStep {
@@ -120,24 +130,24 @@ func (s *Snapshot) takeBack(c *Change, taken []Step) (last sequence.Number) {
 	}
 	a := c.Amendment
 	for _, step := range taken {
-		id := Identity{Type: step.Type, Seq: step.Seq, Fingerprint: step.Fingerprint}
-		if c.rememberStep(&step); s.Machine.unnumbered() {
+		id := Identity{Source: s.Name, Type: step.Type, Seq: step.Seq, Fingerprint: step.Fingerprint}
+		if c.rememberStep(src, &step); s.Machine.unnumbered() {
 			id.Seq = sequence.None
 		}
 		if k := rejections[step.Version]; k != nil {
-			a.Readmit = append(a.Readmit, Readmission{k.Identity, k.Arrival, formerSlot(id, step.Version)})
+			a.Readmit = append(a.Readmit, Readmission{k.Identity, k.Arrival, Spot{LineID{Source: s.Name}, formerSlot(id, step.Version)}})
 		} else {
 			c.parkIgnored(id, step.Version)
 		}
 	}
-	first := s.Row.Steps
+	first := s.Steps
 	if i := slices.IndexFunc(s.Blocks, func(b Block) bool { return b.Version >= taken[0].Version }); i >= 0 {
-		if first, a.DropBlocks, c.Row.Archived = s.Blocks[i].Steps, s.Blocks[i:], sequence.None; i > 0 {
-			c.Row.Archived = s.Blocks[i-1].High
+		if first, a.DropBlocks, src.Archived = s.Blocks[i].Steps, s.Blocks[i:], sequence.None; i > 0 {
+			src.Archived = s.Blocks[i-1].High
 		}
 	}
-	c.Row.Steps = Pack(slices.DeleteFunc(slices.Collect(first.All()), func(step Step) bool { return step.Version >= taken[0].Version }))
-	return newBlock(c.Row.Steps, 0, c.Row.Archived).High
+	src.Steps = Pack(slices.DeleteFunc(slices.Collect(first.All()), func(step Step) bool { return step.Version >= taken[0].Version }))
+	return newBlock(src.Name, src.Steps, 0, src.Archived).High
 }
 
 // formerSlot puts the event of a step before those that never had one.

@@ -4,34 +4,42 @@ import "github.com/inorder/inorder/sequence"
 
 // prior gathers what is remembered under w's number. arriving is nil for an event
 // that is in line already, against which only what has left the line counts.
-func (v *view) prior(w *Waiter, arriving *Event) sequence.Prior {
-	l, now := &v.loaded, v.Row.ResetAt
-	r := recollection{w: w, resetAt: now, early: w.mayBeEarlyCopy(&v.Row)}
+func (d *decision) prior(w *Waiter, arriving *Event) sequence.Prior {
+	src, now := d.src, d.src.ResetAt
+	r := recollection{w: w, resetAt: now, early: w.mayBeEarlyCopy(&src.Numbering)}
 	if arriving != nil {
 		r.early = arriving.mayPrecede(now)
 	}
-	for i := range l.Blocks {
-		if b := &l.Blocks[i]; b.Low <= w.Seq && w.Seq <= b.High {
+	for i := range src.Blocks {
+		if b := &src.Blocks[i]; b.Low <= w.Seq && w.Seq <= b.High {
 			r.weighSteps(b.Steps, b.ResetAt)
 		}
 	}
-	r.weighSteps(v.Row.Steps, now)
-	for i := range v.Steps {
-		r.weighStep(&v.Steps[i], now)
+	r.weighSteps(src.Steps, now)
+	for i := range d.Steps {
+		if s := &d.Steps[i]; s.Source == src.Name {
+			r.weighStep(s, now)
+		}
 	}
-	for i := range v.Rejections {
-		r.weigh(Note{FromRejected, v.Rejections[i].Seq, v.Rejections[i].Fingerprint, now})
+	for i := range d.Rejections {
+		if k := &d.Rejections[i]; k.Source == src.Name {
+			r.weigh(Note{FromRejected, k.Seq, k.Fingerprint, now})
+		}
 	}
-	for _, n := range l.Notes {
+	for _, n := range src.Notes {
 		if n.Origin != FromLine || arriving != nil {
 			r.weigh(n)
 		}
 	}
 	if arriving != nil {
-		r.weighLine(v.line)
-		r.weighLine(v.Park)
-		r.Same = r.Same || v.Row.coveredByOldFloor(arriving)
-		r.Skipped = r.Skipped || v.Row.returnsBelowFloor(arriving)
+		for _, l := range d.loaded.Lines {
+			if l.source == src {
+				r.weighLine(l.Page)
+			}
+		}
+		r.weighLine(d.Park)
+		r.Same = r.Same || src.coveredByOldFloor(arriving)
+		r.Skipped = r.Skipped || src.returnsBelowFloor(arriving)
 	}
 	return r.Prior
 }
@@ -63,7 +71,9 @@ func (r *recollection) weighLine(line []Waiter) {
 		if o.refused() { // it has no claim on its number
 			origin = FromRejected
 		}
-		r.weigh(Note{origin, o.Seq, o.Fingerprint, r.resetAt})
+		if o.Source == r.w.Source {
+			r.weigh(Note{origin, o.Seq, o.Fingerprint, r.resetAt})
+		}
 	}
 }
 
@@ -84,16 +94,16 @@ func (r *recollection) weighStep(s *Step, resetAt Micros) {
 
 // coveredByOldFloor says that ev is among the events that no step remembers, and
 // that the floor does not tell by their number alone.
-func (r *Row) coveredByOldFloor(ev *Event) bool {
+func (n *Numbering) coveredByOldFloor(ev *Event) bool {
 	if ev.Seq == sequence.None {
-		return ev.before(r.FloorAt) && ev.Place == r.Place && int64(ev.Record.Offset) <= r.Offset
+		return ev.before(n.FloorAt) && ev.Place == n.Place && int64(ev.Record.Offset) <= n.Offset
 	}
-	return ev.Seq <= r.OldFloor && ev.before(r.FloorAt) && !ev.Record.Time.IsZero()
+	return ev.Seq <= n.OldFloor && ev.before(n.FloorAt) && !ev.Record.Time.IsZero()
 }
 
 // returnsBelowFloor says that ev is no part of the overlap between an import and the
 // log: it was written later, and the entity has moved on. It may be a copy of an event
 // from before the import, or a new numbering's, so it is neither applied nor dropped.
-func (r *Row) returnsBelowFloor(ev *Event) bool {
-	return ev.Seq != sequence.None && ev.Seq <= r.Floor && r.Last > r.Floor && r.ResetAt == 0 && !ev.before(r.FloorAt)
+func (n *Numbering) returnsBelowFloor(ev *Event) bool {
+	return ev.Seq != sequence.None && ev.Seq <= n.Floor && n.Last > n.Floor && n.ResetAt == 0 && !ev.before(n.FloorAt)
 }

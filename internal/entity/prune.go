@@ -8,21 +8,21 @@ import (
 )
 
 // Prune returns the change that trims the steps from before a time, in the
-// snapshot's blocks and perhaps its row, and their number; or nil. What tells a repeat
+// snapshot's blocks and perhaps its source, and their number; or nil. What tells a repeat
 // of an event stays, so no outcome changes, and neither does the entity's version.
 func (s *Snapshot) Prune(before Micros, rowToo bool) (*Change, int64) {
-	p := pruner{Change: s.amend(0), m: s.Machine, before: before}
+	p := pruner{Change: s.amend(0), src: *s.Source, m: s.Machine, before: before}
 	p.Row.Version = s.Row.Version
-	p.showsMoved = s.Row.State != s.Machine.Table.Initial() || !rowToo && s.Row.Steps.Moves()
+	p.showsMoved = s.Row.State != s.Machine.Table.Initial() || !rowToo && s.Steps.Moves()
 	if rowToo {
-		left, _, _ := p.trim(s.Row.Steps, s.Row.ResetAt, true)
-		p.Row.Steps = Pack(left)
+		left, _, _ := p.trim(s.Steps, s.ResetAt, true)
+		p.src.Steps = Pack(left)
 	}
 	var run []Step
 	var first, last Block
 	flush := func() {
 		if len(run) > 0 {
-			b := newBlock(Pack(run), first.ResetAt, last.High)
+			b := newBlock(s.Name, Pack(run), first.ResetAt, last.High)
 			b.Version = last.Version
 			p.Blocks, run = append(p.Blocks, b), nil
 		}
@@ -45,11 +45,13 @@ func (s *Snapshot) Prune(before Micros, rowToo bool) (*Change, int64) {
 	if p.count == 0 {
 		return nil, 0
 	}
+	p.keep(&p.src)
 	return p.Change, p.count
 }
 
 type pruner struct {
 	*Change
+	src    Source
 	m      *Machine
 	before Micros
 	count  int64
@@ -71,16 +73,16 @@ func (p *pruner) trim(steps Steps, resetAt Micros, inRow bool) (left []Step, fro
 			from = s.Version
 		}
 		// More events may come at an increasing entity's last number, and are told by their types.
-		open := p.m.increasing() && s.usesNumber() && s.Seq == p.Row.Last && resetAt == p.Row.ResetAt
+		open := p.m.increasing() && s.usesNumber() && s.Seq == p.src.Last && resetAt == p.src.ResetAt
 		if s.Outcome == Pruned || s.At >= p.before || open {
 			left = append(left, s)
 			continue
 		}
 		p.count, trimmed = p.count+1, true
 		switch {
-		case p.Row.arrivesInOrder() && inRow:
-			p.rememberStep(&s)
-		case !p.Row.arrivesInOrder() && s.usesNumber():
+		case p.src.arrivesInOrder() && inRow:
+			p.rememberStep(&p.src, &s)
+		case !p.src.arrivesInOrder() && s.usesNumber():
 			left = append(left, Step{Seq: s.Seq, Fingerprint: s.Fingerprint, Version: s.Version, Outcome: Pruned})
 		}
 	}

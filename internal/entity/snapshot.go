@@ -1,32 +1,107 @@
 package entity
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/inorder/inorder/sequence"
 )
 
 // Snapshot is as much of a stored entity as a decision needs. Its parts are read
-// one after another: the check that every Change passes makes up for that.
+// one after another: the check that every Change passes makes up for that. It must
+// not be copied.
 type Snapshot struct {
 	Machine *Machine
 	Key     string
 	Row     Row
+	// Source and Line are those that it is about: the entity's own, until Focus.
+	*Source
+	*Line
+	// Sources and Lines are all that are at hand, the entity's own first.
+	Sources []*Source
+	Lines   []*Line
+	// Deadlines are read only if they can matter.
+	Deadlines []Deadline
+	// Data is nil if it has none, or if its DataSize bytes were too many to come with the row.
+	Data     []byte
+	DataSize int64
 
-	// If the row is Waiting: Page is the first of the Parked events, and LastRank
-	// the rank of the last.
-	Wait     Wait
-	Page     []Waiter
-	Parked   int64
-	LastRank int64
+	own struct { // backs the above
+		source  Source
+		line    Line
+		sources [2]*Source
+		lines   [2]*Line
+	}
+}
 
-	// Blocks are those that bear on the decision.
-	Blocks []Block
-	// Notes are what else is remembered about the events in doubt.
-	Notes []Note
-	// Past is read only for repairs and imports.
-	Past *Past
+// SetRow starts a snapshot.
+func (s *Snapshot) SetRow(row *Row) {
+	own := &s.own
+	s.Row, s.Source, s.Line = *row, &own.source, &own.line
+	s.Numbering, s.loaded, s.Version, s.source = row.Numbering, row.Numbering, row.Version, s.Source
+	s.Sources, s.Lines = append(own.sources[:0], s.Source), append(own.lines[:0], s.Line)
+}
+
+func (s *Snapshot) findSource(name string) *Source {
+	for _, src := range s.Sources {
+		if src.Name == name {
+			return src
+		}
+	}
+	return nil
+}
+
+func (s *Snapshot) findLine(id LineID) *Line {
+	for _, l := range s.Lines {
+		if l.ID == id {
+			return l
+		}
+	}
+	return nil
+}
+
+// OpenSource returns a source, which may be new to the entity, or Unread.
+func (s *Snapshot) OpenSource(name string) *Source {
+	src := s.findSource(name)
+	if src != nil {
+		return src
+	}
+	src = &Source{Name: name, Numbering: NewNumbering(), loaded: NewNumbering()}
+	if packed, full := s.Row.Sources.find(name); packed != "" {
+		src.Read(packed)
+	} else {
+		src.Unread = full
+	}
+	s.Sources = append(s.Sources, src)
+	return src
+}
+
+// OpenLine returns a line, which is empty until the store says otherwise.
+func (s *Snapshot) OpenLine(id LineID) *Line {
+	l := s.findLine(id)
+	if l == nil {
+		l = &Line{ID: id}
+		s.Lines = append(s.Lines, l)
+	}
+	if l.source == nil {
+		l.source, l.Unread = s.OpenSource(id.Source), false
+	}
+	return l
+}
+
+// FoundWait notes a line that has parked events.
+func (s *Snapshot) FoundWait(id LineID, w *Wait, parked, lastRank int64) {
+	l := s.findLine(id)
+	if l == nil {
+		l = &Line{ID: id, Unread: true}
+		s.Lines = append(s.Lines, l)
+	}
+	l.Wait, l.Parked, l.LastRank = *w, parked, lastRank
+}
+
+// Focus makes the snapshot one about a line and its source.
+func (s *Snapshot) Focus(id LineID) {
+	s.Line = s.OpenLine(id)
+	s.Source = s.source
 }
 
 // Note is one thing that is remembered under a number.
@@ -49,81 +124,28 @@ const (
 	FromSeen                       // a bucket
 )
 
-// Load asks for the snapshot from which to decide about an entity's events. While
-// it is being filled, nothing else of the entity may be touched through it.
-type Load struct {
-	Snapshot
-	// Draining asks for a long page. Body asks for that event's, whatever its size.
-	Draining bool
-	Body     *Slot
-	BodySize int64
-
-	queue  []*Event
-	tenure Tenure
+func (s *Source) hasNote(origins ...Origin) bool {
+	return slices.ContainsFunc(s.Notes, func(n Note) bool { return slices.Contains(origins, n.Origin) })
 }
 
-// Doubt is an event about which the store may remember more than the row says.
-type Doubt struct {
-	Identity
-	// Early says that it may belong to an earlier numbering.
-	Early bool
-}
-
-// ArrivalsInDoubt yields the events to ask about once the row is read. Most have none.
-func (l *Load) ArrivalsInDoubt() iter.Seq[Doubt] {
-	return func(yield func(Doubt) bool) {
-		for _, ev := range l.queue {
-			if inDoubt(&l.Row, ev) && !yield(Doubt{ev.Identity, ev.mayPrecede(l.Row.ResetAt)}) {
-				return
-			}
-		}
-	}
-}
-
-// ParkedInDoubt yields the events to ask about once the page is read.
-func (l *Load) ParkedInDoubt() iter.Seq[Doubt] {
-	return func(yield func(Doubt) bool) {
-		for i := range l.Page {
-			if w := &l.Page[i]; w.mayBeKnown(&l.Row) && !yield(Doubt{w.Identity, w.mayBeEarlyCopy(&l.Row)}) {
-				return
-			}
-		}
-	}
-}
-
-// MayBeTorn says that the snapshot is of no use if the row has changed since it was
-// read. An event that was parked meanwhile would have its repeat dropped, and
-// without dense numbers nothing would keep the next one's handler from starting.
-func (l *Load) MayBeTorn() bool {
-	return !l.Machine.dense() && slices.ContainsFunc(l.Notes, func(n Note) bool { return n.Origin == FromLine || n.Origin == FromSeen })
-}
-
-func inDoubt(row *Row, ev *Event) bool {
-	if ev.Seq == sequence.None && row.Seen == 0 || ev.Seq > row.High && !ev.mayPrecede(row.ResetAt) {
-		return false
-	}
-	for s := range row.Steps.All() {
-		if s.is(&ev.Identity) {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *Step) is(id *Identity) bool {
-	return s.Fingerprint == id.Fingerprint && s.Seq != sequence.None && (s.Seq == id.Seq || id.Seq == sequence.None)
-}
-
-// AtGap reports whether numbers are missing before the first parked event.
+// AtGap reports whether numbers are missing before the line's first parked event.
 func (s *Snapshot) AtGap() bool {
 	if len(s.Page) == 0 || !s.Machine.dense() || s.Row.Unseen {
 		return false
 	}
 	head, rules := &s.Page[0], s.Machine.Rules
-	return !head.refused() && head.Seq > rules.Expected(rules.Join(s.Row.Position, head.Seq))
+	return !head.refused() && head.Seq > rules.Expected(rules.Join(s.Row.positionOf(&s.Numbering), head.Seq))
 }
 
-// Missing returns the numbers that an entity at a gap waits for.
+// Missing returns the numbers that a line at a gap waits for.
 func (s *Snapshot) Missing() Span {
-	return Span{s.Machine.Rules.Expected(s.Row.Position), s.Page[0].Seq - 1}
+	return Span{s.Machine.Rules.Expected(s.Position), s.Page[0].Seq - 1}
 }
+
+// Deferred reports whether the line's first parked event waits for a state.
+func (s *Snapshot) Deferred() bool {
+	return len(s.Page) > 0 && s.Wait.Kind.Defers() && s.Machine.defers(s.Row.State, s.Page[0].Type)
+}
+
+// Awaited returns the states that would allow an event that is Deferred.
+func (s *Snapshot) Awaited() []string { return s.Machine.Table.Awaited(s.Row.State, s.Page[0].Type) }

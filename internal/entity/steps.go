@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"iter"
@@ -15,8 +16,10 @@ const Pruned = "pruned"
 
 // Step is one entry of an entity's history.
 type Step struct {
-	// Seq counts events in arrival mode. It is None for a direct transition, which
-	// has no Fingerprint either.
+	// Source is not part of its Steps: they belong to one.
+	Source string
+	// Seq counts events in arrival mode. It is None for a direct transition or a deadline,
+	// which keep no Fingerprint either.
 	Seq         sequence.Number
 	Fingerprint int64
 	// Version is the entity's after it.
@@ -25,6 +28,8 @@ type Step struct {
 	Outcome string
 	// LeftFree says that it did not use its number up.
 	LeftFree bool
+	// ByDeadline says that a deadline raised its event.
+	ByDeadline bool
 
 	// A pruned step lacks these.
 	At             Micros
@@ -44,7 +49,7 @@ type Step struct {
 //	a name       the type; if empty, the last step's
 //	a name       the state after; if empty, the state before
 //
-// Flag 64 is LeftFree, and 128 is kept for a position that is no 64-bit number. A
+// Flag 64 is LeftFree, or with flag 32 ByDeadline, and 128 is kept for a position that is no 64-bit number. A
 // name ends in a zero byte. A number is a zero byte and eight more, big-endian; or
 // else an unsigned varint, one more than its zigzag difference from the last step's.
 // Before the first step, all is zero or empty.
@@ -108,8 +113,11 @@ func (r *stepReader) next(s *Step) bool {
 	tag := r.rest[0]
 	r.rest, r.damaged = r.rest[1:], tag&hasPosition != 0
 	r.version = r.following(r.version, tag&hasVersion != 0)
-	*s = Step{Seq: sequence.None, Version: r.version, Outcome: outcomes[tag&outcomeBits], LeftFree: tag&leftFree != 0}
-	if tag&isDirect == 0 {
+	*s = Step{Seq: sequence.None, Version: r.version, Outcome: outcomes[tag&outcomeBits]}
+	if tag&isDirect != 0 {
+		s.ByDeadline = tag&leftFree != 0
+	} else {
+		s.LeftFree = tag&leftFree != 0
 		r.seq = r.following(r.seq, tag&hasSeq != 0)
 		s.Seq, s.Fingerprint = sequence.Number(r.seq), r.eightBytes()
 	}
@@ -173,7 +181,7 @@ func (r *stepReader) name(ifEmpty string) string {
 func (l *latest) append(b []byte, s *Step) []byte {
 	tag := len(b)
 	b = append(b, byte(slices.Index(outcomes[:], s.Outcome)))
-	if s.LeftFree {
+	if s.LeftFree || s.ByDeadline {
 		b[tag] |= leftFree
 	}
 	if s.Version != l.version+1 {
@@ -224,4 +232,38 @@ func Pack(steps []Step) Steps {
 		b = l.append(b, &steps[i])
 	}
 	return Steps(b)
+}
+
+// StepRun is some of a source's steps.
+type StepRun struct {
+	Source string
+	Steps  Steps
+}
+
+// Merge yields the steps of runs in the order of their versions.
+func Merge(runs []StepRun) iter.Seq[Step] {
+	type cursor struct {
+		stepReader
+		step   Step
+		source string
+	}
+	byVersion := func(a, b *cursor) int { return cmp.Compare(b.step.Version, a.step.Version) }
+	return func(yield func(Step) bool) {
+		var open []*cursor // the earliest last
+		for _, run := range runs {
+			if c := (&cursor{stepReader: stepReader{rest: string(run.Steps)}, source: run.Source}); c.next(&c.step) {
+				open = append(open, c)
+			}
+		}
+		for slices.SortFunc(open, byVersion); len(open) > 0; {
+			c := open[len(open)-1]
+			if c.step.Source, open = c.source, open[:len(open)-1]; !yield(c.step) {
+				return
+			}
+			if c.next(&c.step) {
+				at, _ := slices.BinarySearchFunc(open, c, byVersion)
+				open = slices.Insert(open, at, c)
+			}
+		}
+	}
 }

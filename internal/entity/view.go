@@ -3,8 +3,9 @@ package entity
 import "slices"
 
 const (
-	// maxRemembered bounds the notes and the blocks of a view; past it, the entity is loaded again.
-	maxRemembered = 64
+	// maxRemembered bounds the notes and the blocks of a source in a view, and maxLines
+	// its lines; past either, the entity is loaded again.
+	maxRemembered, maxLines = 64, 512
 	// waiterSize is about the memory of a stored event in line, without its body.
 	waiterSize = 384
 )
@@ -12,16 +13,10 @@ const (
 // view is an entity as it was loaded, plus what has been decided since. It may be
 // wrong at any moment; the commit of its change is what proves it right.
 type view struct {
+	// loaded keeps its Row. Its sources, lines, deadlines and data are as decided.
 	loaded Load
 	draft
 
-	// wait is the entity's as it has been decided. loaded has it as it is stored.
-	wait Wait
-	// line is the start of the entity's events in the order they drain: those
-	// stored, and those admitted from the queue. beyond counts the stored ones
-	// that follow it.
-	line   []Waiter
-	beyond int64
 	// admitted and recalled count from the front of the queue: events that were
 	// judged, and events that the load asked about.
 	admitted, recalled int
@@ -36,7 +31,9 @@ type view struct {
 // draft is what has been decided since the last commit.
 type draft struct {
 	Change
+	// stop is why the decision does not go on. If it is runnable, it will go on at next.
 	stop     stop
+	next     *Line
 	arrivals int
 	bytes    int64
 	reliance reliance
@@ -62,16 +59,18 @@ const (
 // open starts deciding from what was loaded.
 func (v *view) open() {
 	l := &v.loaded
-	v.Base, v.Row, v.wait = l.Row, l.Row, l.Wait
-	v.line, v.beyond, v.recalled = l.Page, l.Parked-int64(len(l.Page)), len(l.queue)
-	v.Steps, l.Page, l.queue = v.oneStep[:0], nil, nil
-	for i := range v.line {
-		if v.memory += waiterSize; v.line[i].Body != nil {
-			v.memory += v.line[i].Size
+	v.Base, v.Row, v.Deadlines, v.recalled = l.Row, l.Row, l.Deadlines, len(l.queue)
+	v.Steps, l.queue = v.oneStep[:0], nil
+	for _, line := range l.Lines {
+		line.wait, line.beyond = line.Wait, line.Parked-int64(len(line.Page))
+		for i := range line.Page {
+			if v.memory += waiterSize; line.Page[i].Body != nil {
+				v.memory += line.Page[i].Size
+			}
 		}
 	}
-	if len(v.line) == 0 {
-		v.line = v.oneWaiter[:0]
+	if len(l.Page) == 0 {
+		l.Page = v.oneWaiter[:0]
 	}
 }
 
@@ -81,75 +80,65 @@ func (v *view) advanced() bool { return v.Row.Version != v.Base.Version }
 // spent says that the view cannot serve after its commit. Events that were just
 // parked go with it, since their memory has been handed back.
 func (v *view) spent() bool {
-	return v.outgrown || v.raced || v.Staged == StagedCode || len(v.Park)+len(v.Sightings) > 0 ||
-		len(v.Rejections)+len(v.Blocks) > 0 && len(v.loaded.Notes)+len(v.loaded.Blocks) > maxRemembered
+	return v.outgrown || v.raced || v.Staged == StagedCode || len(v.Park)+len(v.Sightings) > 0 || len(v.loaded.Lines) > maxLines ||
+		len(v.Rejections)+len(v.Blocks) > 0 &&
+			slices.ContainsFunc(v.loaded.Sources, func(s *Source) bool { return len(s.Notes)+len(s.Blocks) > maxRemembered })
 }
 
 func (v *view) nextDraft() {
 	l := &v.loaded
-	l.Wait, l.Parked, l.Blocks = v.wait, l.Parked-int64(len(v.Unpark)), append(l.Blocks, v.Blocks...)
-	for i := range v.Rejections {
-		l.Notes = append(l.Notes, Note{FromRejected, v.Rejections[i].Seq, v.Rejections[i].Fingerprint, v.Row.ResetAt})
+	for _, line := range l.Lines {
+		line.Wait, line.Parked, line.unparks, line.stop = line.wait, line.Parked-line.unparks, 0, free
 	}
-	v.draft = draft{Change: Change{Base: v.Row, Row: v.Row, Steps: v.Steps[:0]}}
+	for _, b := range v.Blocks {
+		src := l.findSource(b.Source)
+		src.Blocks = append(src.Blocks, b)
+	}
+	for i := range v.Rejections {
+		r := &v.Rejections[i]
+		src := l.findSource(r.Source)
+		src.Notes = append(src.Notes, Note{FromRejected, r.Seq, r.Fingerprint, r.ResetAt})
+	}
+	v.draft = draft{Change: Change{Base: v.Row, Row: v.Row, Steps: v.Steps[:0], Deadlines: v.Deadlines}}
 }
 
 // knows reports whether the view can judge an event that came after its load.
 // Before a later tenure, another owner may have parked events that this process
 // will never be delivered.
 func (v *view) knows(ev *Event) bool {
-	return !inDoubt(&v.loaded.Row, ev) && (ev.Tenure == 0 || ev.Tenure == v.loaded.tenure)
-}
-
-// lastRank is that of the last event in line, stored or not.
-func (v *view) lastRank() int64 {
-	switch {
-	case v.beyond > 0:
-		return v.loaded.LastRank
-	case len(v.line) > 0:
-		return v.line[len(v.line)-1].Rank
-	}
-	return 0
-}
-
-// insert puts w in line, and reports false if its place is among the stored events
-// that are not loaded.
-func (v *view) insert(w *Waiter) bool {
-	i := len(v.line)
-	if i > 0 && w.before(v.line[i-1].Slot) {
-		i, _ = slices.BinarySearchFunc(v.line, w.Slot, func(o Waiter, s Slot) int {
-			if o.before(s) {
-				return -1
-			}
-			return 1
-		})
-	} else if v.beyond > 0 {
-		v.loaded.LastRank = max(v.loaded.LastRank, w.Rank)
+	l := &v.loaded
+	if line := l.findLine(l.Machine.lineOf(&ev.Identity)); l.Partial && (line == nil || line.Unread) {
 		return false
 	}
-	v.line = slices.Insert(v.line, i, *w)
-	return true
+	src := l.OpenSource(ev.Source)
+	return !src.Unread && !l.inDoubt(src, ev) && (ev.Tenure == 0 || ev.Tenure == l.tenure)
 }
 
-// pop takes the first event out of line, with an outcome.
-func (v *view) pop() {
-	head := &v.line[0]
-	if v.wait.Stamps = ""; !v.wait.Kind.isGap() && v.waitsOn(head) {
-		v.wait = Wait{}
-	} else if v.holdsAnother(head) {
-		v.wait.Attempts = 0
+// pop takes a line's first event out of it, with an outcome.
+func (v *view) pop(l *Line) {
+	head := &l.Page[0]
+	if l.wait.Stamps = ""; !l.wait.Kind.isGap() && l.waitsOn(head) {
+		l.wait = Wait{}
+	} else if l.holdsAnother(head) {
+		l.wait.Attempts = 0
 	}
 	if head.arrived != nil {
 		head.arrived.decided = true
 	} else {
-		v.Unpark = append(v.Unpark, head.Slot)
+		v.Unpark, l.unparks = append(v.Unpark, Spot{l.ID, head.Slot}), l.unparks+1
 		v.bytes += head.Size
-		v.loaded.Notes = slices.DeleteFunc(v.loaded.Notes, func(n Note) bool {
+		l.source.Notes = slices.DeleteFunc(l.source.Notes, func(n Note) bool {
 			return n.Origin == FromLine && n.Seq == head.Seq && n.Fingerprint == head.Fingerprint
 		})
 	}
 	v.Row.Version++
-	if *head, v.line = (Waiter{}), v.line[1:]; len(v.line) == 0 {
-		v.line = v.oneWaiter[:0]
+	l.source.Version = v.Row.Version
+	if *head = (Waiter{}); len(l.Page) == 1 {
+		l.Page = l.Page[:0]
+	} else {
+		l.Page = l.Page[1:]
+	}
+	for _, other := range v.loaded.Lines { // the state may have changed, or a hold ended
+		other.stop = free
 	}
 }

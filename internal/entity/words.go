@@ -42,16 +42,18 @@ func (m *Machine) belowFirst(n sequence.Number) string {
 // refusal explains the verdict on an event that no handler or move is to blame for.
 func (d *decision) refusal(w *Waiter) Refusal {
 	switch {
+	case w.Skips > 0 && w.DeferredAt != 0 && d.m.defers(d.Row.State, w.Type):
+		return Refusal{Skipped, fmt.Sprintf("it was given up on while state %q did not allow it yet", d.Row.State)}
 	case w.Skips > 0:
 		return Refusal{Skipped, "an operator gave up on it"}
 	case w.Verdict == Conflict:
 		return Refusal{Conflict, fmt.Sprintf("number %d belongs to a different event", w.Seq)}
-	case w.Seq <= d.Row.Floor:
-		return Refusal{Stale, fmt.Sprintf("number %d arrived after the entity was set at %d", w.Seq, d.Row.Floor)}
+	case w.Seq <= d.src.Floor:
+		return Refusal{Stale, fmt.Sprintf("number %d arrived after the entity was set at %d", w.Seq, d.src.Floor)}
 	case d.m.dense():
 		return Refusal{Stale, fmt.Sprintf("number %d was skipped", w.Seq)}
 	}
-	return Refusal{Stale, fmt.Sprintf("number %d arrived after %d", w.Seq, d.Row.Last)}
+	return Refusal{Stale, fmt.Sprintf("number %d arrived after %d", w.Seq, d.src.Last)}
 }
 
 func (w *Waiter) name() string {

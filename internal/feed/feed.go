@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/inorder/inorder/consumer/stream"
 )
@@ -23,19 +25,26 @@ type Source struct {
 	Topic string
 	// Next returns the next record, or io.EOF.
 	Next func() (stream.Record, error)
+
+	ended atomic.Bool
 }
 
 // Group implements stream.Source.
 func (s *Source) Group() string { return "" }
 
-// Ends implements stream.Source. Nothing is ever on its way.
+// Ends implements stream.Source. Until the last record has been read, any may be on its way.
 func (s *Source) Ends(context.Context, []string) (map[stream.Partition]stream.Offset, error) {
-	return nil, nil
+	if s.ended.Load() {
+		return nil, nil
+	}
+	return map[stream.Partition]stream.Offset{{}: math.MaxInt64}, nil
 }
 
 // Run implements stream.Source. It returns once every record that it read has a
 // durable outcome, even if reading then failed.
 func (s *Source) Run(ctx context.Context, topics []string, sink stream.Sink) error {
+	s.ended.Store(false)
+	defer s.ended.Store(true)
 	start := map[stream.Partition]stream.Checkpoint{{Topic: s.Topic}: {}}
 	for _, topic := range topics {
 		start[stream.Partition{Topic: topic}] = stream.Checkpoint{}

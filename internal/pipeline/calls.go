@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync/atomic"
@@ -88,11 +89,11 @@ func (s *shared) runCall(t *tracked) {
 	took, r.Err = s.invoke(func(ctx context.Context) (err error) {
 		switch c.task.Kind {
 		case entity.Backfill:
-			r.Supplied, err = s.backfill(ctx, t.m, t.Key, c.task.Gap)
+			r.Supplied, err = s.backfill(ctx, t.m, t.Key, c.task)
 		case entity.Run:
 			err = s.runPure(ctx, t)
 		default:
-			c.ops, err = t.m.Call(ctx, t.Key, c.task)
+			c.ops, r.Output, err = t.m.Call(ctx, t.Key, c.task)
 			r.Staged = stagedBy(c.ops)
 		}
 		return err
@@ -111,10 +112,10 @@ const quickRun = 50 * time.Millisecond
 func (s *shared) runPure(ctx context.Context, t *tracked) error {
 	c := &t.call
 	r, run := &c.result, c.task.Run
-	for c.ops = make([]store.Op, 0, len(run)); r.Succeeded < len(run) && !c.slow.Load(); r.Succeeded++ {
-		ops, err := t.m.Call(ctx, t.Key, &run[r.Succeeded])
-		if r.Staged = max(r.Staged, stagedBy(ops)); err != nil || r.Staged == entity.StagedCode {
-			return err
+	for c.ops = make([]store.Op, 0, len(run)); r.Succeeded < len(run) && !c.slow.Load(); {
+		ops, output, err := t.m.Call(ctx, t.Key, &run[r.Succeeded])
+		if output.Staged = stagedBy(ops); err != nil || !r.Follow(t.m.Machine, run, output) {
+			return cmp.Or(err, r.Err)
 		}
 		c.ops = append(c.ops, ops...)
 	}
@@ -130,8 +131,8 @@ func stagedBy(ops []store.Op) (staged entity.Staged) {
 	return staged
 }
 
-func (s *shared) backfill(ctx context.Context, m *Machine, key string, gap entity.Span) ([]*entity.Event, error) {
-	records, err := m.Backfill(ctx, key, gap)
+func (s *shared) backfill(ctx context.Context, m *Machine, key string, t *entity.Task) ([]*entity.Event, error) {
+	records, err := m.Backfill(ctx, key, t.Source, t.Gap)
 	if err != nil {
 		return nil, err
 	}

@@ -34,17 +34,15 @@ type Machine struct {
 	*entity.Machine
 	Topics []string
 	// Binding lacks the group, which is the source's.
-	Binding store.Binding
-	// SkipsGaps says that overdue gaps are skipped.
-	SkipsGaps bool
-	Counters  *Counters
+	Binding  store.Binding
+	Counters *Counters
 
 	// Decode returns what it could find also with an error.
 	Decode func(context.Context, *stream.Record) (decode.Event, error)
-	// Call runs a handler or the rejection hook, and returns what it staged.
-	Call func(ctx context.Context, key string, t *entity.Task) ([]store.Op, error)
+	// Call runs a handler or the rejection hook, and returns what it left.
+	Call func(ctx context.Context, key string, t *entity.Task) ([]store.Op, entity.Output, error)
 	// Backfill runs the gap hook, and LookUp the one for unseen entities.
-	Backfill func(ctx context.Context, key string, gap entity.Span) ([]stream.Record, error)
+	Backfill func(ctx context.Context, key, source string, gap entity.Span) ([]stream.Record, error)
 	LookUp   func(ctx context.Context, keys []string) ([]entity.Standing, error)
 }
 

@@ -18,7 +18,7 @@ func NewCounters() *Counters {
 		Events: newTally(entity.Applied, entity.Ignored, entity.Rejected, entity.Duplicate, entity.Parked,
 			entity.Malformed, entity.Tombstone),
 		Violations: newTally(entity.Gap, entity.GapTimeout, entity.Conflict, entity.Stale, entity.UnknownEvent,
-			entity.IllegalTransition, entity.PartitionChange),
+			entity.IllegalTransition, entity.PartitionChange, entity.EarlyEvent),
 	}
 }
 

@@ -17,7 +17,9 @@ func identify(machine, topicID string, r *stream.Record, e *decode.Event) entity
 	var room [512]byte
 	b := room[:0]
 	if e.Seq == sequence.None {
-		b = appendField(appendField(b, machine), e.Key)
+		if b = appendField(appendField(b, machine), e.Key); e.Source != "" {
+			b = appendField(append(b, 's'), e.Source)
+		}
 	}
 	if e.ID != "" {
 		b = append(append(b, 'i'), e.ID...)
@@ -29,7 +31,7 @@ func identify(machine, topicID string, r *stream.Record, e *decode.Event) entity
 		b = append(appendField(append(b, 'c'), e.Type), e.Content()...)
 	}
 	sum := sha256.Sum256(b)
-	id := entity.Identity{Type: e.Type, Seq: e.Seq, Fingerprint: int64(binary.BigEndian.Uint64(sum[:]))}
+	id := entity.Identity{Source: e.Source, Type: e.Type, Seq: e.Seq, Fingerprint: int64(binary.BigEndian.Uint64(sum[:]))}
 	if e.Seq == sequence.None {
 		id.Digest = int64(binary.BigEndian.Uint64(sum[8:]))
 	}

@@ -16,14 +16,14 @@ const (
 // loads reads entities in batches, first come first served.
 type loads struct {
 	l *loop
-	// forBody are those that first need room for a large record.
+	// forBody are those that first need room for a large record, or large data.
 	waiting, forBody queue[*tracked]
 	running          int
 	started          time.Time
 }
 
 func (s *loads) add(t *tracked) {
-	if t.BodyWanted() > 0 {
+	if t.Extra() > 0 {
 		s.forBody.push(t)
 	} else {
 		s.waiting.push(t)
@@ -35,9 +35,9 @@ func (s *loads) room() int64 { return s.l.MaxMemory - s.l.budget.size - s.l.resi
 func (s *loads) start() {
 	l := s.l
 	// While half of the room is free, a record of any size may be read.
-	for s.forBody.len() > 0 && (s.room() >= min(s.forBody.peek().BodyWanted(), l.resident) || l.process.Stopping) {
+	for s.forBody.len() > 0 && (s.room() >= min(s.forBody.peek().Extra(), l.resident) || l.process.Stopping) {
 		t := s.forBody.pop()
-		l.resident += t.BodyWanted()
+		l.resident += t.Extra()
 		s.waiting.push(t)
 	}
 	if s.forBody.len() > 1 { // one that does not fit must not keep the others waiting
@@ -68,7 +68,7 @@ func (s *loads) load(batch []*tracked) {
 			s.running--
 			l.storeAnswered(err)
 			for i, t := range batch {
-				if l.resident -= requests[i].BodySize; err != nil || found.Torn[requests[i]] {
+				if l.resident -= requests[i].Extra; err != nil || found.Torn[requests[i]] {
 					t.LoadFailed(&l.process)
 				} else {
 					t.Loaded(&l.process)

@@ -40,19 +40,28 @@ func (s *monitor) settled(t *tracked, c *entity.Change) {
 	if c.Base.Revision == 0 {
 		s.met++
 	}
-	switch w := c.Wait; {
-	case w == nil:
-	case c.Failure != nil:
+	for i := range c.Waits {
+		s.noteWait(t, c, &c.Waits[i])
+	}
+}
+
+func (s *monitor) noteWait(t *tracked, c *entity.Change, w *entity.LineWait) {
+	about := func(more ...any) []any {
+		if w.Line.Source != "" {
+			more = append(more, "source", w.Line.Source)
+		}
+		return append([]any{"machine", t.m.Name, "key", t.Key, "seq", max(w.HeadSeq, sequence.None), "wait", w.Kind}, more...)
+	}
+	switch {
+	case c.Failure != nil && w.Cause != "":
 		s.failed++
-		s.l.log.warn("a handler or hook failed; its entity waits", "machine", t.m.Name, "key", t.Key,
-			"seq", w.HeadSeq, "wait", w.Kind, "attempts", w.Attempts, "error", c.Failure)
+		s.l.log.warn("a handler or hook failed; its entity waits", about("attempts", w.Attempts, "error", c.Failure)...)
 	case w.Kind == entity.WaitGap && !w.TimedOut:
-		if c.Base.Revision == 0 && c.Row.Last == sequence.None {
+		if c.Base.Revision == 0 && c.Row.Version == 0 && c.Row.Last == sequence.None {
 			s.midLife++
 		}
-	case w.Stamps != "" && len(c.Violations) > 0:
-		s.l.log.warn("an entity is stuck; see `inorder explain`", "machine", t.m.Name, "key", t.Key,
-			"seq", w.HeadSeq, "wait", w.Kind, "cause", w.Cause)
+	case w.Stamps != "" && w.Kind != entity.WaitDeferred && len(c.Violations) > 0:
+		s.l.log.warn("an entity is stuck; see `inorder explain`", about("cause", w.Cause)...)
 	}
 }
 

@@ -140,12 +140,18 @@ func (s *session) write(checkpoints func(store.GroupProgress) error) error {
 	return err
 }
 
+// latest returns the session's latest assignment, which may have been closed, or nil.
+func (s *shared) latest() *assignment {
+	if session := s.session.Load(); session != nil && !session.rewound.Load() {
+		return session.assignment.Load()
+	}
+	return nil
+}
+
 // assigned returns the partitions being read, or nil.
 func (s *shared) assigned() *assignment {
-	if session := s.session.Load(); session != nil && !session.rewound.Load() {
-		if a := session.assignment.Load(); a != nil && int64(a.tenure) > s.revoked.Load() {
-			return a
-		}
+	if a := s.latest(); a != nil && int64(a.tenure) > s.revoked.Load() {
+		return a
 	}
 	return nil
 }

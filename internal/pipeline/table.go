@@ -115,14 +115,14 @@ func (tb *table) accept(m *Machine, records []*record) {
 }
 
 // wake takes in entities whose timers were claimed, and counted as such.
-func (tb *table) wake(m *Machine, keys []string, leaseEnds entity.Micros) {
-	for _, key := range keys {
-		t := tb.get(m, key)
+func (tb *table) wake(m *Machine, timers []store.Claimed, leaseEnds entity.Micros) {
+	for _, timer := range timers {
+		t := tb.get(m, timer.Key)
 		if t.claimed {
 			tb.l.claimed.Add(-1)
 		}
 		t.claimed = true
-		t.Wake(leaseEnds)
+		t.Wake(timer.Line, leaseEnds)
 		tb.touch(t)
 	}
 }

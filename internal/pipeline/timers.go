@@ -12,34 +12,22 @@ import (
 )
 
 const (
-	pollEvery = 200 * time.Millisecond
-	pollSoon  = 5 * time.Millisecond
-	maxClaim  = 500
+	pollEvery              = 200 * time.Millisecond
+	pollSoon               = 5 * time.Millisecond
+	maxClaim, maxDeadlines = 500, 2000
 	// maxClaimed bounds the entities that timers bring into memory.
 	maxClaimed = 4000
-	// endsLast is how long the ends of the partitions are trusted not to have been cut back.
-	endsLast = 10 * time.Second
 )
 
-// timers finds what is due in the store: retries, gap timeouts, entities that this
+// timers finds what is due in the store: retries, gap timeouts, deadlines, entities that this
 // definition of a machine may free, and operators' requests. Any consumer may act on any.
 type timers struct {
 	*loop
 	horizons map[*Machine]*horizon
+	fittings map[*Machine]fitting
 }
 
-// horizon is where a machine's partitions ended at some time. Once the group has
-// passed all of that, an event that was missing then is not merely late in a log.
-type horizon struct {
-	at    entity.Micros
-	ends  map[stream.Partition]stream.Offset
-	asked time.Time
-	// passed is the time of the last one that the group has passed, in session.
-	passed  entity.Micros
-	session *session
-}
-
-func newTimers(l *loop) *timers { return &timers{l, map[*Machine]*horizon{}} }
+func newTimers(l *loop) *timers { return &timers{l, map[*Machine]*horizon{}, map[*Machine]fitting{}} }
 
 // run polls while reading lasts. The end of a finite source lets a poll finish: one that
 // was cut off could leave locks and leases behind, and runDue would pass those entities by.
@@ -60,6 +48,7 @@ func (t *timers) run(ctx, reading context.Context) {
 // runDue finishes, after a finite source, all that is due.
 func (t *timers) runDue(ctx context.Context) {
 	for ctx.Err() == nil && t.waitIdle(ctx) {
+		clear(t.horizons)
 		if found, _ := t.poll(ctx); found == 0 {
 			return
 		}
@@ -74,78 +63,95 @@ func (t *timers) poll(ctx context.Context) (found int, more bool) {
 	limited, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	for _, m := range t.Machines {
-		repaired, err := t.repair(limited, m)
-		claimed, claimErr := t.claim(limited, m)
-		if err = cmp.Or(err, claimErr); err != nil && ctx.Err() == nil {
+		repaired, repairErr := t.repair(limited, m)
+		claimed, claimErr := t.claimWaits(limited, m)
+		raised, raiseErr := t.claimDeadlines(limited, m)
+		fitting, fitErr := t.fitDeadlines(limited, m)
+		err := cmp.Or(repairErr, claimErr, raiseErr, fitErr)
+		if err != nil && ctx.Err() == nil {
 			t.log.warn("polling timers failed; trying again", "machine", m.Name, "error", err)
 		}
-		found += repaired + claimed
-		more = more || err == nil && (claimed >= maxClaim && !t.throttled.Load() || repaired >= store.RepairBatch)
+		if found += repaired + claimed + raised; fitting || t.claimed.Load() >= maxClaimed {
+			found++
+		}
+		more = more || err == nil && (claimed+raised >= maxClaim && !t.throttled.Load() || repaired >= store.RepairBatch)
 	}
 	return found, more && ctx.Err() == nil
 }
 
-// claim wakes entities whose timers are due.
-func (t *timers) claim(ctx context.Context, m *Machine) (int, error) {
+// claim wakes the entities whose timers find leases, unless too many are awake already.
+func (t *timers) claim(m *Machine, find func(store.Lease) ([]store.Claimed, error)) (int, error) {
 	if t.claimed.Load() >= maxClaimed {
 		return 0, nil
 	}
-	now := t.micros()
-	lease := store.Lease{Owner: t.owner, Ends: now + entity.LeaseTime}
-	keys, err := t.entities(m).ClaimWaits(ctx, now, lease, maxClaim)
-	if len(keys) > 0 {
-		t.claimed.Add(int32(len(keys)))
-		t.post(func() { t.table.wake(m, keys, lease.Ends) })
+	lease := store.Lease{Owner: t.owner, Ends: t.micros() + entity.LeaseTime}
+	found, err := find(lease)
+	if len(found) > 0 {
+		t.claimed.Add(int32(len(found)))
+		t.post(func() { t.table.wake(m, found, lease.Ends) })
 	}
-	return len(keys), err
+	return len(found), err
 }
 
-// repair carries out operators' requests, and skips the gaps that are past hope.
+func (t *timers) claimWaits(ctx context.Context, m *Machine) (int, error) {
+	return t.claim(m, func(l store.Lease) ([]store.Claimed, error) {
+		return t.entities(m).ClaimWaits(ctx, t.micros(), l, maxClaim)
+	})
+}
+
+// claimDeadlines takes those that were due by a time up to which the group has read.
+func (t *timers) claimDeadlines(ctx context.Context, m *Machine) (int, error) {
+	if !m.Table.HasDeadlines() {
+		return 0, nil
+	}
+	passed, err := t.passed(ctx, m, t.entities(m).AnyDeadline)
+	if passed == 0 {
+		return 0, err
+	}
+	n, claimErr := t.claim(m, func(l store.Lease) ([]store.Claimed, error) {
+		return t.entities(m).ClaimDeadlines(ctx, passed, l, maxDeadlines)
+	})
+	return n, errors.Join(err, claimErr)
+}
+
+// repair carries out operators' requests, and skips the waits that are past hope.
 func (t *timers) repair(ctx context.Context, m *Machine) (int, error) {
-	entities, now := t.entities(m), t.micros()
+	entities := t.entities(m)
 	n, err := entities.CarryOut(ctx, t.micros)
 	if err != nil || !m.SkipsGaps {
 		return n, err
 	}
-	h := t.horizons[m]
-	if s := t.session.Load(); h == nil || h.session != s { // a restored store has passed nothing
-		h = &horizon{session: s}
-		t.horizons[m] = h
-	}
-	if overdue, err := entities.AnyOverdue(ctx, now); !overdue {
+	passed, err := t.passed(ctx, m, entities.AnyOverdue)
+	if passed == 0 {
 		return n, err
 	}
-	if err = t.advance(ctx, h, m, now); h.passed == 0 {
-		return n, err
-	}
-	skipped, skipErr := entities.SkipOverdue(ctx, h.passed, now)
+	skipped, skipErr := entities.SkipOverdue(ctx, passed, t.micros())
 	return n + skipped, errors.Join(err, skipErr)
 }
 
-// advance notes where the partitions end now, unless the group has yet to get to
-// where they ended before.
-func (t *timers) advance(ctx context.Context, h *horizon, m *Machine, now entity.Micros) error {
-	if h.at == 0 || time.Since(h.asked) > endsLast {
-		ends, err := t.Source.Ends(ctx, m.Topics)
-		if err != nil {
-			return err
-		}
-		if h.asked = time.Now(); h.at == 0 {
-			h.at, h.ends = now, ends
-		}
-		for partition, end := range ends {
-			h.ends[partition] = min(h.ends[partition], end)
-		}
+// fitting is a pass over a machine's entities that starts the deadlines which they lack.
+type fitting struct {
+	// tenure is the one for which it began, and after how far it has come.
+	tenure entity.Tenure
+	after  string
+	going  bool
+}
+
+// fitDeadlines takes a step of the pass, and reports whether it goes on. There is one after
+// every rebalance, and so after the last consumer with an older definition has left. It falls to
+// the consumer of the machine's first partition.
+func (t *timers) fitDeadlines(ctx context.Context, m *Machine) (more bool, err error) {
+	f := t.fittings[m]
+	if !m.Table.HasDeadlines() {
+		return false, nil
 	}
-	stored, err := store.ReadCheckpoints(ctx, t.Store, t.Source.Group())
-	if err != nil {
-		return err
+	if a := t.latest(); a != nil && a.tenure != f.tenure {
+		f = fitting{tenure: a.tenure, going: len(m.Topics) == 0 || a.partitions[stream.Partition{Topic: m.Topics[0]}] != nil}
 	}
-	for partition, end := range h.ends {
-		if stored[partition].Offset < end {
-			return nil
-		}
+	if f.going {
+		f.after, err = t.entities(m).FitDeadlines(ctx, f.after, t.micros)
+		f.going = f.after != "" || err != nil
 	}
-	h.passed, h.at = h.at, 0
-	return nil
+	t.fittings[m] = f
+	return f.going && err == nil, err
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/inorder/inorder/internal/entity"
-	"github.com/inorder/inorder/sequence"
 )
 
 // Entities is those of one machine in a store.
@@ -22,69 +21,13 @@ func (es Entities) snapshots(keys []string) []*entity.Snapshot {
 	return snapshots
 }
 
-// Inspect reads all that decides what a repair would do to the entities, without
-// locking them. One that the store lacks has a Row.Revision of 0.
-func (es Entities) Inspect(ctx context.Context, keys []string) ([]*entity.Snapshot, error) {
-	snapshots := es.snapshots(keys)
-	if err := es.Run(ctx, rowsOf(readRow, snapshots)); err != nil {
-		return nil, err
-	}
-	return snapshots, readForRepair(ctx, es, snapshots, func(int) bool { return true })
-}
-
-var (
-	askRejections = newQuestion("reset_at", "SELECT @i, seq, fingerprint, arrival, after, has_step, reason FROM inorder_rejected WHERE"+
-		ofEntity+"AND reset_at = @reset_at", scanRejection)
-	askSkippedTo = newQuestion("reset_at", "SELECT @i, coalesce(max(to_seq), -1) FROM inorder_skips WHERE"+ofEntity+soleSource+"AND reset_at = @reset_at",
-		func() ([]any, func(*entity.Snapshot) error) {
-			var to sequence.Number
-			return []any{(*int64)(&to)}, func(s *entity.Snapshot) error { s.Past.SkippedTo = to; return nil }
-		})
-	askLatestBlocks = newQuestion("reset_at after", selectBlocks+`AND reset_at = @reset_at AND version >=
-		(SELECT coalesce(max(version), 0) FROM inorder_history WHERE`+ofEntity+"AND reset_at = @reset_at AND version <= @after)"+blockOrder, scanBlock)
-	askMoved = newQuestion("", selectBlocks, func() ([]any, func(*entity.Snapshot) error) {
-		var steps []byte
-		return []any{new(int64), new(int64), new(int64), new(int64), new(int64), &steps}, func(s *entity.Snapshot) error {
-			s.Past.Moved = s.Past.Moved || entity.Steps(steps).Moves()
-			return nil
-		}
-	})
-)
-
-func scanRejection() ([]any, func(*entity.Snapshot) error) {
-	var r entity.Rejection
-	var hasStep int64
-	return []any{(*int64)(&r.Seq), &r.Fingerprint, &r.Arrival, &r.After, &hasStep, &r.Reason}, func(s *entity.Snapshot) error {
-		r.HasStep = hasStep != 0
-		s.Past.Rejections = append(s.Past.Rejections, r)
+var askMoved = newQuestion("", "SELECT @i, steps FROM inorder_history WHERE"+ofEntity, func() ([]any, func(subject) error) {
+	var steps []byte
+	return []any{&steps}, func(s subject) error {
+		s.of.Past.Moved = s.of.Past.Moved || entity.Steps(steps).Moves()
 		return nil
 	}
-}
-
-// readForRepair completes snapshots that have their rows.
-func readForRepair(ctx context.Context, c Conn, snapshots []*entity.Snapshot, needsPast func(i int) bool) error {
-	var qs questions
-	for i, s := range snapshots {
-		if qs.askLine(s, 1, 0); needsPast(i) {
-			s.Past = &entity.Past{SkippedTo: sequence.None}
-			qs.ask(askRejections, s).Int(s.Row.ResetAt)
-		}
-	}
-	if err := qs.answer(ctx, c); err != nil {
-		return err
-	}
-	for _, s := range snapshots {
-		if s.Past != nil && len(s.Past.Rejections) > 0 {
-			first := s.Past.Rejections[0].After
-			for _, r := range s.Past.Rejections {
-				first = min(first, r.After)
-			}
-			qs.ask(askSkippedTo, s).Int(s.Row.ResetAt)
-			qs.ask(askLatestBlocks, s).Int(s.Row.ResetAt, first)
-		}
-	}
-	return qs.answer(ctx, c)
-}
+})
 
 // amendments gathers the changes of one transaction to entities that it has locked.
 type amendments []*Change
@@ -127,8 +70,9 @@ func (es Entities) importLocked(ctx context.Context, c Conn, keys []string, stan
 		return n, err
 	}
 	var qs questions
-	for _, s := range snapshots {
-		if s.Row.Version > 0 && s.MayBeUnmoved() {
+	for i, s := range snapshots {
+		standings[i].Open(s)
+		if qs.askSources(s); s.Row.Version > 0 && s.MayBeUnmoved() {
 			s.Past = &entity.Past{}
 			qs.ask(askMoved, s)
 		}
@@ -149,6 +93,14 @@ func (es Entities) importLocked(ctx context.Context, c Conn, keys []string, stan
 		}
 	}
 	return n, c.Run(ctx, Optimistic(changes)...)
+}
+
+// ReadSources completes the snapshot that AmendOne gives out with the sources of a standing.
+func ReadSources(ctx context.Context, c Conn, s *entity.Snapshot, of entity.Standing) error {
+	var qs questions
+	of.Open(s)
+	qs.askSources(s)
+	return qs.answer(ctx, c)
 }
 
 // AmendOne locks an entity in a transaction that is not the store's own, and writes

@@ -23,7 +23,8 @@ const selectDifferences = `
 	SELECT key, machine, coalesce(h.state, ''), coalesce(h.seq, -1), coalesce(hw.parked, 0),
 		coalesce(t.state, ''), coalesce(t.seq, -1), coalesce(tw.parked, 0)
 	FROM main.inorder_entities h FULL JOIN other.inorder_entities t USING (key, machine)
-		LEFT JOIN main.inorder_waits hw USING (key, machine) LEFT JOIN other.inorder_waits tw USING (key, machine)
+		LEFT JOIN (SELECT key, machine, sum(parked) AS parked FROM main.inorder_waits GROUP BY key, machine) hw USING (key, machine)
+		LEFT JOIN (SELECT key, machine, sum(parked) AS parked FROM other.inorder_waits GROUP BY key, machine) tw USING (key, machine)
 	WHERE (h.state, h.seq, hw.parked) IS NOT (t.state, t.seq, tw.parked)`
 
 // Differences compares all machines' entities with those in another SQLite file, which

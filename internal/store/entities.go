@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -13,7 +14,7 @@ import (
 // the value that NULL stands for. They are written only when one of them changes.
 var rareColumns = [...]struct{ name, usually string }{
 	{"high", "-2"}, {"archived", "-1"}, {"waiting", "0"}, {"unknown", "0"}, {"floor", "-1"}, {"old_floor", "-1"},
-	{"floor_at", "0"}, {"reset_at", "0"}, {"place", "0"}, {"pos", "0"}, {"seen", "0"},
+	{"floor_at", "0"}, {"reset_at", "0"}, {"place", "0"}, {"pos", "0"}, {"seen", "0"}, {"others", "0"},
 }
 
 type rareValues [len(rareColumns)]int64
@@ -24,7 +25,7 @@ const (
 	unknownAll    = 2
 )
 
-var usualValues = rareOf(&entity.Row{Position: sequence.Start(), Archived: sequence.None, OldFloor: sequence.None})
+var usualValues = rareOf(&entity.Row{Numbering: entity.NewNumbering()})
 
 func rareOf(r *entity.Row) rareValues {
 	high, floor, unknown := r.High, r.Floor, unknownAll*Flag(r.Unseen)
@@ -35,7 +36,7 @@ func rareOf(r *entity.Row) rareValues {
 		floor, unknown = sequence.None, unknownNumber
 	}
 	return rareValues{int64(high), int64(r.Archived), Flag(r.Waiting), unknown, int64(floor), int64(r.OldFloor),
-		r.FloorAt, r.ResetAt, r.Place, r.Offset, r.Seen}
+		r.FloorAt, r.ResetAt, r.Place, r.Offset, r.Seen, Flag(r.OthersWait)}
 }
 
 func parseRare(text string) (v rareValues, err error) {
@@ -51,7 +52,7 @@ func parseRare(text string) (v rareValues, err error) {
 func (v *rareValues) fill(r *entity.Row) {
 	r.High, r.Archived, r.Waiting, r.Unseen = sequence.Number(v[0]), sequence.Number(v[1]), v[2] != 0, v[3] == unknownAll
 	r.Floor, r.OldFloor, r.FloorAt, r.ResetAt = sequence.Number(v[4]), sequence.Number(v[5]), v[6], v[7]
-	if r.Place, r.Offset, r.Seen = v[8], v[9], v[10]; r.High == highIsSeq {
+	if r.Place, r.Offset, r.Seen, r.OthersWait = v[8], v[9], v[10], v[11] != 0; r.High == highIsSeq {
 		r.High = r.Last
 	}
 	if v[3] == unknownNumber {
@@ -68,63 +69,113 @@ func eachRare(format string) string {
 	return text.String()
 }
 
+// width is how many of a row's columns a write sets. Each has those of the one before.
+type width int
+
 const (
-	usualParams = RefParams + "state:text version revision seq steps:bytea"
-	insertUsual = "INSERT INTO inorder_entities (key, machine, state, version, revision, seq, steps%s) " +
+	usualWidth    width = iota
+	workflowWidth       // its sources, data and whether it has deadlines
+	wholeWidth          // the rare columns
+	widths
+)
+
+const (
+	// inlineData is the most data that comes with a row.
+	inlineData = "2048"
+
+	usualParams    = RefParams + "state:text version revision seq steps:bytea"
+	workflowParams = usualParams + " sources:bytea timed sets_data data:bytea"
+	insertUsual    = "INSERT INTO inorder_entities (key, machine, state, version, revision, seq, steps%s) " +
 		"SELECT @key, @machine, @state, @version, @revision, @seq, @steps%s {FROM} WHERE true "
 	updateUsual = "UPDATE inorder_entities AS t SET state = @state, version = @version, revision = @revision, seq = @seq, steps = @steps%s " +
 		"{FROM}" + ofTarget + "AND t.revision = @base"
+
+	workflowColumns = ", sources, timed, data"
+	workflowValues  = ", nullif(@sources, " + noBytes + "), nullif(@timed, 0), nullif(@data, " + noBytes + ")"
+	workflowUpdates = ", sources = nullif(@sources, " + noBytes + "), timed = nullif(@timed, 0), " +
+		"data = CASE @sets_data WHEN 0 THEN t.data ELSE nullif(@data, " + noBytes + ") END"
 )
 
 var (
-	wholeParams = usualParams + eachRare(" NAME")
-	insertWhole = fmt.Sprintf(insertUsual, eachRare(", NAME"), eachRare(", nullif(@NAME, USUALLY)"))
+	wholeParams = workflowParams + eachRare(" NAME")
+	insertWhole = fmt.Sprintf(insertUsual, workflowColumns+eachRare(", NAME"), workflowValues+eachRare(", nullif(@NAME, USUALLY)"))
 	// The rare columns come as one text, which is empty for most entities.
 	selectRow = "SELECT @i, state, version, revision, seq, steps, CASE WHEN coalesce(NULL" + eachRare(", NAME") + ") IS NULL THEN '' " +
-		"ELSE concat_ws(' '" + eachRare(", coalesce(NAME, USUALLY)") + ") END FROM inorder_entities WHERE" + ofEntity
+		"ELSE concat_ws(' '" + eachRare(", coalesce(NAME, USUALLY)") + ") END, sources, coalesce(timed, 0), " +
+		"CAST(coalesce(length(data), 0) AS bigint), CASE WHEN length(data) <= " + inlineData + " THEN data END FROM inorder_entities WHERE" + ofEntity
 
-	insertUsualRow = NewStatement(usualParams, fmt.Sprintf(insertUsual, "", ""))
-	insertWholeRow = NewStatement(wholeParams, insertWhole)
-	claimNewRow    = NewStatement(wholeParams, insertWhole+"ON CONFLICT DO NOTHING RETURNING key, machine")
-	updateUsualRow = NewStatement(usualParams+" base", fmt.Sprintf(updateUsual, ""))
-	updateWholeRow = NewStatement(wholeParams+" base", fmt.Sprintf(updateUsual, eachRare(", NAME = nullif(@NAME, USUALLY)")))
-	deleteRow      = NewStatement(RefParams, "DELETE FROM inorder_entities AS t {USING}"+ofTarget)
+	insertRow = [widths]*Statement{
+		NewStatement(usualParams, fmt.Sprintf(insertUsual, "", "")),
+		NewStatement(workflowParams, fmt.Sprintf(insertUsual, workflowColumns, workflowValues)),
+		NewStatement(wholeParams, insertWhole),
+	}
+	updateRow = [widths]*Statement{
+		NewStatement(usualParams+" base", fmt.Sprintf(updateUsual, "")),
+		NewStatement(workflowParams+" base", fmt.Sprintf(updateUsual, workflowUpdates)),
+		NewStatement(wholeParams+" base", fmt.Sprintf(updateUsual, workflowUpdates+eachRare(", NAME = nullif(@NAME, USUALLY)"))),
+	}
+	claimNewRow = NewStatement(wholeParams, insertWhole+"ON CONFLICT DO NOTHING RETURNING key, machine")
+	deleteRow   = NewStatement(RefParams, "DELETE FROM inorder_entities AS t {USING}"+ofTarget)
 
 	readRow    = NewStatement(RefParams+"i", selectRow)
 	lockRow    = NewStatement(RefParams+"i", selectRow+"/*pg: FOR NO KEY UPDATE */")
 	tryLockRow = NewStatement(RefParams+"i", selectRow+"/*pg: FOR NO KEY UPDATE SKIP LOCKED */")
 )
 
-// row adds the usual columns of a change's row.
-func (s *Set) row(c *Change) *Set {
-	r := &c.Row
-	return s.Ref(c.Ref).Text(r.State).Int(r.Version, r.Revision, int64(r.Last)).Text(string(r.Steps))
+// widthOf returns the least that writes a change.
+func widthOf(c *Change) width {
+	was := usualValues
+	if !c.Creates() {
+		was = rareOf(&c.Base)
+	}
+	switch {
+	case rareOf(&c.Row) != was:
+		return wholeWidth
+	case c.SetsData || c.Row.Timed != c.Base.Timed || c.Row.Sources != c.Base.Sources:
+		return workflowWidth
+	}
+	return usualWidth
 }
 
-func (s *Set) wholeRow(c *Change) *Set {
-	rare := rareOf(&c.Row)
-	return s.row(c).Int(rare[:]...)
+// row adds the columns of a change's row.
+func (s *Set) row(c *Change, w width) *Set {
+	r := &c.Row
+	if s.Ref(c.Ref).Text(r.State).Int(r.Version, r.Revision, int64(r.Last)).Text(string(r.Steps)); w >= workflowWidth {
+		s.Text(string(r.Sources)).Int(Flag(r.Timed), Flag(c.SetsData)).Bytes(c.Data)
+	}
+	if w == wholeWidth {
+		rare := rareOf(r)
+		s.Int(rare[:]...)
+	}
+	return s
+}
+
+// storedRow is a row of selectRow.
+type storedRow struct {
+	entity.Row
+	data     []byte
+	dataSize int64
 }
 
 // eachRow returns a receiver for the rows of selectRow that allocates little for each.
-func eachRow(fn func(i int, row *entity.Row) error) func(Row) error {
+func eachRow(fn func(i int, row *storedRow) error) func(Row) error {
 	var (
-		i     int64
-		row   entity.Row
-		steps []byte
-		rare  string
+		i, timed       int64
+		row            storedRow
+		steps, sources []byte
+		rare           string
 	)
-	dest := []any{&i, &row.State, &row.Version, &row.Revision, (*int64)(&row.Last), &steps, &rare}
+	dest := []any{&i, &row.State, &row.Version, &row.Revision, (*int64)(&row.Last), &steps, &rare, &sources, &timed, &row.dataSize, &row.data}
 	return func(r Row) error {
 		if err := r.Scan(dest...); err != nil {
 			return err
 		}
-		row.Steps = entity.Steps(steps)
+		row.Steps, row.Sources, row.Timed = entity.Steps(steps), entity.Sources(sources), timed != 0
 		values, err := parseRare(rare)
 		if err != nil {
 			return err
 		}
-		values.fill(&row)
+		values.fill(&row.Row)
 		return fn(int(i), &row)
 	}
 }
@@ -135,18 +186,20 @@ func refOf(s *entity.Snapshot) Ref { return Ref{s.Machine.Name, s.Key} }
 func rowsOf(stmt *Statement, snapshots []*entity.Snapshot) *Set {
 	set := stmt.Set(len(snapshots))
 	for i, s := range snapshots {
-		s.Row = s.Machine.NewRow()
+		s.SetRow(new(s.Machine.NewRow()))
 		set.Ref(refOf(s)).Int(int64(i))
 	}
-	set.Each = eachRow(func(i int, row *entity.Row) error {
-		snapshots[i].Row = *row
-		return checkSteps(snapshots[i].Key, row.Steps)
+	set.Each = eachRow(func(i int, row *storedRow) error {
+		s := snapshots[i]
+		s.SetRow(&row.Row)
+		s.Data, s.DataSize = row.data, row.dataSize
+		return damage(s.Key, cmp.Or(row.Steps.Check(), row.Sources.Check()))
 	})
 	return set
 }
 
-func checkSteps(key string, steps entity.Steps) error {
-	if err := steps.Check(); err != nil {
+func damage(key string, err error) error {
+	if err != nil {
 		return fmt.Errorf("entity %q: %w", key, err)
 	}
 	return nil

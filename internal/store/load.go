@@ -2,23 +2,19 @@ package store
 
 import (
 	"context"
-	"encoding/binary"
-	"iter"
-	"slices"
 
 	"github.com/inorder/inorder/internal/entity"
-	"github.com/inorder/inorder/sequence"
 )
 
 const (
-	// shortPage is enough to see what an entity waits for, and longPage is for
-	// one that is draining. A load reads at most pageRows in all.
+	// shortPage is enough to see what a line waits for, and longPage is for
+	// one that is draining. A load reads at most pageRows of those in all.
 	shortPage, longPage, pageRows = 4, 500, 4000
 	// inlineBody is the largest parked record that comes with its page. A larger
 	// one is read when it is needed.
 	inlineBody = 2 << 10
-	// nearby is how far apart two numbers may be for the blocks between them to be read too.
-	nearby = 32
+	// fewWaits is the most waits of an entity that are simply all read.
+	fewWaits = 16
 )
 
 // Loaded is what a load found out, beside its entities.
@@ -29,10 +25,26 @@ type Loaded struct {
 	Torn map[*entity.Load]bool
 }
 
+// loading is a load in rounds. Each asks about what the one before has found, and takes
+// a trip to the database only if it has questions.
+type loading struct {
+	questions
+	loads []*entity.Load
+	roomy bool
+	pages []page
+}
+
+// page is a line's, of up to size events.
+type page struct {
+	of   *entity.Load
+	line *entity.Line
+	size int
+}
+
 // Load reads the entities' rows, and then what else their events need. Most need
 // nothing. Unless roomy, it reads as little of what is parked as it can.
 func Load(ctx context.Context, c Conn, loads []*entity.Load, roomy bool) (found Loaded, err error) {
-	snapshots, pages := make([]*entity.Snapshot, len(loads)), map[*entity.Load]int{}
+	snapshots := make([]*entity.Snapshot, len(loads))
 	for i, l := range loads {
 		snapshots[i] = &l.Snapshot
 	}
@@ -41,35 +53,92 @@ func Load(ctx context.Context, c Conn, loads []*entity.Load, roomy bool) (found 
 	if err := c.Run(ctx, sets...); err != nil {
 		return found, err
 	}
-	var qs questions
-	for _, l := range loads {
-		if qs.recall(&l.Snapshot, l.ArrivalsInDoubt()); l.Row.Waiting {
-			pages[l] = shortPage
+	g := loading{loads: loads, roomy: roomy}
+	for _, round := range []func(){g.askFewWaits, g.askManyWaits, g.askOtherSources, g.askPages, g.askAboutPages} {
+		round()
+		if err := g.answer(ctx, c); err != nil {
+			return found, err
 		}
-	}
-	waiting := slices.DeleteFunc(slices.Clone(loads), func(l *entity.Load) bool { return !l.Row.Waiting })
-	for _, l := range waiting {
-		if roomy && l.Draining {
-			pages[l] = min(longPage, max(shortPage, pageRows/len(waiting)))
-		}
-		qs.askLine(&l.Snapshot, pages[l], int(inlineBody*Flag(roomy)))
-	}
-	if err := qs.answer(ctx, c); err != nil {
-		return found, err
-	}
-	for _, l := range waiting {
-		if n := int64(len(l.Page)); len(l.Page) < pages[l] || l.Parked < n { // the count was read apart
-			l.Parked = n
-		}
-		if qs.recall(&l.Snapshot, l.ParkedInDoubt()); l.Body != nil {
-			qs.ask(askBody, &l.Snapshot).Int(l.Body.Rank, l.Body.Arrival)
-		}
-	}
-	if err := qs.answer(ctx, c); err != nil {
-		return found, err
 	}
 	found.Torn, err = findTorn(ctx, c, loads)
 	return found, err
+}
+
+func (g *loading) askFewWaits() {
+	for _, l := range g.loads {
+		if l.Open(); l.Row.OthersWait {
+			g.ask(askOtherWaits, &l.Snapshot).Int(fewWaits + 1)
+		}
+	}
+}
+
+func (g *loading) askManyWaits() {
+	for _, l := range g.loads {
+		if l.Partial = l.Row.OthersWait && l.Waits() > fewWaits; !l.Partial {
+			continue
+		}
+		for _, line := range l.Lines[1:] {
+			if line.Parked == 0 {
+				g.askOfLine(askWait, &l.Snapshot, line)
+			}
+		}
+		groups, n := l.Groups()
+		for _, group := range groups {
+			g.ask(askWaitsAlike, &l.Snapshot).Text(string(group)).Int(int64(n))
+		}
+	}
+}
+
+func (g *loading) askOtherSources() {
+	for _, l := range g.loads {
+		if l.Row.OthersWait {
+			l.ChooseLines()
+		}
+		g.askSources(&l.Snapshot)
+	}
+}
+
+func (g *loading) askPages() {
+	for _, l := range g.loads {
+		s := &l.Snapshot
+		for _, src := range l.Sources {
+			g.recall(s, src, l.ArrivalsInDoubt(src))
+		}
+		if l.Row.Waiting {
+			g.askOfLine(askWait, s, l.Line)
+		}
+		for _, line := range l.Lines {
+			if line == l.Line && l.Row.Waiting || line.Parked > 0 && !line.Unread {
+				g.pages = append(g.pages, page{l, line, shortPage})
+			}
+		}
+		if l.WantsDeadlines() {
+			g.ask(askDeadlines, s)
+		}
+		if l.LargeData {
+			g.ask(askData, s)
+		}
+	}
+	for i := range g.pages {
+		p := &g.pages[i]
+		if g.roomy && p.of.Draining {
+			p.size = min(longPage, max(shortPage, pageRows/len(g.pages)))
+		}
+		g.askOfLine(askPage, &p.of.Snapshot, p.line).Int(int64(p.size), inlineBody*Flag(g.roomy))
+	}
+}
+
+func (g *loading) askAboutPages() {
+	for _, p := range g.pages {
+		s, line := &p.of.Snapshot, p.line
+		if n := int64(len(line.Page)); len(line.Page) < p.size || line.Parked < n { // the count was read apart
+			line.Parked = n
+		}
+		src, doubts := line.ParkedInDoubt()
+		if g.recall(s, src, doubts); p.of.Body != nil && p.of.Body.Line == line.ID {
+			g.askOfLine(askBody, s, line).Int(p.of.Body.Rank, p.of.Body.Arrival)
+		}
+	}
 }
 
 func findTorn(ctx context.Context, c Conn, loads []*entity.Load) (map[*entity.Load]bool, error) {
@@ -89,86 +158,4 @@ func findTorn(ctx context.Context, c Conn, loads []*entity.Load) (map[*entity.Lo
 		torn[l] = again[i].Row.Revision != l.Row.Revision
 	}
 	return torn, err
-}
-
-const (
-	recallParams = "seq fingerprint reset_at"
-	itself       = " AND fingerprint = @fingerprint"
-	inLine       = "SELECT @i AS i, 1 AS origin, seq, fingerprint, @reset_at AS reset_at FROM inorder_parked WHERE" + ofEntity + narrow + "AND rank = @seq AND seq = @seq"
-	inRejected   = " UNION ALL SELECT @i, 2, seq, fingerprint, reset_at FROM inorder_rejected WHERE" + ofEntity + narrow + "AND seq = @seq" + itself
-	inSkips      = " UNION ALL SELECT @i, 3, @seq, 0, reset_at FROM inorder_skips WHERE" + ofEntity + soleSource +
-		"AND reset_at = @reset_at AND from_seq <= @seq AND to_seq >= @seq"
-)
-
-var (
-	// Each is one statement, so that an event on its way from one table to another
-	// is seen in at least one. Neither returns more rows because many events bear
-	// one number, as ties and conflicts do.
-	recallDense      = newQuestion(recallParams, inLine+inRejected+inSkips, scanNote)
-	recallIncreasing = newQuestion(recallParams, inLine+itself+inRejected, scanNote)
-	recallUnnumbered = newQuestion("bucket fingerprint bytes:bytea", "SELECT @i, 4, -1, @fingerprint, 0 FROM inorder_seen WHERE"+ofEntity+
-		"AND bucket = @bucket AND /*pg: position(@bytes IN fingerprints) */ /*sqlite: instr(fingerprints, @bytes) */ > 0", scanNote)
-
-	// Blocks are in the order of their numbers, so the first past the highest is the last to read.
-	askBlocks = newQuestion("reset_at low high", selectBlocks+`AND reset_at = @reset_at AND high >= @low AND low <= @high
-		AND high <= (SELECT coalesce(min(high), @high) FROM inorder_history WHERE`+ofEntity+narrow+"AND reset_at = @reset_at AND high > @high)", scanBlock)
-	askOldBlocks = newQuestion("reset_at low high", selectBlocks+"AND reset_at < @reset_at AND high >= @low AND low <= @high", scanBlock)
-
-	askBody = newQuestion("rank arrival", "SELECT @i, rank, arrival, envelope, value FROM inorder_parked WHERE"+ofEntity+narrow+
-		"AND rank = @rank AND arrival = @arrival", scanBody)
-)
-
-// recall asks for all that bears on the events.
-func (qs *questions) recall(s *entity.Snapshot, doubts iter.Seq[entity.Doubt]) {
-	var archived, early []sequence.Number
-	for d := range doubts {
-		switch s.Machine.Rules.Mode {
-		case sequence.Arrival:
-			for bucket := range entity.Buckets(s.Row.Seen, d.Fingerprint) {
-				qs.ask(recallUnnumbered, s).Int(bucket, d.Fingerprint).Bytes(binary.BigEndian.AppendUint64(nil, uint64(d.Fingerprint)))
-			}
-			continue
-		case sequence.Dense:
-			qs.ask(recallDense, s).Int(int64(d.Seq), d.Fingerprint, s.Row.ResetAt)
-		case sequence.Increasing:
-			qs.ask(recallIncreasing, s).Int(int64(d.Seq), d.Fingerprint, s.Row.ResetAt)
-		}
-		if d.Seq <= s.Row.Archived {
-			archived = append(archived, d.Seq)
-		}
-		if d.Early {
-			early = append(early, d.Seq)
-		}
-	}
-	qs.askBlocks(askBlocks, s, archived)
-	qs.askBlocks(askOldBlocks, s, early)
-}
-
-func (qs *questions) askBlocks(q *question, s *entity.Snapshot, numbers []sequence.Number) {
-	slices.Sort(numbers)
-	for first, i := 0, 0; i < len(numbers); i++ {
-		if i+1 == len(numbers) || numbers[i+1]-numbers[i] > nearby {
-			qs.ask(q, s).Int(s.Row.ResetAt, int64(numbers[first]), int64(numbers[i]))
-			first = i + 1
-		}
-	}
-}
-
-func scanNote() ([]any, func(*entity.Snapshot) error) {
-	var n entity.Note
-	return []any{(*int64)(&n.Origin), (*int64)(&n.Seq), &n.Fingerprint, &n.ResetAt}, func(s *entity.Snapshot) error {
-		s.Notes = append(s.Notes, n)
-		return nil
-	}
-}
-
-func scanBody() ([]any, func(*entity.Snapshot) error) {
-	var slot entity.Slot
-	var envelope, value []byte
-	return []any{&slot.Rank, &slot.Arrival, &envelope, &value}, func(s *entity.Snapshot) (err error) {
-		if i := slices.IndexFunc(s.Page, func(w entity.Waiter) bool { return w.Slot == slot }); i >= 0 {
-			s.Page[i].Body, err = ParseBody(envelope, value)
-		}
-		return err
-	}
 }

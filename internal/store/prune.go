@@ -26,7 +26,7 @@ type Pruning struct {
 }
 
 var (
-	askOldSteps = newQuestion("before after n", selectBlocks+"AND oldest > 0 AND oldest < @before AND version > @after"+blockOrder+" LIMIT @n", scanBlock)
+	askOldSteps = newQuestion("source:bytea before after n", selectBlocks+"AND oldest > 0 AND oldest < @before AND version > @after"+blockOrder+" LIMIT @n", scanBlock)
 
 	countViolations = NewStatement(RefParams+"before", "SELECT count(*) FROM inorder_violations WHERE"+ofEntity+"AND at < @before")
 	dropViolations  = NewStatement(RefParams+"before", "DELETE FROM inorder_violations AS t {USING}"+ofTarget+"AND t.at < @before")
@@ -35,7 +35,7 @@ var (
 // Prune trims in short transactions.
 func (p *Pruning) Prune(ctx context.Context) error {
 	if err := p.eachPage(ctx, p.trimHistory,
-		"SELECT key FROM inorder_entities WHERE machine = $1 AND key > $2 ORDER BY key LIMIT $3", pruneKeys); err != nil {
+		"SELECT key FROM inorder_entities"+ofMachine+"AND key > $2 ORDER BY key LIMIT $3", pruneKeys); err != nil {
 		return err
 	}
 	if err := p.eachPage(ctx, p.trimViolations, `SELECT key FROM (SELECT key FROM inorder_violations WHERE machine = $1 AND key > $2 AND at < $3
@@ -60,25 +60,47 @@ func (p *Pruning) eachPage(ctx context.Context, fn func(context.Context, []strin
 	}
 }
 
-// trimHistory locks only the entities that have something to trim.
+// trimHistory takes a source of each entity at a time, since each is a change of its own.
 func (p *Pruning) trimHistory(ctx context.Context, keys []string) error {
-	snapshots, changes, steps, err := p.plan(ctx, p, readRow, keys, 0, fewBlocks)
+	var rounds [][]Target
+	count := map[string]int{}
+	if err := p.eachPosition(ctx, "AND key >= $2 AND key <= $3 ", func(s Standing) error {
+		if count[s.Key] == len(rounds) {
+			rounds = append(rounds, nil)
+		}
+		rounds[count[s.Key]] = append(rounds[count[s.Key]], Target{Key: s.Key, Source: s.Source})
+		count[s.Key]++
+		return nil
+	}, []byte(keys[0]), []byte(keys[len(keys)-1])); err != nil {
+		return err
+	}
+	for _, targets := range rounds {
+		if err := p.trimSources(ctx, targets); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// trimSources locks only the entities that have something to trim.
+func (p *Pruning) trimSources(ctx context.Context, targets []Target) error {
+	snapshots, changes, steps, err := p.plan(ctx, p, readRow, targets, 0, fewBlocks)
 	if err != nil || len(changes) == 0 {
 		return err
 	}
 	if p.DryRun {
 		p.Steps += steps
 	} else {
-		keys = keys[:0:0]
+		targets = targets[:0:0]
 		for _, c := range changes {
-			keys = append(keys, c.Key)
+			targets = append(targets, Target{Key: c.Key, Source: c.Amendment.Source})
 		}
-		snapshots, err = p.trim(ctx, keys, 0, fewBlocks)
+		snapshots, err = p.trim(ctx, targets, 0, fewBlocks)
 	}
 	for _, s := range snapshots {
 		for n := fewBlocks; err == nil && len(s.Blocks) == n; n = manyBlocks {
 			var next []*entity.Snapshot
-			if next, err = p.trim(ctx, []string{s.Key}, s.Blocks[n-1].Version, manyBlocks); err == nil {
+			if next, err = p.trim(ctx, []Target{{Key: s.Key, Source: s.Name}}, s.Blocks[n-1].Version, manyBlocks); err == nil {
 				s = next[0]
 			}
 		}
@@ -86,16 +108,16 @@ func (p *Pruning) trimHistory(ctx context.Context, keys []string) error {
 	return err
 }
 
-// trim does the entities' first n old blocks after a version. With the first of
-// all it also does their rows.
-func (p *Pruning) trim(ctx context.Context, keys []string, after int64, n int) (snapshots []*entity.Snapshot, err error) {
+// trim does the sources' first n old blocks after a version. With the first of
+// all it also does their latest steps.
+func (p *Pruning) trim(ctx context.Context, targets []Target, after int64, n int) (snapshots []*entity.Snapshot, err error) {
 	var steps int64
 	if p.DryRun {
-		snapshots, _, steps, err = p.plan(ctx, p, readRow, keys, after, n)
+		snapshots, _, steps, err = p.plan(ctx, p, readRow, targets, after, n)
 	} else {
 		err = p.InTx(ctx, func(c Conn) (err error) {
 			var changes amendments
-			if snapshots, changes, steps, err = p.plan(ctx, c, lockRow, keys, after, n); err != nil {
+			if snapshots, changes, steps, err = p.plan(ctx, c, lockRow, targets, after, n); err != nil {
 				return err
 			}
 			return c.Run(ctx, Optimistic(changes)...)
@@ -107,17 +129,18 @@ func (p *Pruning) trim(ctx context.Context, keys []string, after int64, n int) (
 	return snapshots, err
 }
 
-func (p *Pruning) plan(ctx context.Context, c Conn, read *Statement, keys []string, after int64, n int,
+func (p *Pruning) plan(ctx context.Context, c Conn, read *Statement, targets []Target, after int64, n int,
 ) (snapshots []*entity.Snapshot, changes amendments, steps int64, err error) {
-	snapshots = p.snapshots(keys)
+	snapshots = p.snapshots(keysOf(targets))
 	if err := c.Run(ctx, rowsOf(read, snapshots)); err != nil {
 		return nil, nil, 0, err
 	}
 	var qs questions
-	for _, s := range snapshots {
-		if s.Row.MayHaveBlocks() {
-			qs.ask(askOldSteps, s).Int(p.Before, after, int64(n))
+	for i, s := range snapshots {
+		if s.Focus(entity.LineID{Source: targets[i].Source}); s.Source.Unread || s.MayHaveBlocks() {
+			qs.askOfSource(askOldSteps, s, s.Source).Int(p.Before, after, int64(n))
 		}
+		qs.askSources(s)
 	}
 	if err := qs.answer(ctx, c); err != nil {
 		return nil, nil, 0, err

@@ -12,21 +12,40 @@ import (
 type question struct {
 	*Statement
 	// scan returns where the other columns go, and what to do with them then.
-	scan func() (dest []any, take func(*entity.Snapshot) error)
+	scan func() (dest []any, take func(subject) error)
 }
 
-func newQuestion(params, sql string, scan func() ([]any, func(*entity.Snapshot) error)) *question {
+// subject is the entity that a question is about, and perhaps one of its sources or lines.
+type subject struct {
+	of     *entity.Snapshot
+	source *entity.Source
+	line   *entity.Line
+}
+
+func newQuestion(params, sql string, scan func() ([]any, func(subject) error)) *question {
 	return &question{NewStatement(RefParams+"i "+params, sql), scan}
 }
 
 // questions gathers reads about several entities, to be sent together.
 type questions struct {
-	about []*entity.Snapshot
+	about []subject
 	sets  []*Set
 }
 
 // ask returns the set to which the question's own parameters are to be added.
-func (qs *questions) ask(q *question, s *entity.Snapshot) *Set {
+func (qs *questions) ask(q *question, s *entity.Snapshot) *Set { return qs.askAbout(q, subject{of: s}) }
+
+// askOfSource is ask for a question whose first parameter of its own is the source.
+func (qs *questions) askOfSource(q *question, s *entity.Snapshot, src *entity.Source) *Set {
+	return qs.askAbout(q, subject{of: s, source: src}).Text(src.Name)
+}
+
+// askOfLine is the same for a source and apart.
+func (qs *questions) askOfLine(q *question, s *entity.Snapshot, l *entity.Line) *Set {
+	return qs.askAbout(q, subject{of: s, line: l}).Text(l.ID.Source, l.ID.Type)
+}
+
+func (qs *questions) askAbout(q *question, about subject) *Set {
 	at := slices.IndexFunc(qs.sets, func(set *Set) bool { return set.Statement == q.Statement })
 	if at < 0 {
 		var i int64
@@ -40,8 +59,8 @@ func (qs *questions) ask(q *question, s *entity.Snapshot) *Set {
 			return take(qs.about[i])
 		}
 	}
-	qs.about = append(qs.about, s)
-	return qs.sets[at].Ref(refOf(s)).Int(int64(len(qs.about) - 1))
+	qs.about = append(qs.about, about)
+	return qs.sets[at].Ref(refOf(about.of)).Int(int64(len(qs.about) - 1))
 }
 
 // answer fills the snapshots in, and leaves qs empty.
@@ -55,71 +74,59 @@ func (qs *questions) answer(ctx context.Context, c Conn) (err error) {
 }
 
 var (
-	askWait = newQuestion("", `SELECT @i, kind, cause, head_type, stamps, head_seq, head, since, attempts, wake_at, owner,
-			timed_out, overdue_at, parked, (SELECT coalesce(max(rank), 0) FROM inorder_parked WHERE`+ofEntity+narrow+`)
-		FROM inorder_waits WHERE`+ofEntity, scanWait)
-	askPage = newQuestion("n inline", `SELECT @i, type, seq, fingerprint, digest, rank, arrival, verdict, at,
-			skips, compensated, anonymous, length(envelope) + length(value),
-			CASE WHEN length(envelope) + length(value) <= @inline THEN envelope END,
-			CASE WHEN length(envelope) + length(value) <= @inline THEN value END
-		FROM inorder_parked WHERE`+ofEntity+narrow+"ORDER BY rank, arrival LIMIT @n", scanParked)
+	askSource = newQuestion("source:bytea", "SELECT @i, packed FROM inorder_sources WHERE"+ofEntity+ofSource, func() ([]any, func(subject) error) {
+		var packed []byte
+		return []any{&packed}, func(s subject) error {
+			s.source.Read(entity.Packed(packed))
+			return damage(s.of.Key, entity.Packed(packed).Check())
+		}
+	})
+	askData = newQuestion("", "SELECT @i, data FROM inorder_entities WHERE"+ofEntity, func() ([]any, func(subject) error) {
+		var data []byte
+		return []any{&data}, func(s subject) error { s.of.Data = data; return nil }
+	})
+	askDeadlines = newQuestion("", "SELECT @i, event, version, since, due_at, wake_at, owner, raised FROM inorder_deadlines WHERE"+ofEntity+"ORDER BY due_at, event",
+		func() ([]any, func(subject) error) {
+			var d entity.Deadline
+			var raised int64
+			return []any{&d.Event, &d.Version, &d.Since, &d.DueAt, &d.WakeAt, &d.Owner, &raised}, func(s subject) error {
+				d.Raised = raised != 0
+				s.of.Deadlines = append(s.of.Deadlines, d)
+				return nil
+			}
+		})
 )
 
-// askLine asks for the wait and the first n parked events, with the bodies of up to inline bytes.
-func (qs *questions) askLine(s *entity.Snapshot, n, inline int) {
-	if s.Row.Waiting {
-		qs.ask(askWait, s)
-		qs.ask(askPage, s).Int(int64(n), int64(inline))
+// askSources asks for those at hand that the row does not have.
+func (qs *questions) askSources(s *entity.Snapshot) {
+	for _, src := range s.Sources {
+		if src.Unread {
+			src.Unread = false
+			qs.askOfSource(askSource, s, src)
+		}
 	}
 }
 
-func scanWait() ([]any, func(*entity.Snapshot) error) {
-	var w entity.Wait
-	var timedOut, parked, lastRank int64
-	return []any{(*string)(&w.Kind), &w.Cause, &w.HeadType, (*string)(&w.Stamps), (*int64)(&w.HeadSeq), &w.Head, &w.Since,
-			&w.Attempts, &w.WakeAt, &w.Owner, &timedOut, &w.OverdueAt, &parked, &lastRank},
-		func(s *entity.Snapshot) error {
-			w.TimedOut = timedOut != 0
-			s.Wait, s.Parked, s.LastRank = w, parked, lastRank
-			return nil
-		}
-}
-
-func scanParked() ([]any, func(*entity.Snapshot) error) {
-	var w entity.Waiter
-	var compensated, anonymous int64
-	var envelope, value []byte
-	return []any{&w.Type, (*int64)(&w.Seq), &w.Fingerprint, &w.Digest, &w.Rank, &w.Arrival, &w.Verdict, &w.At,
-			&w.Skips, &compensated, &anonymous, &w.Size, &envelope, &value},
-		func(s *entity.Snapshot) (err error) {
-			if w.Compensated, w.Anonymous, w.Body = compensated != 0, anonymous != 0, nil; envelope != nil {
-				w.Body, err = ParseBody(envelope, value)
-			}
-			s.Page = append(s.Page, w)
-			return err
-		}
-}
-
 const (
-	selectBlocks = "SELECT @i, reset_at, low, high, version, oldest, steps FROM inorder_history WHERE" + ofEntity + narrow
+	selectBlocks = "SELECT @i, reset_at, low, high, version, oldest, steps FROM inorder_history WHERE" + ofEntity + ofSource + narrow
 	blockOrder   = " ORDER BY reset_at, wide, high, version"
 )
 
-func scanBlock() ([]any, func(*entity.Snapshot) error) {
+func scanBlock() ([]any, func(subject) error) {
 	var b entity.Block
 	var steps []byte
 	type id struct {
-		of      *entity.Snapshot
+		of      *entity.Source
 		version int64
 	}
 	taken := map[id]bool{}
 	return []any{&b.ResetAt, (*int64)(&b.Low), (*int64)(&b.High), &b.Version, &b.Oldest, &steps},
-		func(s *entity.Snapshot) error {
-			if taken[id{s, b.Version}] { // a block comes once for each number that it may hold
+		func(s subject) error {
+			if taken[id{s.source, b.Version}] { // a block comes once for each number that it may hold
 				return nil
 			}
-			taken[id{s, b.Version}], b.Steps = true, entity.Steps(steps)
-			s.Blocks = append(s.Blocks, b)
-			return checkSteps(s.Key, b.Steps)
+			taken[id{s.source, b.Version}], b.Source, b.Steps = true, s.source.Name, entity.Steps(steps)
+			s.source.Blocks = append(s.source.Blocks, b)
+			return damage(s.of.Key, b.Steps.Check())
 		}
 }

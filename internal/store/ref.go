@@ -2,6 +2,8 @@ package store
 
 import (
 	"strings"
+
+	"github.com/inorder/inorder/internal/entity"
 )
 
 // Ref names an entity.
@@ -16,16 +18,22 @@ func (r Ref) Compare(o Ref) int {
 }
 
 // The conditions that select an entity's rows: in a table that is read, and in one
-// that is written, as t. To reach further into a primary key, they go on with the
-// only source and the only kind of position that there are.
+// that is written, as t. To reach further into a primary key, they go on with a source,
+// a line, and the only kind of position that there is.
 const (
 	ofEntity = " key = @key AND machine = @machine "
 	ofTarget = " WHERE t.key = @key AND t.machine = @machine "
 
-	noBytes    = "/*pg: '' */ /*sqlite: x'' */"
-	soleSource = "AND source = " + noBytes + " "
-	narrow     = soleSource + "AND wide = " + noBytes + " "
+	noBytes  = "/*pg: '' */ /*sqlite: x'' */"
+	ofSource = "AND source = @source "
+	ofLine   = ofSource + "AND apart = @apart "
+	narrow   = "AND wide = " + noBytes + " "
+
+	sourceParams = RefParams + "source:bytea "
+	lineParams   = sourceParams + "apart:text "
 )
+
+func (s *Set) line(r Ref, id entity.LineID) *Set { return s.Text(r.Key, r.Machine, id.Source, id.Type) }
 
 func scanKey(r Row, more ...any) (string, error) {
 	var key []byte

@@ -15,11 +15,11 @@ const Nothing = "nothing: "
 // RepairBatch is the most repairs that one call carries out.
 const RepairBatch = 250
 
-const repairParams = RefParams + "action:text reason:text result:text version requested_at done_at"
+const repairParams = sourceParams + "action:text reason:text result:text version requested_at done_at"
 
 var (
-	findRequest = NewStatement(RefParams+"action:text",
-		"SELECT id FROM inorder_repairs WHERE"+ofEntity+soleSource+"AND action = @action AND pending = 1")
+	findRequest = NewStatement(sourceParams+"action:text",
+		"SELECT id FROM inorder_repairs WHERE"+ofEntity+ofSource+"AND action = @action AND pending = 1")
 	insertRequest = NewInsert("inorder_repairs", repairParams+" pending",
 		"ON CONFLICT (key, machine, source, action, pending) DO UPDATE SET version = excluded.version RETURNING id")
 	insertDone    = NewInsert("inorder_repairs", repairParams, "")
@@ -28,14 +28,14 @@ var (
 		"{FROM} WHERE t.id = /*pg: ANY (ARRAY[ */ @id /*pg: ]) */")
 )
 
-// Request asks running consumers for a repair of each entity, as it was inspected.
+// Request asks running consumers for a repair of each source in focus, as it was inspected.
 // It returns the requests' ids, and how many were pending already. A dry run only counts.
 func (es Entities) Request(ctx context.Context, action, reason string, snapshots []*entity.Snapshot, now entity.Micros, dryRun bool,
 ) (ids []int64, pending int64, err error) {
 	find, insert := findRequest.Set(len(snapshots)), insertRequest.Set(len(snapshots))
 	for _, s := range snapshots {
-		if find.Ref(refOf(s)).Text(action); !dryRun {
-			insert.Ref(refOf(s)).Text(action, Printable(reason), "").Int(s.Row.Version, now, 0, 1)
+		if find.Ref(refOf(s)).Text(s.Name, action); !dryRun {
+			insert.Ref(refOf(s)).Text(s.Name, action, Printable(reason), "").Int(s.Version, now, 0, 1)
 		}
 	}
 	find.Each = func(Row) error { pending++; return nil }
@@ -49,18 +49,19 @@ func (es Entities) Request(ctx context.Context, action, reason string, snapshots
 
 // RecordDone records a repair of the whole machine that is already done.
 func (es Entities) RecordDone(ctx context.Context, action, reason, result string, now entity.Micros) error {
-	return es.Run(ctx, insertDone.Set(1).Text("", es.Machine.Name, action, Printable(reason), result).Int(0, now, now))
+	return es.Run(ctx, insertDone.Set(1).Text("", es.Machine.Name, "", action, Printable(reason), result).Int(0, now, now))
 }
 
 type request struct {
-	id          int64
-	key, action string
+	Target
+	id     int64
+	action string
 }
 
 // CarryOut does the oldest pending requests, and returns how many. It reads the clock
 // under their locks, since a reset must be later than all that was consumed before it.
 func (es Entities) CarryOut(ctx context.Context, clock func() entity.Micros) (int, error) {
-	requests, err := es.requests(ctx, "SELECT key, id, action FROM inorder_repairs WHERE machine = $1 AND done_at = 0 ORDER BY id LIMIT $2", RepairBatch)
+	requests, err := es.requests(ctx, "SELECT key, source, id, action FROM inorder_repairs WHERE machine = $1 AND done_at = 0 ORDER BY id LIMIT $2", RepairBatch)
 	if err != nil {
 		return 0, err
 	}
@@ -90,7 +91,11 @@ func (es Entities) CarryOut(ctx context.Context, clock func() entity.Micros) (in
 	})
 }
 
-const selectOverdue = "SELECT key, 0, 'skip' FROM inorder_waits WHERE machine = $1 AND overdue_at > 0 AND overdue_at <= $2 ORDER BY overdue_at LIMIT $3"
+// A deferred event is not given up on while its entity has stored events that may yet free it.
+const selectOverdue = `SELECT key, source, 0, 'skip' FROM inorder_waits AS w WHERE machine = $1 AND overdue_at > 0 AND overdue_at <= $2
+	AND (kind = 'gap_timeout' OR (SELECT count(*) FROM (SELECT 1 FROM inorder_waits AS o
+		WHERE o.key = w.key AND o.machine = w.machine AND o.alike > '' AND o.alike IN ('holds', 'queued') LIMIT 1) AS first) = 0)
+	ORDER BY overdue_at LIMIT $3`
 
 // AnyOverdue reports whether a gap is overdue.
 func (es Entities) AnyOverdue(ctx context.Context, now entity.Micros) (bool, error) {
@@ -110,7 +115,7 @@ func (es Entities) SkipOverdue(ctx context.Context, horizon, now entity.Micros) 
 		for _, s := range snapshots {
 			if plan := s.SkipOverdue(horizon, now); plan.Change != nil {
 				changes.add(s, plan.Change)
-				done.Ref(refOf(s)).Text(entity.Skip, "on_gap_timeout: skip", plan.Text).Int(s.Row.Version, now, now)
+				done.Ref(refOf(s)).Text(s.Name, entity.Skip, "on_gap_timeout: skip", plan.Text).Int(s.Version, now, now)
 			}
 		}
 		return c.Run(ctx, append(Optimistic(changes), done)...)
@@ -121,11 +126,13 @@ func (es Entities) SkipOverdue(ctx context.Context, horizon, now entity.Micros) 
 // what that did, so they wait for another call.
 func (es Entities) requests(ctx context.Context, sql string, args ...any) (requests []request, err error) {
 	requests, err = collect(ctx, es, sql, func(r Row) (q request, err error) {
-		q.key, err = scanKey(r, &q.id, &q.action)
+		var source []byte
+		q.Key, err = scanKey(r, &source, &q.id, &q.action)
+		q.Source = string(source)
 		return q, err
 	}, args...)
-	slices.SortStableFunc(requests, func(a, b request) int { return strings.Compare(a.key, b.key) })
-	return slices.CompactFunc(requests, func(a, b request) bool { return a.key == b.key }), err
+	slices.SortStableFunc(requests, func(a, b request) int { return strings.Compare(a.Key, b.Key) })
+	return slices.CompactFunc(requests, func(a, b request) bool { return a.Key == b.Key }), err
 }
 
 // repair calls fn in one transaction with the requests' entities locked. If that
@@ -145,7 +152,7 @@ func (es Entities) repair(ctx context.Context, requests []request, fn func(Conn,
 	case err == nil:
 		return done, nil
 	case len(requests) == 1 || ctx.Err() != nil:
-		return 0, fmt.Errorf("repair %q: %w", requests[0].key, err)
+		return 0, fmt.Errorf("repair %q: %w", requests[0].Key, err)
 	}
 	done, err = es.repair(ctx, requests[:len(requests)/2], fn)
 	more, later := es.repair(ctx, requests[len(requests)/2:], fn)
@@ -160,16 +167,17 @@ func (es Entities) repair(ctx context.Context, requests []request, fn func(Conn,
 func (es Entities) lockFree(ctx context.Context, c Conn, requests []request) (ours []request, snapshots []*entity.Snapshot, err error) {
 	keys := make([]string, len(requests))
 	for i, q := range requests {
-		keys[i] = q.key
+		keys[i] = q.Key
 	}
 	locked, stored := es.snapshots(keys), es.snapshots(keys)
 	if err := c.Run(ctx, rowsOf(tryLockRow, locked), rowsOf(readRow, stored)); err != nil {
 		return nil, nil, err
 	}
+	var targets []Target
 	for i, s := range locked {
 		if s.Row.Revision == stored[i].Row.Revision {
-			ours, snapshots = append(ours, requests[i]), append(snapshots, s)
+			ours, snapshots, targets = append(ours, requests[i]), append(snapshots, s), append(targets, requests[i].Target)
 		}
 	}
-	return ours, snapshots, readForRepair(ctx, c, snapshots, func(i int) bool { return entity.NeedsPast(ours[i].action) })
+	return ours, snapshots, readForRepair(ctx, c, snapshots, targets, func(i int) bool { return entity.NeedsPast(ours[i].action) })
 }

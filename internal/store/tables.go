@@ -25,24 +25,68 @@ func list[T any](ctx context.Context, es Entities, s Scope, sql, all, one string
 	return each(ctx, es, sql+ofKey+"ORDER BY "+one+" LIMIT $3", scan, fn, []byte(s.Key), s.Limit)
 }
 
-// Standing is where an entity stands.
+// Standing is where an entity and one of its sources stand.
 type Standing struct {
-	Key, State string
-	Seq        sequence.Number
+	Key, Source, State string
+	Seq                sequence.Number
+	// Sourced says that the entity has named sources.
+	Sourced bool
+	// Data is the entity's, if the scope asks for bodies. It comes with the unnamed source.
+	Data []byte
 }
 
-// Standings streams entities.
+// Standings streams each entity's unnamed source, and then its named ones. A Limit is on those of one entity.
 func (es Entities) Standings(ctx context.Context, s Scope, fn func(Standing) error) error {
-	return list(ctx, es, s, "SELECT key, seq, state FROM inorder_entities"+ofMachine, "key", "key", func(r Row) (e Standing, err error) {
-		e.Key, err = scanKey(r, (*int64)(&e.Seq), &e.State)
-		return e, err
-	}, fn)
+	data := "NULL/*pg: ::bytea */"
+	if s.Bodies {
+		data = "data"
+	}
+	if s.Limit == 0 {
+		return es.standings(ctx, data, "", "", fn)
+	}
+	return es.standings(ctx, data, ofKey, " LIMIT $3", fn, []byte(s.Key), s.Limit)
+}
+
+func (es Entities) eachPosition(ctx context.Context, filter string, fn func(Standing) error, args ...any) error {
+	return es.standings(ctx, "NULL/*pg: ::bytea */", filter, "", fn, args...)
+}
+
+func (es Entities) standings(ctx context.Context, data, filter, limit string, fn func(Standing) error, args ...any) error {
+	var e Standing
+	named := func(name string, packed entity.Packed) error {
+		n, _, err := packed.Unpack()
+		if err != nil {
+			return damage(e.Key, err)
+		}
+		return fn(Standing{Key: e.Key, Source: name, State: e.State, Seq: n.Last, Sourced: true})
+	}
+	return es.query(ctx, "SELECT key, "+noBytes+"/*pg: ::bytea */ AS source, seq, state, sources, "+data+" FROM inorder_entities"+ofMachine+filter+
+		"UNION ALL SELECT key, source, 0, '', packed, NULL FROM inorder_sources"+ofMachine+filter+"ORDER BY 1, 2"+limit, func(r Row) (err error) {
+		var row Standing
+		var source, packed []byte
+		if row.Key, err = scanKey(r, &source, (*int64)(&row.Seq), &row.State, &packed, &row.Data); err != nil {
+			return err
+		}
+		if len(source) > 0 {
+			return named(string(source), entity.Packed(packed))
+		}
+		e, e.Sourced = row, len(packed) > 0
+		err = fn(e)
+		for name, p := range entity.Sources(packed).All() {
+			if err == nil {
+				err = named(name, p)
+			}
+		}
+		return err
+	}, args...)
 }
 
 // Kept is a parked, rejected or malformed record.
 type Kept struct {
-	Key, Type string
-	Seq       sequence.Number
+	Key, Source, Type string
+	Seq               sequence.Number
+	// ByDeadline says that a deadline raised it.
+	ByDeadline bool
 	entity.Refusal
 	At entity.Micros
 	// Version is that of its step, if it has one.
@@ -50,20 +94,22 @@ type Kept struct {
 	Body    *entity.Body
 }
 
+const lineOrder = "source, apart, wide, rank, arrival"
+
 // Parked streams the events that wait. Those of one entity are its first, in their order.
 func (es Entities) Parked(ctx context.Context, s Scope, fn func(Kept) error) error {
-	return list(ctx, es, s, s.kept("'', '', 0", "inorder_parked")+narrow, "key, rank, arrival", "rank, arrival", scanKept, fn)
+	return list(ctx, es, s, s.kept("source, '', '', 0", "inorder_parked"), "key, "+lineOrder, lineOrder, scanKept, fn)
 }
 
 // Rejected streams the rejected events.
 func (es Entities) Rejected(ctx context.Context, s Scope, fn func(Kept) error) error {
-	return list(ctx, es, s, s.kept("reason, cause, has_step * (after + 1)", "inorder_rejected"),
+	return list(ctx, es, s, s.kept("source, reason, cause, has_step * (after + 1)", "inorder_rejected"),
 		"key, at, arrival", "at DESC, arrival DESC", scanKept, fn)
 }
 
 // Malformed streams the malformed records, oldest first whatever their keys.
 func (es Entities) Malformed(ctx context.Context, s Scope, fn func(Kept) error) error {
-	return list(ctx, es, s, s.kept("'malformed', cause, 0", "inorder_malformed"), "at, digest", "at DESC, digest DESC", scanKept, fn)
+	return list(ctx, es, s, s.kept("NULL, 'malformed', cause, 0", "inorder_malformed"), "at, digest", "at DESC, digest DESC", scanKept, fn)
 }
 
 func (s Scope) kept(outcome, table string) string {
@@ -75,8 +121,9 @@ func (s Scope) kept(outcome, table string) string {
 }
 
 func scanKept(r Row) (k Kept, err error) {
-	var envelope, value []byte
-	k.Key, err = scanKey(r, (*int64)(&k.Seq), &k.Type, &k.At, &k.Reason, &k.Cause, &k.Version, &envelope, &value)
+	var source, envelope, value []byte
+	k.Key, err = scanKey(r, (*int64)(&k.Seq), &k.Type, &k.At, &source, &k.Reason, &k.Cause, &k.Version, &envelope, &value)
+	k.Source, k.ByDeadline, k.Seq = string(source), k.Seq == entity.ByDeadline, max(k.Seq, sequence.None)
 	if err == nil && envelope != nil {
 		k.Body, err = ParseBody(envelope, value)
 	}
@@ -92,36 +139,39 @@ type Violation struct {
 
 // Violations streams those that are not pruned.
 func (es Entities) Violations(ctx context.Context, s Scope, fn func(Violation) error) error {
-	return list(ctx, es, s, "SELECT key, seq, kind, type, state, detail, at FROM inorder_violations"+ofMachine,
+	return list(ctx, es, s, "SELECT key, source, seq, kind, type, state, detail, at FROM inorder_violations"+ofMachine,
 		"key, at, seq, serial", "at DESC, seq DESC, serial DESC", func(r Row) (v Violation, err error) {
-			v.Key, err = scanKey(r, (*int64)(&v.Seq), &v.Kind, &v.Type, &v.State, &v.Detail, &v.At)
+			var source []byte
+			v.Key, err = scanKey(r, &source, (*int64)(&v.Seq), &v.Kind, &v.Type, &v.State, &v.Detail, &v.At)
+			v.Source = string(source)
 			return v, err
 		}, fn)
 }
 
 // Skip is a run of numbers that was given up on.
 type Skip struct {
+	Source string
 	entity.Span
 	At entity.Micros
 }
 
 // Skips streams the skipped runs.
 func (es Entities) Skips(ctx context.Context, s Scope, fn func(Skip) error) error {
-	return list(ctx, es, s, "SELECT from_seq, to_seq, at FROM inorder_skips"+ofMachine,
+	return list(ctx, es, s, "SELECT source, from_seq, to_seq, at FROM inorder_skips"+ofMachine,
 		"key, at, from_seq", "at DESC, from_seq DESC", func(r Row) (k Skip, err error) {
-			err = r.Scan((*int64)(&k.From), (*int64)(&k.To), &k.At)
+			k.Source, err = scanKey(r, (*int64)(&k.From), (*int64)(&k.To), &k.At)
 			return k, err
 		}, fn)
 }
 
 // Repair is a request, and once DoneAt is set what came of it.
 type Repair struct {
-	ID                          int64
-	Key, Action, Reason, Result string
-	RequestedAt, DoneAt         entity.Micros
+	ID                                  int64
+	Key, Source, Action, Reason, Result string
+	RequestedAt, DoneAt                 entity.Micros
 }
 
-const selectRepairs = "SELECT key, id, action, reason, result, requested_at, done_at FROM inorder_repairs"
+const selectRepairs = "SELECT key, source, id, action, reason, result, requested_at, done_at FROM inorder_repairs"
 
 var readDone = NewStatement("id", selectRepairs+" WHERE id = @id AND done_at <> 0")
 
@@ -142,6 +192,8 @@ func (es Entities) Done(ctx context.Context, ids []int64) (done []Repair, err er
 }
 
 func scanRepair(r Row) (p Repair, err error) {
-	p.Key, err = scanKey(r, &p.ID, &p.Action, &p.Reason, &p.Result, &p.RequestedAt, &p.DoneAt)
+	var source []byte
+	p.Key, err = scanKey(r, &source, &p.ID, &p.Action, &p.Reason, &p.Result, &p.RequestedAt, &p.DoneAt)
+	p.Source = string(source)
 	return p, err
 }

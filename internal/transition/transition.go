@@ -41,6 +41,9 @@ func (q Request) Do(ctx context.Context, c store.Conn) (consumer.Move, error) {
 			if standing, err = q.standing(ctx, c, m); err != nil {
 				return nil, err
 			}
+			if err := store.ReadSources(ctx, c, s, standing); err != nil {
+				return nil, err
+			}
 		}
 		change, step, verdict = s.Transition(q.Event, standing, q.At.UnixMicro())
 		return change, nil

@@ -5,7 +5,8 @@
 -- of under 2,700 bytes. No partial index is needed for a right result.
 --
 -- source is the producer that numbered an event, or empty if the machine has just
--- one. wide is a position that is no 64-bit number, as bytes that sort like it, or empty.
+-- one. A source's parked events are in one line, or if others may pass them in one
+-- for each type: apart is that type, or empty. wide is a position that is no 64-bit number, as bytes that sort like it, or empty.
 
 ALTER TABLE inorder_entities RENAME TO inorder_old_entities;
 ALTER TABLE inorder_history RENAME TO inorder_old_history;
@@ -44,7 +45,9 @@ CREATE TABLE inorder_entities (
     steps     bytea NOT NULL,  -- the latest history, packed
     high      bigint,          -- the highest number seen, if that is not seq
     archived  bigint,          -- the highest number of this numbering in inorder_history
-    waiting   bigint,          -- 1 if inorder_waits has a row
+    waiting   bigint,          -- 1 if inorder_waits has a row with neither source nor apart
+    others    bigint,          -- 1 if it may have other rows
+    timed     bigint,          -- 1 if inorder_deadlines has rows
     unknown   bigint,          -- 1: its number, until the next event; 2: all, until OnUnseen answers
     floor     bigint,          -- the number up to which no step remembers its events
     old_floor bigint,          -- the same, but only for records written before floor_at
@@ -54,28 +57,18 @@ CREATE TABLE inorder_entities (
     pos       bigint,          -- arrival mode: the latest offset there
     seen      bigint,          -- arrival mode: its fingerprints in inorder_seen
     wide      bytea,           -- the last position used up
+    sources   bytea,           -- its first named sources, packed
     data      bytea,           -- what its handlers keep with it
     CONSTRAINT inorder_entities_id PRIMARY KEY (key, machine)
 ) /*pg: WITH (fillfactor = 50) */ /*sqlite: WITHOUT ROWID */;
 
--- The numbering and latest history of each named source, as inorder_entities has
--- them for the unnamed one. They change only under the entity's row.
+-- The named sources that their entity's row has no room for. They change only under that row.
 CREATE TABLE inorder_sources (
-    seq       bigint NOT NULL,
-    key       bytea NOT NULL,
-    machine   text /*pg: COLLATE "C" */ NOT NULL,
-    source    bytea NOT NULL,
-    steps     bytea NOT NULL,
-    high      bigint,
-    archived  bigint,
-    unknown   bigint,
-    floor     bigint,
-    old_floor bigint,
-    floor_at  bigint,
-    reset_at  bigint,
-    place     bigint,
-    pos       bigint,
-    wide      bytea,
+    version bigint NOT NULL, -- the entity's when the source last moved on
+    key     bytea NOT NULL,
+    machine text /*pg: COLLATE "C" */ NOT NULL,
+    source  bytea NOT NULL,
+    packed  bytea NOT NULL,  -- its numbering and latest history
     PRIMARY KEY (key, machine, source)
 ) /*pg: WITH (fillfactor = 50) */ /*sqlite: WITHOUT ROWID */;
 
@@ -108,6 +101,9 @@ CREATE TABLE inorder_waits (
     key        bytea NOT NULL,
     machine    text /*pg: COLLATE "C" */ NOT NULL,
     source     bytea NOT NULL DEFAULT /*pg: '' */ /*sqlite: x'' */,
+    apart      text /*pg: COLLATE "C" */ NOT NULL DEFAULT '',
+    alike      text /*pg: COLLATE "C" */ NOT NULL DEFAULT '', -- the same for lines that wait alike; empty for the entity's own
+    arrival    bigint NOT NULL DEFAULT 0, -- of the first parked event
     kind       text NOT NULL,
     cause      text NOT NULL,
     head_type  text NOT NULL,
@@ -121,8 +117,9 @@ CREATE TABLE inorder_waits (
     owner      bigint NOT NULL, -- the consumer that has it until wake_at, or 0
     timed_out  bigint NOT NULL, -- 1 once its gap has been counted as a timeout
     overdue_at bigint NOT NULL, -- when nothing more could be done about that, or 0
-    CONSTRAINT inorder_waits_id PRIMARY KEY (key, machine, source)
+    CONSTRAINT inorder_waits_id PRIMARY KEY (key, machine, source, apart)
 );
+CREATE INDEX inorder_waits_by_arrival ON inorder_waits (key, machine, alike, arrival) WHERE alike > '';
 CREATE INDEX inorder_waits_by_wake ON inorder_waits (machine, wake_at) WHERE wake_at > 0;
 CREATE INDEX inorder_waits_by_overdue ON inorder_waits (machine, overdue_at) WHERE overdue_at > 0;
 CREATE INDEX inorder_waits_by_stamps ON inorder_waits (machine, stamps) WHERE stamps > '';
@@ -131,13 +128,15 @@ CREATE TABLE inorder_parked (
     key         bytea NOT NULL,
     machine     text /*pg: COLLATE "C" */ NOT NULL,
     source      bytea NOT NULL DEFAULT /*pg: '' */ /*sqlite: x'' */,
+    apart       text /*pg: COLLATE "C" */ NOT NULL DEFAULT '',
     wide        bytea NOT NULL DEFAULT /*pg: '' */ /*sqlite: x'' */,
     rank        bigint NOT NULL, -- events drain by wide, rank and arrival
     arrival     bigint NOT NULL,
-    seq         bigint NOT NULL,
+    seq         bigint NOT NULL, -- -3 if a deadline raised it
     fingerprint bigint NOT NULL,
     digest      bigint NOT NULL, -- with no seq: more of the fingerprint's hash
     at          bigint NOT NULL,
+    deferred_at bigint NOT NULL DEFAULT 0, -- when the state first did not allow it yet
     skips       bigint NOT NULL, -- how often an operator gave up on it
     compensated bigint NOT NULL, -- 1 if the rejection hook has committed for it
     anonymous   bigint NOT NULL, -- 1 if it has no id, and may yet prove a twin
@@ -145,7 +144,7 @@ CREATE TABLE inorder_parked (
     verdict     text NOT NULL,   -- the outcome, if it is already decided
     envelope    bytea NOT NULL,  -- JSON: the record's position, key and headers
     value       bytea NOT NULL,
-    CONSTRAINT inorder_parked_id PRIMARY KEY (key, machine, source, wide, rank, arrival)
+    CONSTRAINT inorder_parked_id PRIMARY KEY (key, machine, source, apart, wide, rank, arrival)
 );
 
 CREATE TABLE inorder_rejected (
@@ -200,14 +199,15 @@ CREATE TABLE inorder_deadlines (
     key     bytea NOT NULL,
     machine text /*pg: COLLATE "C" */ NOT NULL,
     event   text /*pg: COLLATE "C" */ NOT NULL, -- '' for removal
-    version bigint NOT NULL, -- of the step that entered the state
+    version bigint NOT NULL, -- the entity's when the clock started
     since   bigint NOT NULL,
     due_at  bigint NOT NULL,
     wake_at bigint NOT NULL, -- as in inorder_waits
     owner   bigint NOT NULL,
+    raised  bigint NOT NULL, -- 1 once its event has been
     PRIMARY KEY (key, machine, event)
 );
-CREATE INDEX inorder_deadlines_by_wake ON inorder_deadlines (machine, wake_at);
+CREATE INDEX inorder_deadlines_by_wake ON inorder_deadlines (machine, wake_at) WHERE wake_at > 0;
 
 -- Keyed hashes of the keys that were erased.
 CREATE TABLE inorder_forgotten (

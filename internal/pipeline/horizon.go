@@ -1,0 +1,82 @@
+package pipeline
+
+import (
+	"context"
+	"time"
+
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/store"
+)
+
+// endsLast is how long the ends of the partitions are trusted not to have been cut back.
+const endsLast = 10 * time.Second
+
+// horizon is where a machine's partitions ended at some time. Once the group has
+// passed all of that, an event that was missing then is not merely late in a log.
+type horizon struct {
+	at    entity.Micros
+	ends  map[stream.Partition]stream.Offset
+	asked time.Time
+	// passed is the time of the last one that the group has passed, in session.
+	passed  entity.Micros
+	session *session
+}
+
+// passed returns a time by which the group has read all that was written, also with an
+// error, or 0. The broker is asked only while something is due.
+func (t *timers) passed(ctx context.Context, m *Machine, anyDue func(context.Context, entity.Micros) (bool, error)) (entity.Micros, error) {
+	h, now := t.horizons[m], t.micros()
+	if s := t.session.Load(); h == nil || h.session != s { // a restored store has passed nothing
+		h = &horizon{session: s}
+		t.horizons[m] = h
+	}
+	if due, err := anyDue(ctx, now); !due {
+		return 0, err
+	}
+	err := t.advance(ctx, h, m, now)
+	return h.passed, err
+}
+
+// advance notes where the partitions end now, unless the group has yet to get to
+// where they ended before.
+func (t *timers) advance(ctx context.Context, h *horizon, m *Machine, now entity.Micros) error {
+	if len(m.Topics) == 0 {
+		h.passed = now
+		return nil
+	}
+	if h.at == 0 || time.Since(h.asked) > endsLast {
+		ends, err := t.Source.Ends(ctx, m.Topics)
+		if err != nil {
+			return err
+		}
+		if h.asked = time.Now(); h.at == 0 {
+			h.at, h.ends = now, ends
+		}
+		for partition, end := range ends {
+			h.ends[partition] = min(h.ends[partition], end)
+		}
+	}
+	read, err := t.progress(ctx)
+	if err != nil {
+		return err
+	}
+	for partition, end := range h.ends {
+		if read[partition].Offset < end {
+			return nil
+		}
+	}
+	h.passed, h.at = h.at, 0
+	return nil
+}
+
+// progress returns how far the group has come. A source that has none is read by this process alone.
+func (t *timers) progress(ctx context.Context) (store.Checkpoints, error) {
+	if group := t.Source.Group(); group != "" {
+		return store.ReadCheckpoints(ctx, t.Store, group)
+	}
+	if a := t.latest(); a != nil {
+		return a.checkpoints(), nil
+	}
+	return nil, nil
+}

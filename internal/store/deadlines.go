@@ -1,0 +1,112 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/inorder/inorder/internal/entity"
+)
+
+// fitKeys is how many entities one step of FitDeadlines looks at.
+const fitKeys = 2000
+
+var (
+	claimDeadlines = claimRows("inorder_deadlines", "horizon", "wake_at > 0 AND wake_at <= @horizon ORDER BY wake_at", "key, "+noBytes+"/*pg: ::bytea */, ''")
+	renewDeadlines = NewStatement(RefParams+"owner ends", "UPDATE inorder_deadlines AS t SET wake_at = @ends {FROM}"+ofTarget+"AND t.owner = @owner")
+)
+
+// AnyDeadline reports whether one could be claimed, were the group current.
+func (es Entities) AnyDeadline(ctx context.Context, now entity.Micros) (bool, error) {
+	return QueryRow(ctx, es, "SELECT 1 FROM inorder_deadlines"+ofMachine+"AND wake_at > 0 AND wake_at <= $2 ORDER BY wake_at LIMIT 1",
+		[]any{es.Machine.Name, now}, new(int64))
+}
+
+// ClaimDeadlines leases up to n deadlines that were due by the horizon: a time whose records have all been read.
+func (es Entities) ClaimDeadlines(ctx context.Context, horizon entity.Micros, l Lease, n int) (claimed []Claimed, err error) {
+	if err := es.Run(ctx, es.claim(claimDeadlines, l, n, &claimed).Int(horizon)); err != nil {
+		return nil, err
+	}
+	return claimed, nil
+}
+
+// DueDeadlines sums up the deadlines that are due and have not been raised.
+type DueDeadlines struct {
+	// Lagging wait for a consumer, or for its group to catch up. Delayed wait for their own entities.
+	Lagging, Delayed int64
+	// Oldest is when the first of the Lagging could have been claimed, or 0.
+	Oldest entity.Micros
+}
+
+// DueDeadlines reads only those that are due, and those of entities that wait.
+func (es Entities) DueDeadlines(ctx context.Context, now entity.Micros) (d DueDeadlines, err error) {
+	_, err = QueryRow(ctx, es, `SELECT count(*), coalesce(min(wake_at), 0), (SELECT count(*) FROM inorder_deadlines`+ofMachine+`AND wake_at = 0 AND raised = 0
+			AND key IN (SELECT key FROM inorder_waits`+ofMachine+`))
+		FROM inorder_deadlines`+ofMachine+"AND wake_at > 0 AND wake_at <= $2", []any{es.Machine.Name, now}, &d.Lagging, &d.Oldest, &d.Delayed)
+	return d, err
+}
+
+// FitDeadlines looks at the next entities after a key, and gives them the deadlines that the machine
+// has gained or changed since they entered their states. It returns the last key, or "" at the end.
+func (es Entities) FitDeadlines(ctx context.Context, after string, clock func() entity.Micros) (last string, err error) {
+	var end []byte
+	more, err := QueryRow(ctx, es, "SELECT key FROM inorder_entities"+ofMachine+"AND key > $2 ORDER BY key LIMIT 1 OFFSET $3",
+		[]any{es.Machine.Name, []byte(after), fitKeys - 1}, &end)
+	if err != nil {
+		return after, err
+	}
+	sql, args := es.selectUnfit([]byte(after), end)
+	keys, err := collect(ctx, es, sql, func(r Row) (string, error) { return scanKey(r) }, args...)
+	if err == nil && len(keys) > 0 {
+		err = es.InTx(ctx, func(c Conn) error { return es.fit(ctx, c, keys, clock) })
+	}
+	switch {
+	case err != nil:
+		return after, err
+	case more:
+		return string(end), nil
+	}
+	return "", nil
+}
+
+// selectUnfit selects the keys in a range whose entities lack a deadline of their state, or have it for another time.
+func (es Entities) selectUnfit(after, end []byte) (sql string, args []any) {
+	param := func(v any) string {
+		args = append(args, v)
+		return "$" + strconv.Itoa(1+len(args))
+	}
+	sql = "SELECT key FROM inorder_entities AS e" + ofMachine + "AND key > " + param(after)
+	if end != nil {
+		sql += " AND key <= " + param(end)
+	}
+	var lacks []string
+	for _, state := range es.Machine.Table.States() {
+		for _, d := range es.Machine.Table.Deadlines(state) {
+			lacks = append(lacks, "state = "+param(state)+" AND (SELECT count(*) FROM inorder_deadlines AS d WHERE d.key = e.key AND d.machine = e.machine AND d.event = "+
+				param(d.Event)+" AND (d.raised = 1 OR d.due_at - d.since = "+param(d.After.Microseconds())+")) = 0")
+		}
+	}
+	return sql + " AND (" + strings.Join(lacks, " OR ") + ") ORDER BY key", args
+}
+
+func (es Entities) fit(ctx context.Context, c Conn, keys []string, clock func() entity.Micros) error {
+	snapshots := es.snapshots(keys)
+	if err := c.Run(ctx, rowsOf(lockRow, snapshots)); err != nil {
+		return err
+	}
+	var qs questions
+	for _, s := range snapshots {
+		if s.Row.Timed {
+			qs.ask(askDeadlines, s)
+		}
+	}
+	if err := qs.answer(ctx, c); err != nil {
+		return err
+	}
+	var changes amendments
+	now := clock()
+	for _, s := range snapshots {
+		changes.add(s, s.FitDeadlines(now))
+	}
+	return c.Run(ctx, Optimistic(changes)...)
+}
