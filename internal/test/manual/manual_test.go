@@ -119,7 +119,7 @@ func TestYAMLBlocksLoad(t *testing.T) {
 		}
 		_, err := config.Parse("block", []byte(text))
 		return true, err
-	}, "```yaml\nmachines: [{name: order}]\n```", "```yaml\nkafka: {broker: localhost}\n```")
+	}, "```yaml\nmachines: [{name: order, initial: new}]\n```", "```yaml\nkafka: {broker: localhost}\n```")
 }
 
 var notInAnchor = regexp.MustCompile(`[^\pL\pN_ -]`)
