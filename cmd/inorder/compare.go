@@ -61,7 +61,7 @@ func (c *replayCmd) compare(ctx context.Context, a *app) error {
 		after.machines[0].Name = before.machines[0].Name
 		after.file.Machines = after.machines
 	}
-	if err := c.Input.keep(ctx, a); err != nil {
+	if err := c.keep(ctx, a); err != nil {
 		return err
 	}
 	for _, r := range []*replay{before, after} {

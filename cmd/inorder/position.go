@@ -42,11 +42,12 @@ func (s stretch) file() store.ReplayedFile {
 // A line's position is normally its file's name and its number. But in arrival
 // mode a position tells a repeat, and a store that lasts may see many files. They
 // then form one partition, in which each stretch's digest decides its offsets.
-func (c *replayCmd) placer(ctx context.Context, a *app, s consumer.Store, m config.Machine) (_ func(*pass, *stream.Record) error, err error) {
+// For a machine that reads the topic, they form one partition of each topic.
+func (in *input) placer(ctx context.Context, a *app, s consumer.Store, m config.Machine, readsTopic bool) (_ func(*pass, *stream.Record) error, err error) {
 	byContent := m.Sequence.Mode == sequence.Arrival && a.Store != ""
 	var stretches []stretch
 	if byContent {
-		if stretches, err = c.Input.stretches(ctx, a, store.Replays{Conn: store.DriverOf(s), Machine: m.Name}); err != nil {
+		if stretches, err = in.stretches(ctx, a, store.Replays{Conn: store.DriverOf(s), Machine: m.Name}); err != nil {
 			return nil, err
 		}
 	}
@@ -54,7 +55,7 @@ func (c *replayCmd) placer(ctx context.Context, a *app, s consumer.Store, m conf
 		if r.Time.IsZero() {
 			r.Time = time.Now()
 		}
-		if !byContent || p.placed(r) {
+		if !byContent || readsTopic && p.HadOffset() || !readsTopic && p.placed(r) {
 			return nil
 		}
 		n := p.records.Load()
@@ -62,7 +63,10 @@ func (c *replayCmd) placer(ctx context.Context, a *app, s consumer.Store, m conf
 		if i == len(stretches) {
 			return io.EOF
 		}
-		r.Partition, r.Offset = stream.Partition{Topic: replayTopic}, stream.Offset(int64(stretches[i].digest%ranges)*rangeSize+n)
+		if !readsTopic {
+			r.Partition = stream.Partition{Topic: replayTopic}
+		}
+		r.Offset = stream.Offset(int64(stretches[i].digest%ranges)*rangeSize + n)
 		return nil
 	}, nil
 }

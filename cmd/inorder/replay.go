@@ -10,6 +10,7 @@ import (
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/decode"
 	"github.com/inorder/inorder/internal/delay"
 	"github.com/inorder/inorder/internal/feed"
 )
@@ -19,9 +20,12 @@ import (
 const outagePatience = 10 * time.Second
 
 type replayCmd struct {
-	Input   input  `embed:""`
-	JSON    bool   `help:"Print JSON."`
-	Compare string `placeholder:"FILE" help:"Replay under this config too, and show what it does differently."`
+	Input   input    `embed:""`
+	More    []string `arg:"" optional:"" help:"More files, replayed one after another."`
+	JSON    bool     `help:"Print JSON."`
+	Compare string   `placeholder:"FILE" help:"Replay under this config too, and show what it does differently."`
+
+	inputs []*input
 }
 
 func (*replayCmd) Help() string {
@@ -50,6 +54,9 @@ type replay struct {
 }
 
 func (c *replayCmd) Run(ctx context.Context, a *app) error {
+	for _, path := range append([]string{c.Input.Events}, c.More...) {
+		c.inputs = append(c.inputs, &input{Events: path, Envelope: c.Input.Envelope})
+	}
 	if c.Compare != "" {
 		return c.compare(ctx, a)
 	}
@@ -87,7 +94,7 @@ func (c *replayCmd) plan(a *app, path string) (*replay, error) {
 
 func (c *replayCmd) run(ctx context.Context, a *app, r *replay) (err error) {
 	if len(r.machines) > 1 {
-		if err := c.Input.keep(ctx, a); err != nil {
+		if err := c.keep(ctx, a); err != nil {
 			return err
 		}
 	}
@@ -100,21 +107,43 @@ func (c *replayCmd) run(ctx context.Context, a *app, r *replay) (err error) {
 		return err
 	}
 	for _, m := range r.machines {
-		if r.endings[m.Name], err = c.feed(ctx, a, r, m); err != nil {
+		for _, in := range c.inputs {
+			end, err := c.feed(ctx, a, r, m, in)
+			if err != nil {
+				return err
+			}
+			end.add(r.endings[m.Name].tally)
+			r.endings[m.Name] = end
+		}
+	}
+	return nil
+}
+
+// keep makes every input rereadable.
+func (c *replayCmd) keep(ctx context.Context, a *app) error {
+	for _, in := range c.inputs {
+		if err := in.keep(ctx, a); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// feed replays one machine's share of the input.
-func (c *replayCmd) feed(ctx context.Context, a *app, r *replay, m config.Machine) (ending, error) {
-	place, err := c.placer(ctx, a, r.store, m)
+// feed replays one machine's share of an input.
+func (c *replayCmd) feed(ctx context.Context, a *app, r *replay, m config.Machine, in *input) (ending, error) {
+	fields, err := decode.New(m)
+	if err != nil {
+		return ending{}, err
+	}
+	place, err := in.placer(ctx, a, r.store, m, fields.ReadsTopic())
 	if err != nil {
 		return ending{}, err
 	}
 	var counts consumer.Counts
-	err = c.Input.read(ctx, a, "replaying", func(p *pass) (err error) {
+	err = in.read(ctx, a, "replaying", func(p *pass) (err error) {
+		if fields.ReadsTopic() {
+			p.NeedTopics(m.Topics)
+		}
 		counts, err = r.consumeAll(ctx, a, m, func() (stream.Record, error) {
 			record, err := c.nextFor(p, r, m)
 			if err == nil {

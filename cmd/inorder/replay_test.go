@@ -126,3 +126,19 @@ func TestCompare(t *testing.T) {
 	s.has(s.pipe(lines("a 1 create"), "replay", "-", "--compare", rekeyed), "a created at 1 -> absent", "create absent -> created at 1")
 	s.has(s.pipe(input, "replay", "-", "--compare", s.config), "0 entities end differently")
 }
+
+func TestReplayKnowsEachRecordsTopic(t *testing.T) {
+	s := newShell(t, "", strings.Replace(orders, "[orders]", "[create, touch]", 1)+"    sequence: {mode: arrival}\n    fields: {type: record.topic}")
+	store := "sqlite:" + filepath.Join(t.TempDir(), "db")
+	replay := func(args ...string) []int64 {
+		end := parse[ending](s, s.ok(append([]string{"replay", "--json", "--store", store}, args...)...))
+		return []int64{end.Applied, end.Duplicate, end.Entities}
+	}
+	created, touched := write(t, "create.jsonl", `{"key":"a"}`), write(t, "touch.jsonl", `{"key":"a"}`)
+	s.equal(replay(created, touched), []int64{2, 0, 1})
+	s.equal(replay(touched, write(t, "touch.jsonl", `{"key":"a","n":2}`)), []int64{1, 1, 1})
+	s.equal(replay(write(t, "all.jsonl", `{"topic":"create","key":"b"}`+"\n"+`{"topic":"touch","key":"b"}`)), []int64{2, 0, 2})
+	s.equal(replay("--envelope", write(t, "dump", envelope("touch", 1, "b", "{}")+`{"topic":"create","key":"c","payload":{}}`)), []int64{2, 0, 3})
+	s.equal(replay("--envelope", write(t, "dump", envelope("touch", 1, "b", "{}"))), []int64{0, 1, 3})
+	s.has(s.fails(exitFailed, "replay", write(t, "all.jsonl", `{"key":"a"}`)), `all.jsonl:1: the machine reads record.topic`)
+}
