@@ -89,11 +89,6 @@ func consumerConfig(ctx context.Context, a *app, file *config.File) (cfg consume
 	if file.Kafka.Group == "" {
 		return cfg, fmt.Errorf("%s has no kafka.group", a.Config)
 	}
-	for _, m := range cfg.Machines {
-		if len(m.Topics) == 0 {
-			return cfg, fmt.Errorf("%s: machine %q has no topics", a.Config, m.Name)
-		}
-	}
 	if cfg.Source, err = kafkaio.NewSource(file.Kafka); err != nil {
 		return cfg, err
 	}

@@ -39,7 +39,9 @@ func (w *world) do(line string) []string {
 	if w.duplicates > 0 {
 		w.say("%s", words.Count(w.duplicates, "duplicate"))
 	}
-	w.reportWait(p.inspect())
+	lines, err := p.entities.InspectLines(w.t.Context(), key, 100)
+	w.check(err)
+	w.reportWaits(lines)
 	return w.said
 }
 
@@ -92,9 +94,11 @@ func (p *process) operate(command string, args []string) bool {
 		p.pass(p.duration(args[0]))
 		p.poll()
 	case "request":
-		p.request(args[0])
+		p.request(args[0], args[1:])
+	case "lag", "catch-up":
+		p.lagging = command == "lag"
 	case entity.Skip, entity.Retry, entity.Reset:
-		p.request(command)
+		p.request(command, args)
 		p.poll()
 	case "import":
 		n, err := p.entities.Import(ctx, []string{key}, []entity.Standing{p.standing(args)}, p.now)
@@ -127,8 +131,10 @@ func (w *world) duration(text string) time.Duration {
 	return d
 }
 
-func (p *process) request(action string) {
-	_, _, err := p.entities.Request(p.t.Context(), action, "", []*entity.Snapshot{p.inspect()}, p.now, false)
+func (p *process) request(action string, source []string) {
+	found, err := p.entities.InspectTargets(p.t.Context(), []store.Target{{Key: key, Source: strings.Join(source, ""), AnySource: len(source) == 0}})
+	p.check(err)
+	_, _, err = p.entities.Request(p.t.Context(), action, "", found, p.now, false)
 	p.check(err)
 }
 
@@ -141,7 +147,7 @@ func (p *process) history() []entity.Step {
 func (p *process) show() {
 	var steps []string
 	for _, s := range p.history() {
-		steps = append(steps, strings.TrimSuffix(label(s.Seq, s.Type)+" "+s.Outcome, " "+entity.Applied))
+		steps = append(steps, strings.TrimSuffix(label(s.Source, s.Seq, s.Type)+" "+s.Outcome, " "+entity.Applied))
 	}
 	if row := p.inspect().Row; row.Last == sequence.None {
 		p.say("%s [%s]", row.State, strings.Join(steps, ", "))

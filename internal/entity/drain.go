@@ -93,6 +93,10 @@ func (d *decision) decideHead(w *Waiter) stop {
 		d.waitForLookup(w)
 		return blocked
 	}
+	if w.Seq == ByDeadline && !hasDeadline(d.Deadlines, &w.Identity) { // it was cancelled
+		d.pop(d.line)
+		return free
+	}
 	if d.mustWait(w) {
 		return blocked
 	}
@@ -103,9 +107,7 @@ func (d *decision) decideHead(w *Waiter) stop {
 	case d.Staged != StagedNothing:
 		return atCommit // what is staged must not see a later event
 	case outcome == DropDuplicate:
-		if w.Seq != ByDeadline {
-			d.Duplicates++
-		}
+		d.Duplicates++
 		d.pop(d.line)
 		return free
 	case w.refused():
@@ -122,9 +124,10 @@ func (d *decision) decideHead(w *Waiter) stop {
 // it since it got in line.
 func (d *decision) judgeHead(w *Waiter) (Outcome, string) {
 	var prior sequence.Prior
-	if w.Seq == ByDeadline {
-		prior.Same = !hasDeadline(d.Deadlines, &w.Identity)
-	} else if d.join(w.Seq); w.mayBeKnown(&d.src.Numbering) {
+	if w.Seq != ByDeadline {
+		d.join(w.Seq)
+	}
+	if w.mayBeKnown(&d.src.Numbering) {
 		prior = d.prior(w, nil)
 	}
 	return Judge(d.m, &d.Row, d.src.Position, &w.Identity, prior, false)

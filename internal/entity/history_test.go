@@ -53,7 +53,7 @@ func (c *chronicle) send(n int, types ...string) {
 		}
 		event := fmt.Sprint(eventType, "#", len(c.log)+i)
 		if c.mode != sequence.Arrival {
-			event = label(number, event)
+			event = label("", number, event)
 		}
 		events, c.last = append(events, event), number
 		c.entries = append(c.entries, entry{seq: number, eventType: eventType, outcome: outcomeWhenOpen[eventType]})
@@ -176,7 +176,7 @@ func (c *chronicle) checkOthers() {
 		if e := oneOf(c.Rand, current...); c.mode == sequence.Arrival {
 			others = append(others, c.event(fmt.Sprint("add#other", i), 0))
 		} else if e.seq != sequence.None {
-			others = append(others, c.event(label(e.seq, fmt.Sprint("add#other", i)), 0))
+			others = append(others, c.event(label("", e.seq, fmt.Sprint("add#other", i)), 0))
 		}
 	}
 	if len(others) == 0 {

@@ -1,9 +1,11 @@
 package entity_test
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -23,8 +25,9 @@ const maxSteps = 2000
 type process struct {
 	*world
 	entity.Process
-	entities  store.Entities
-	skipsGaps bool
+	entities store.Entities
+	// lagging says that its group is behind the log.
+	lagging bool
 	// e is nil while it has no work.
 	e *entity.Entity
 	// task is its latest call, and ops what that staged.
@@ -41,10 +44,11 @@ func (w *world) start(name string, options []string) *process {
 	d := config.Machine{Name: "order", Initial: "new", Ignore: []string{"note"}, Transitions: []statemachine.Transition{
 		move("create", "new", "open"), move("add", "open", "open"), move("pay", "open", "paid"), move("ship", "paid", "shipped"),
 		move("flag", "paid", "review"), move("clear", "open shipped", "new"),
+		{Event: "part", From: []string{"open"}, To: "open", Or: []string{"paid", "review"}},
 	}}
 	d.Sequence.GapTimeout = time.Minute
 	w.started++
-	p, handled, pure := &process{world: w}, map[string]bool{}, map[string]bool{}
+	p, handlers := &process{world: w}, map[string]bool{}
 	p.Process = entity.Process{Listener: p, Owner: w.started, RetryMin: 1e6, RetryMax: 8e6}
 	for _, option := range options {
 		switch option, value, _ := strings.Cut(option, "="); option {
@@ -55,12 +59,18 @@ func (w *world) start(name string, options []string) *process {
 		case "hold-illegal":
 			d.OnIllegal = config.Hold
 		case "skip-gaps":
-			p.skipsGaps = true
+			d.Sequence.OnGapTimeout = config.Skip
+		case "defer":
+			d.OnIllegal = config.Defer
+		case "remind", "expire":
+			deadline := move(option, "open", map[string]string{"remind": "open", "expire": "expired"}[option])
+			deadline.After = w.duration(value)
+			d.Transitions = append(d.Transitions, deadline)
 		case "v2":
 			d.Transitions = append(d.Transitions, move("refund", "paid", "refunded"), move("ship", "open", "shipped"))
 		case "handle", "pure":
 			for event := range strings.SplitSeq(value, ",") {
-				handled[event], pure[event] = true, option == "pure"
+				handlers[event] = option == "pure"
 			}
 		case "OnReject", "OnGap", "OnUnseen":
 		default:
@@ -69,7 +79,7 @@ func (w *world) start(name string, options []string) *process {
 	}
 	m, err := compile.Machine(d)
 	w.check(err)
-	m.Handled, m.Pure, m.OnReject = handled, pure, slices.Contains(options, "OnReject")
+	m.Handlers, m.OnReject = handlers, slices.Contains(options, "OnReject")
 	m.OnGap, m.OnUnseen = slices.Contains(options, "OnGap"), slices.Contains(options, "OnUnseen")
 	p.entities, w.processes[name] = store.Entities{Driver: w.Driver, Machine: m}, p
 	return p
@@ -154,7 +164,7 @@ func (p *process) beginCall() {
 func (p *process) callName() string {
 	switch t := &p.task; t.Kind {
 	case entity.Backfill:
-		return "OnGap " + t.Gap.String()
+		return strings.TrimSpace("OnGap " + t.Gap.String() + " " + t.Source)
 	case entity.Run:
 		var labels []string
 		for _, each := range t.Run {
@@ -164,6 +174,9 @@ func (p *process) callName() string {
 	case entity.Compensate:
 		return "OnReject " + p.label(t.Identity) + " (" + t.Refusal.Reason + ")"
 	default:
+		if t.Data != nil {
+			return fmt.Sprintf("handler %s with %.12s", p.label(t.Identity), t.Data)
+		}
 		return "handler " + p.label(t.Identity)
 	}
 }
@@ -202,6 +215,10 @@ func (p *process) endCall(deeds []string) {
 		switch name, event, _ := strings.Cut(deed, "="); name {
 		case "after":
 			r.Succeeded = int(p.number(event))
+		case "to":
+			r.To = event
+		case "data":
+			r.Data, r.SetsData = bytes.Repeat([]byte(event), max(1, map[string]int{"big": 1000, "huge": 20000}[event])), true
 		case "error":
 			r.Err = errors.New("it broke")
 		case "reject":
@@ -232,15 +249,22 @@ func (p *process) poll() {
 	for range maxSteps {
 		var skipped int
 		repaired, err := p.entities.CarryOut(ctx, func() entity.Micros { return p.now })
-		if p.check(err); p.skipsGaps {
+		if p.check(err); p.entities.Machine.SkipsGaps && !p.lagging {
 			skipped, err = p.entities.SkipOverdue(ctx, p.now, p.now)
 			p.check(err)
 		}
 		p.sayRows("DELETE FROM inorder_repairs WHERE done_at > 0 RETURNING action || ': ' || result")
 		claimed, err := p.entities.ClaimWaits(ctx, p.now, p.lease(), 1)
-		if p.check(err); len(claimed) > 0 {
-			p.entity().Wake(p.lease().Ends)
-		} else if repaired+skipped == 0 {
+		if p.check(err); len(claimed) == 0 && !p.lagging && p.entities.Machine.Table.HasDeadlines() {
+			_, err = p.entities.FitDeadlines(ctx, "", func() entity.Micros { return p.now })
+			p.check(err)
+			claimed, err = p.entities.ClaimDeadlines(ctx, p.now, p.lease(), 1)
+			p.check(err)
+		}
+		for _, timer := range claimed {
+			p.entity().Wake(timer.Line, p.lease().Ends)
+		}
+		if len(claimed)+repaired+skipped == 0 {
 			return
 		}
 		p.run()

@@ -74,6 +74,7 @@ var signs = map[string]string{
 	"HoldUnknownEvent": `waits: unknown_event \(the machine has no event .*`,
 	"HoldUnknownState": `waits: unknown_event \(the machine has no state .*`,
 	"HoldIllegal":      `waits: illegal_transition .*`,
+	"Defer":            `violation early_event`,
 	"RejectIllegal":    `rejected \S+ \(illegal_transition\)`,
 	"Apply":            `applied \S+`,
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -32,10 +33,10 @@ type world struct {
 	// names has the events as they were written, without their numbers, by fingerprint.
 	names map[int64]string
 
-	// What the current command has to report, and the wait that was reported last.
+	// What the current command has to report, and the waits that were reported last.
 	said       []string
 	duplicates int
-	wait       string
+	waits      []string
 }
 
 func newWorld(t *testing.T) *world {
@@ -74,13 +75,18 @@ func (w *world) number(text string) sequence.Number {
 	return sequence.Number(n)
 }
 
-// standing reads a state, and perhaps a number.
+// standing reads a state, and perhaps a number, or that of each source.
 func (w *world) standing(args []string) (s entity.Standing) {
-	if len(args) > 0 {
-		s.State = args[0]
+	if len(args) == 0 {
+		return s
 	}
-	if len(args) > 1 {
-		s.Seq = new(w.number(args[1]))
+	s = entity.Standing{State: args[0], Sources: map[string]sequence.Number{}}
+	for _, arg := range args[1:] {
+		if source, n, named := strings.Cut(arg, "."); named {
+			s.Sources[source] = w.number(n)
+		} else {
+			s.Seq = new(w.number(arg))
+		}
 	}
 	return s
 }
@@ -89,7 +95,11 @@ var eventSyntax = regexp.MustCompile(`^(?:(\d+):)?((\w+)(?:/(\w+))?(?:#(\w+))?)(
 
 // event makes the record that is written now at an offset.
 func (w *world) event(text string, offset int) entity.Event {
-	m := eventSyntax.FindStringSubmatch(text)
+	source, rest, named := strings.Cut(text, ".")
+	if !named {
+		source, rest = "", text
+	}
+	m := eventSyntax.FindStringSubmatch(rest)
 	if m == nil {
 		w.t.Fatalf("%q is no event", text)
 	}
@@ -98,7 +108,7 @@ func (w *world) event(text string, offset int) entity.Event {
 		payload = strings.Repeat(payload, 1000)
 	}
 	ev := entity.Event{
-		Identity: entity.Identity{Type: eventType, Seq: sequence.None},
+		Identity: entity.Identity{Source: source, Type: eventType, Seq: sequence.None},
 		Body: entity.Body{ID: id, Payload: []byte(payload), Record: stream.Record{
 			Partition: stream.Partition{Topic: "orders", Index: int32(partition)},
 			Offset:    stream.Offset(offset), Time: time.UnixMicro(w.now), Value: []byte(payload),
@@ -125,14 +135,19 @@ func (w *world) write(events []string) []entity.Event {
 	return w.log[len(w.log)-len(events):]
 }
 
-func label(seq sequence.Number, name string) string {
-	if seq == sequence.None {
-		return name
+func label(source string, seq sequence.Number, name string) string {
+	if seq >= 0 {
+		name = fmt.Sprint(seq, ":", name)
 	}
-	return fmt.Sprint(seq, ":", name)
+	return strings.TrimPrefix(source+"."+name, ".")
 }
 
-func (w *world) label(id entity.Identity) string { return label(id.Seq, w.names[id.Fingerprint]) }
+func (w *world) label(id entity.Identity) string {
+	if id.Seq == entity.ByDeadline {
+		return "deadline " + id.Type
+	}
+	return label(id.Source, id.Seq, w.names[id.Fingerprint])
+}
 
 // report says what a durable change has done.
 func (w *world) report(c *entity.Change) {
@@ -143,7 +158,13 @@ func (w *world) report(c *entity.Change) {
 		}
 	}
 	for _, s := range c.Steps {
-		w.say("%s %s%s", s.Outcome, label(s.Seq, w.names[s.Fingerprint]), reasons[s.Version])
+		id := entity.Identity{Source: s.Source, Type: s.Type, Seq: s.Seq, Fingerprint: s.Fingerprint}
+		if s.ByDeadline {
+			id.Seq = entity.ByDeadline
+		} else if s.Type == "part" && s.Outcome == entity.Applied {
+			reasons[s.Version] = " (to " + s.To + ")"
+		}
+		w.say("%s %s%s", s.Outcome, w.label(id), reasons[s.Version])
 	}
 	for _, r := range c.Rejections {
 		if !r.HasStep {
@@ -160,18 +181,31 @@ func (w *world) report(c *entity.Change) {
 	w.duplicates += c.Duplicates
 }
 
-// reportWait says what the entity waits for, if that has changed.
-func (w *world) reportWait(s *entity.Snapshot) {
-	var wait string
-	if s.Row.Waiting && s.Wait.Kind != entity.WaitReady {
-		if wait = "waits: " + string(s.Wait.Kind); s.Wait.Cause != "" {
-			wait += " (" + s.Wait.Cause + ")"
+// reportWaits says what the entity has begun to wait for.
+func (w *world) reportWaits(s *entity.Snapshot) {
+	var waits []string
+	for _, l := range s.Lines {
+		if l.Parked == 0 || l.Wait.Kind == entity.WaitReady {
+			continue
+		}
+		wait := strings.TrimSpace(l.ID.Source+" "+l.ID.Type+" ") + " waits: " + string(l.Wait.Kind)
+		if l.Wait.Cause != "" {
+			wait += " (" + l.Wait.Cause + ")"
+		}
+		waits = append(waits, strings.TrimSpace(wait))
+	}
+	for _, d := range s.Deadlines {
+		if d.Delayed() {
+			waits = append(waits, "deadline "+d.Event+" is delayed")
 		}
 	}
-	if wait != "" && wait != w.wait {
-		w.say("%s", wait)
+	slices.Sort(waits)
+	for _, wait := range waits {
+		if !slices.Contains(w.waits, wait) {
+			w.say("%s", wait)
+		}
 	}
-	w.wait = wait
+	w.waits = waits
 }
 
 // pass moves the clock on, while the processes keep their leases.

@@ -39,7 +39,7 @@ func read(ctx context.Context, l *loop) error {
 		reading, end := context.WithCancelCause(ctx)
 		s.end = end
 		l.session.Store(s)
-		err := l.Source.Run(reading, slices.Sorted(maps.Keys(l.byTopic)), s)
+		err := s.run(reading)
 		if cause := context.Cause(reading); errors.Is(cause, store.ErrBound) {
 			err = cause
 		} else if cause != nil && (errors.Is(err, reading.Err()) || errors.Is(err, cause)) {
@@ -49,6 +49,19 @@ func read(ctx context.Context, l *loop) error {
 			return err
 		}
 	}
+}
+
+// run reads the machines' topics. If they have none, it only lets their timers run.
+func (s *session) run(ctx context.Context) error {
+	if len(s.byTopic) > 0 || s.group == "" {
+		return s.Source.Run(ctx, slices.Sorted(maps.Keys(s.byTopic)), s)
+	}
+	a, err := s.Assign(ctx, nil)
+	if err == nil {
+		s.rt.Wait(ctx, nil, 0)
+		a.Close(ctx)
+	}
+	return err
 }
 
 // rewind ends the session, and drops what it has delivered. A source with no group
