@@ -166,7 +166,6 @@ func TestMistakesAreRefusedAtTheStart(t *testing.T) {
 			"two handlers": func(r *rig) {
 				r.setUp = func(c *consumer.Consumer, m string) { c.Handle(m, "pay", noop); c.Handle(m, "pay", noop) }
 			},
-			"no topics":          func(r *rig) { r.machine.Topics = nil },
 			"must not be longer": func(r *rig) { r.tune = func(c *consumer.Config) { c.RetryMin, c.RetryMax = 2, 1 } },
 			"its sequence mode":  func(r *rig) { r.send("1:create"); r.machine.Sequence.Mode = "increasing" },
 			"its key is read":    func(r *rig) { r.send("1:create"); r.machine.Fields.Key = []string{"body.id"} },

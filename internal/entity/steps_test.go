@@ -28,11 +28,12 @@ func randomSteps(seed uint64) (steps []entity.Step) {
 	var version, seq, at int64
 	for range r.IntN(12) {
 		version = near(version)
-		s := entity.Step{Seq: sequence.None, Version: version, LeftFree: r.IntN(4) == 0,
+		s := entity.Step{Seq: sequence.None, Version: version, ByDeadline: r.IntN(4) == 0,
 			Outcome: oneOf(r, entity.Applied, entity.Ignored, entity.Rejected, entity.Pruned)}
 		if r.IntN(4) > 0 {
 			seq = near(seq) & math.MaxInt64
 			s.Seq, s.Fingerprint = sequence.Number(seq), near(0)
+			s.LeftFree, s.ByDeadline = s.ByDeadline, false
 		}
 		if s.Outcome != entity.Pruned {
 			at = near(at)

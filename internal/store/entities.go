@@ -91,7 +91,7 @@ const (
 		"{FROM}" + ofTarget + "AND t.revision = @base"
 
 	workflowColumns = ", sources, timed, data"
-	workflowValues  = ", nullif(@sources, " + noBytes + "), nullif(@timed, 0), nullif(@data, " + noBytes + ")"
+	workflowValues  = ", nullif(@sources, " + noBytes + "), nullif(@timed, 0), CASE @sets_data WHEN 1 THEN nullif(@data, " + noBytes + ") END"
 	workflowUpdates = ", sources = nullif(@sources, " + noBytes + "), timed = nullif(@timed, 0), " +
 		"data = CASE @sets_data WHEN 0 THEN t.data ELSE nullif(@data, " + noBytes + ") END"
 )
