@@ -120,6 +120,7 @@ func (r *stepReader) next(s *Step) bool {
 		s.LeftFree = tag&leftFree != 0
 		r.seq = r.following(r.seq, tag&hasSeq != 0)
 		s.Seq, s.Fingerprint = sequence.Number(r.seq), r.eightBytes()
+		r.damaged = r.damaged || r.seq < 0
 	}
 	if s.Outcome != Pruned {
 		if r.at = r.number(r.at); tag&hasFrom != 0 {
