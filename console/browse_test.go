@@ -190,9 +190,14 @@ func TestPageDoesNotWaitForASlowReading(t *testing.T) {
 	if says(t, page, "Still checking"); !strings.Contains(page, `data-refresh="1"`) {
 		t.Error("the page will not fill in")
 	}
-	close(answer)
-	for deadline := time.Now().Add(time.Minute); !strings.Contains(page, "1,200 records") && time.Now().Before(deadline); {
+	answer <- nil
+	defer close(answer)
+	// The next reading hangs, as when a broker has gone, and the one before is no proof that all is well.
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
 		page = get(t, server.URL, http.StatusOK)
+		if strings.Contains(page, "1,200 records") && strings.Contains(page, `data-refresh="1"`) {
+			break
+		}
 	}
-	says(t, page, "1,200 records")
+	says(t, page, "1,200 records", "Still checking")
 }

@@ -122,7 +122,10 @@ func (a asked[T]) answer(subject bool) (*T, error) {
 		return nil, nil
 	}
 	if subject && r.at.Before(p.AsOf) {
-		p.AsOf, p.Pending = r.at, p.Pending || r.running != nil
+		p.AsOf = r.at
+	}
+	if r.running != nil && (subject || p.began.Sub(r.at) > longestReuse) {
+		p.Pending = true
 	}
 	if r.err != nil {
 		return nil, r.err

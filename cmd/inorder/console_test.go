@@ -53,7 +53,11 @@ func TestShownCommandActsOnItsStoreOrRefuses(t *testing.T) {
 			s.pipe(`{"key":"-it's  $(a) \"key\"","seq":2,"type":"pay"}`, "replay", "-", "--store", at)
 		}
 		p, get := s.serving("console", "--listen", "127.0.0.1:0", "--store", store)
-		page := get("/?key=" + url.QueryEscape(key))
+		var page string
+		s.eventually("the whole page", func() bool {
+			page = get("/?key=" + url.QueryEscape(key))
+			return strings.Contains(page, `data-refresh=""`)
+		})
 		s.equal(strings.Contains(page, "hunter2"), false)
 		command := html.UnescapeString(shownCommand.FindStringSubmatch(page)[1])
 
