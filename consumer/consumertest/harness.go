@@ -114,8 +114,8 @@ func (h *Harness) For(machine string) *Harness {
 // Now is the harness's clock. It starts at the real time, and handlers may read it.
 func (w *world) Now() time.Time { return time.UnixMicro(w.micros.Load()) }
 
-// Advance moves the clock by d, stopping at each retry and gap timeout on the
-// way to carry it out.
+// Advance moves the clock by d, stopping at each retry, gap timeout and deadline
+// on the way to carry it out.
 func (h *Harness) Advance(d time.Duration) {
 	h.tb.Helper()
 	if d < 0 {

@@ -1,6 +1,7 @@
 package consumertest
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -8,6 +9,7 @@ import (
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/compile"
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/outgoing"
 	"github.com/inorder/inorder/internal/store"
@@ -19,24 +21,49 @@ func (h *Harness) State(key string) string {
 	return h.explain(key).State
 }
 
-// History returns a line for each of an entity's consumed events and direct
-// transitions, in commit order:
+// Data returns what an entity's handlers have left with SetData, or "".
+func (h *Harness) Data(key string) (data string) {
+	h.tb.Helper()
+	h.check(h.entities().Standings(h.tb.Context(), store.Scope{Key: key, Limit: 1, Bodies: true}, func(s store.Standing) error {
+		if s.Source == "" {
+			data = string(s.Data)
+		}
+		return nil
+	}))
+	return data
+}
+
+// DataAs is [Harness.Data] read as JSON, as consumer.JSONData does.
+func DataAs[D any](h *Harness, key string) (data D) {
+	h.tb.Helper()
+	if text := h.Data(key); text != "" {
+		h.check(json.Unmarshal([]byte(text), &data))
+	}
+	return data
+}
+
+// History returns a line for each of an entity's consumed events, deadlines and
+// direct transitions, in commit order. A source comes before its number.
 //
 //	1 create: new -> created
 //	2 note: ignored
 //	3 ship: rejected
+//	payments 1 refund: ignored
 //	cancel: created -> cancelled
 func (h *Harness) History(key string) (lines []string) {
 	h.tb.Helper()
-	steps, err := h.Admin().History(h.tb.Context(), key, 0)
-	h.checkFound(err)
+	steps, err := h.entities().History(h.tb.Context(), key, math.MaxInt)
+	h.check(err)
 	for _, s := range steps {
 		line := s.Type + ": " + s.Outcome
 		if s.Outcome == entity.Applied {
 			line = fmt.Sprintf("%s: %s -> %s", s.Type, s.From, s.To)
 		}
-		if s.Seq != nil {
-			line = fmt.Sprintf("%d %s", *s.Seq, line)
+		if s.Seq >= 0 {
+			line = fmt.Sprintf("%d %s", s.Seq, line)
+		}
+		if s.Source != "" {
+			line = s.Source + " " + line
 		}
 		lines = append(lines, line)
 	}
@@ -97,6 +124,13 @@ func Value[T any](h *Harness, sql string, args ...any) (value T) {
 		h.tb.Fatalf("consumertest: %q gave %d rows, not one", sql, rows)
 	}
 	return value
+}
+
+func (h *Harness) entities() store.Entities {
+	h.tb.Helper()
+	m, err := compile.Machine(h.machine)
+	h.check(err)
+	return store.Entities{Driver: h.driver(), Machine: m}
 }
 
 func (h *Harness) outbox(topic string) []outgoing.Row {

@@ -22,6 +22,9 @@ type Event struct {
 	Payload string
 	// ID is optional, and tells a repeat if the machine maps header.id.
 	ID string
+	// Topic defaults to the machine's first. Source, if not empty, goes in the header
+	// "source". Set the one that the machine's fields.source reads.
+	Topic, Source string
 }
 
 // Events returns one entity's events, numbered from 1. Each has an ID made of
@@ -34,13 +37,26 @@ func Events(key string, types ...string) []Event {
 	return events
 }
 
-// Record returns e with its number, type and id in headers.
+// EventsOn is [Events] for one of several topics that each number their own.
+func EventsOn(topic, key string, types ...string) []Event {
+	events := Events(key, types...)
+	for i := range events {
+		events[i].Topic = topic
+	}
+	return events
+}
+
+// Record returns e with its number, type, id and source in headers.
 func (e Event) Record() stream.Record {
 	r := stream.Record{Key: []byte(e.Key), Value: []byte(cmp.Or(e.Payload, "{}")), Headers: []stream.Header{
 		{Name: "seq", Value: strconv.AppendInt(nil, int64(e.Seq), 10)}, {Name: "type", Value: []byte(e.Type)},
 	}}
+	r.Partition.Topic = e.Topic
 	if e.ID != "" {
 		r.Headers = append(r.Headers, stream.Header{Name: "id", Value: []byte(e.ID)})
+	}
+	if e.Source != "" {
+		r.Headers = append(r.Headers, stream.Header{Name: "source", Value: []byte(e.Source)})
 	}
 	return r
 }
@@ -54,11 +70,14 @@ func (h *Harness) Send(events ...Event) {
 	for i, e := range events {
 		records[i] = e.Record()
 	}
-	before := h.Counts().Events[entity.Malformed]
-	if h.SendRecords(records...); h.Counts().Events[entity.Malformed] > before {
-		cause, err := store.LatestMalformed(h.tb.Context(), h.driver(), h.machine.Name)
-		h.check(err)
-		h.tb.Fatalf("consumertest: an event is malformed: %s. For a machine with its own fields or decoder, use SendRecords", cause)
+	before := h.Stats().Machines
+	h.SendRecords(records...)
+	for machine, counts := range h.Stats().Machines {
+		if counts.Events[entity.Malformed] > before[machine].Events[entity.Malformed] {
+			cause, err := store.LatestMalformed(h.tb.Context(), h.driver(), machine)
+			h.check(err)
+			h.tb.Fatalf("consumertest: an event is malformed: %s. For a machine with its own fields or decoder, use SendRecords", cause)
+		}
 	}
 }
 
