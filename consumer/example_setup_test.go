@@ -37,7 +37,11 @@ type exampleShop struct {
 }
 
 func newExampleShop(tables ...string) (*consumer.Consumer, *exampleShop) {
-	cfg, err := config.Parse("inorder.yaml", []byte(exampleConfig))
+	return newExampleShopOf(exampleConfig, tables...)
+}
+
+func newExampleShopOf(yaml string, tables ...string) (*consumer.Consumer, *exampleShop) {
+	cfg, err := config.Parse("inorder.yaml", []byte(yaml))
 	exampleCheck(err)
 	s := &exampleShop{source: feed.Source{Topic: "orders"}}
 	s.store, err = sqlitestore.Open(context.Background(), sqlitestore.Memory)
