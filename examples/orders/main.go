@@ -73,11 +73,11 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	}
 	defer stopKafka()
 	cfg.Kafka.Brokers = brokers
-	db, err := openDatabase(ctx, o.postgres)
+	db, err := demo.OpenDatabase(ctx, o.postgres)
 	if err != nil {
 		return err
 	}
-	defer db.close()
+	defer db.Close()
 	if _, err := db.ExecContext(ctx, createReceipts); err != nil {
 		return err
 	}
@@ -96,10 +96,10 @@ type show struct {
 }
 
 func (s *show) run(ctx context.Context) (err error) {
-	if s.consumer, err = newConsumer(s.cfg, s.db.store, s.registry); err != nil {
+	if s.consumer, err = newConsumer(s.cfg, s.db.Store, s.registry); err != nil {
 		return err
 	}
-	if s.admin, err = admin.New(s.db.store, s.cfg.Machines[0]); err != nil {
+	if s.admin, err = admin.New(s.db.Store, s.cfg.Machines[0]); err != nil {
 		return err
 	}
 	publisher, err := kafkaio.NewPublisher(s.cfg.Kafka)
@@ -149,7 +149,7 @@ func (s *show) tellStories(ctx context.Context) error {
 }
 
 func (s *show) stayUp(ctx context.Context) error {
-	routes, err := newRoutes(s.cfg, s.db.store, s.registry, s.consumer)
+	routes, err := newRoutes(s.cfg, s.db.Store, s.registry, s.consumer)
 	if err != nil {
 		return err
 	}
@@ -158,8 +158,8 @@ func (s *show) stayUp(ctx context.Context) error {
 		return err
 	}
 	fmt.Fprintf(s.out, "\nThe console is at http://%s/ beside /metrics and /healthz. Ctrl-C stops.\n", listener.Addr())
-	if s.db.file != "" {
-		fmt.Fprintf(s.out, "Try: go run ./cmd/inorder status -c examples/orders/inorder.yaml --store sqlite:%s\n", s.db.file)
+	if s.db.File != "" {
+		fmt.Fprintf(s.out, "Try: go run ./cmd/inorder status -c examples/orders/inorder.yaml --store sqlite:%s\n", s.db.File)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return demo.Serve(ctx, listener, routes) })

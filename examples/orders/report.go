@@ -10,12 +10,13 @@ import (
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/examples/internal/demo"
 )
 
 // auditor looks at the result from outside, as an operator would.
 type auditor struct {
 	admin    *admin.Admin
-	db       *database
+	db       *demo.Database
 	registry *prometheus.Registry
 }
 

@@ -1,4 +1,4 @@
-package main
+package demo
 
 import (
 	"context"
@@ -14,15 +14,16 @@ import (
 	"github.com/inorder/inorder/consumer/sqlitestore"
 )
 
-// database holds the service's own table and the consumer's.
-type database struct {
+// Database holds a service's own tables and the consumer's.
+type Database struct {
 	*sql.DB
-	store consumer.Store
-	file  string // for SQLite
+	Store consumer.Store
+	File  string // for SQLite
 	close func()
 }
 
-func openDatabase(ctx context.Context, postgresURL string) (*database, error) {
+// OpenDatabase opens and migrates Postgres or, without a URL, a new SQLite file.
+func OpenDatabase(ctx context.Context, postgresURL string) (*Database, error) {
 	if postgresURL == "" {
 		return openSQLite(ctx)
 	}
@@ -39,11 +40,11 @@ func openDatabase(ctx context.Context, postgresURL string) (*database, error) {
 		return nil, err
 	}
 	db := stdlib.OpenDBFromPool(pool)
-	return &database{DB: db, store: store, close: func() { _ = db.Close(); pool.Close() }}, nil
+	return &Database{DB: db, Store: store, close: func() { _ = db.Close(); pool.Close() }}, nil
 }
 
 // openSQLite opens a file that is removed on closing.
-func openSQLite(ctx context.Context) (*database, error) {
+func openSQLite(ctx context.Context) (*Database, error) {
 	dir, err := os.MkdirTemp("", "orders")
 	if err != nil {
 		return nil, err
@@ -54,5 +55,8 @@ func openSQLite(ctx context.Context) (*database, error) {
 		_ = os.RemoveAll(dir)
 		return nil, err
 	}
-	return &database{DB: store.DB(), store: store, file: file, close: func() { _ = store.Close(); _ = os.RemoveAll(dir) }}, nil
+	return &Database{DB: store.DB(), Store: store, File: file, close: func() { _ = store.Close(); _ = os.RemoveAll(dir) }}, nil
 }
+
+// Close closes the connections.
+func (db *Database) Close() { db.close() }
