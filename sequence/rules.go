@@ -1,5 +1,7 @@
 package sequence
 
+import "math"
+
 // Unknown is the Floor of an entity that was joined mid-life without a number:
 // its numbering starts at the next one seen.
 const Unknown Number = -2
@@ -118,11 +120,11 @@ func (r Rules) Join(p Position, n Number) Position {
 	return p
 }
 
-// Consume returns the position after the event numbered n. In Arrival mode it
-// counts events from 1 instead.
+// Consume returns the position after the event numbered n. In Arrival mode, or
+// for None, it counts events from 1 instead.
 func (r Rules) Consume(p Position, n Number) Position {
-	if r.Mode == Arrival {
-		n = max(p.Last, 0) + 1
+	if r.Mode == Arrival || n == None {
+		n = min(max(p.Last, 0), math.MaxInt64-1) + 1
 	}
 	p.Last, p.High = n, max(p.High, n)
 	return p

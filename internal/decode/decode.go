@@ -32,8 +32,10 @@ type Event struct {
 	Key string
 	// Source says who numbered the event. It is empty if the machine has none.
 	Source string
-	// Seq is sequence.None in arrival mode.
-	Seq  sequence.Number
+	// Seq is sequence.None in arrival mode, and with Wide.
+	Seq sequence.Number
+	// Wide is an increasing position that is no 64-bit number, as bytes that sort like it.
+	Wide string
 	Type string
 	// ID is empty if the event has none.
 	ID string

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/inorder/inorder/sequence"
@@ -90,6 +91,9 @@ func (d *decision) admit(ev *Event) {
 	d.admitted++
 	src, w := d.src, new(d.waiter(ev))
 	outcome := d.judgeArrival(w)
+	if ev.Wide != "" && outcome != DropDuplicate {
+		src.Place = cmp.Or(src.Place, ev.Place) // from now on its events are known by their fingerprints
+	}
 	if (ev.Seq > src.Last || ev.Seq < d.m.Rules.First) && (outcome == DropDuplicate || outcome == RejectConflict) {
 		d.reliance |= onLine
 	}
@@ -139,16 +143,20 @@ func (d *decision) judgeArrival(w *Waiter) Outcome {
 	if w.Seq <= d.src.High || d.src.ResetAt != 0 {
 		prior = d.prior(w, w.arrived)
 	}
-	outcome, _ := Judge(d.m, &d.Row, d.src.Position, &w.Identity, prior, true)
+	outcome, _ := Judge(d.m, &d.Row, &d.src.Numbering, &w.Identity, prior, true)
 	return outcome
 }
 
 // turnAway rejects an arrival for its number. If it needs the rejection hook it
 // goes first in line, though not before an event whose handler has started.
 func (d *decision) turnAway(w *Waiter, outcome Outcome) {
-	d.reliance |= onParked
+	if d.reliance |= onParked; d.src.Wide != "" {
+		d.src.High = max(d.src.High, w.Seq) // so that a repeat of it is looked for
+	}
 	if w.Verdict = verdictOf(outcome); !d.compensates(w) {
-		w.arrived.decided = true
+		if w.arrived.decided = true; w.Wide != "" {
+			d.remember(w.Fingerprint)
+		}
 		d.keepRejected(w, d.refusal(w), false)
 		return
 	}

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/inorder/inorder/sequence"
@@ -130,7 +131,7 @@ func (d *decision) judgeHead(w *Waiter) (Outcome, string) {
 	if w.mayBeKnown(&d.src.Numbering) {
 		prior = d.prior(w, nil)
 	}
-	return Judge(d.m, &d.Row, d.src.Position, &w.Identity, prior, false)
+	return Judge(d.m, &d.Row, &d.src.Numbering, &w.Identity, prior, false)
 }
 
 func (d *decision) act(w *Waiter, outcome Outcome, to string) stop {
@@ -199,9 +200,12 @@ func (d *decision) endRejected(w *Waiter, r Refusal, isNext bool) {
 	isNext = isNext && w.Seq != ByDeadline // it has no number to use up
 	if d.keepRejected(w, r, isNext); isNext {
 		d.consume(w, Rejected, d.Row.State)
-	} else {
-		d.pop(d.line)
+		return
 	}
+	if w.Wide != "" && w.arrived != nil {
+		d.remember(w.Fingerprint)
+	}
+	d.pop(d.line)
 }
 
 func (d *decision) keepRejected(w *Waiter, r Refusal, hasStep bool) {
@@ -224,16 +228,18 @@ func (d *decision) after(w *Waiter) (sequence.Position, sequence.Number) {
 }
 
 // consume gives the first event a step. That uses its number up, unless numbers only
-// increase and it is rejected: an event that had no effect makes no other stale.
+// increase and it is rejected: an event that had no effect makes no other stale. Steps do
+// not keep wide positions, so one that a retry could take back uses none up.
 func (d *decision) consume(w *Waiter, outcome, to string) {
 	l := d.line
 	after, number := d.after(w)
 	step := Step{
 		Source: w.Source, Seq: number, Fingerprint: w.Fingerprint, Version: d.Row.Version + 1, Outcome: outcome, ByDeadline: w.Seq == ByDeadline,
-		LeftFree: outcome == Rejected && d.m.increasing(), At: d.p.Now, Type: w.Type, From: d.Row.State, To: to,
+		LeftFree: outcome == Rejected && d.m.increasing() || outcome == Ignored && w.Wide != "",
+		At:       d.p.Now, Type: w.Type, From: d.Row.State, To: to,
 	}
 	if d.Steps = append(d.Steps, step); !step.LeftFree {
-		d.src.Position = after
+		d.src.Position, d.src.Wide = after, cmp.Or(w.Wide, d.src.Wide)
 	}
 	// An arrival that fills part of a gap leaves its clock running.
 	if (w.arrived == nil || !l.wait.Kind.isGap()) && !l.holdsAnother(w) {

@@ -40,8 +40,10 @@ const (
 type Identity struct {
 	// Source is who numbered it, or empty if the machine has just one.
 	Source, Type string
-	// Seq is None in arrival mode. There Digest, more of the fingerprint's hash,
-	// takes its place in idempotency keys.
+	// Wide is a position that is no 64-bit number, as bytes that sort like it.
+	Wide string
+	// Seq is None with that, and in arrival mode. Then Digest, more of the
+	// fingerprint's hash, takes its place in idempotency keys.
 	Seq                 sequence.Number
 	Fingerprint, Digest int64
 }
@@ -57,7 +59,7 @@ type Body struct {
 type Event struct {
 	Identity
 	Body
-	// Place stands for its partition in arrival mode, and is not 0 there.
+	// Place stands for its partition if it has no number, and is not 0 then.
 	Place int64
 	// Size is the memory that it takes.
 	Size int64

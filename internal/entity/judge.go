@@ -1,6 +1,8 @@
 package entity
 
 import (
+	"strings"
+
 	"github.com/inorder/inorder/sequence"
 	"github.com/inorder/inorder/statemachine"
 )
@@ -26,17 +28,10 @@ const (
 )
 
 // Judge gives an event its outcome, and the state that it leads to unless its handler
-// chooses another. at is its source's position, and prior what is remembered under its
+// chooses another. n is its source's numbering, and prior what is remembered under its
 // number; behind says that other events may come first.
-func Judge(m *Machine, row *Row, at sequence.Position, ev *Identity, prior sequence.Prior, behind bool) (_ Outcome, to string) {
-	rules := m.Rules
-	if !behind || m.increasing() {
-		at.High = at.Last // only numbers that were used up count against it
-	}
-	if ev.Seq == ByDeadline {
-		rules.Mode = sequence.Arrival
-	}
-	switch number := rules.Classify(at, ev.Seq, prior); {
+func Judge(m *Machine, row *Row, n *Numbering, ev *Identity, prior sequence.Prior, behind bool) (_ Outcome, to string) {
+	switch number := m.classify(n, ev, prior, behind); {
 	case number == sequence.Duplicate:
 		return DropDuplicate, row.State
 	case row.Unseen:
@@ -68,4 +63,20 @@ func Judge(m *Machine, row *Row, at sequence.Position, ev *Identity, prior seque
 	default:
 		return Apply, to
 	}
+}
+
+// classify places an event in its source's order.
+func (m *Machine) classify(n *Numbering, ev *Identity, prior sequence.Prior, behind bool) sequence.Verdict {
+	at := n.Position
+	if !behind || m.increasing() {
+		at.High = at.Last // only numbers that were used up count against it
+	}
+	switch {
+	case ev.Seq == ByDeadline:
+		return sequence.Next
+	case ev.Wide == "" && n.Wide == "":
+		return m.Rules.Classify(at, ev.Seq, prior)
+	}
+	// Of two wide positions only their order counts, and a number comes before either.
+	return m.Rules.Classify(sequence.Position{Last: 1, High: 1, Floor: sequence.None}, sequence.Number(1+strings.Compare(ev.Wide, n.Wide)), prior)
 }

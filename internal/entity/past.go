@@ -102,7 +102,7 @@ func (s *Snapshot) Restart() (r Restart) {
 	}
 	high := r.high()
 	if i := slices.IndexFunc(steps, func(step Step) bool {
-		return step.Version > r.Refused[0].After && (step.Seq > high || step.Seq == sequence.None || step.LeftFree)
+		return step.Version > r.Refused[0].After && (step.Seq > high && high != sequence.None || step.Seq == sequence.None || step.LeftFree)
 	}); i >= 0 {
 		r.Overtook = steps[i:]
 	}
@@ -131,12 +131,12 @@ func (s *Snapshot) takeBack(c *Change, src *Source, taken []Step) (last sequence
 	a := c.Amendment
 	for _, step := range taken {
 		id := Identity{Source: s.Name, Type: step.Type, Seq: step.Seq, Fingerprint: step.Fingerprint}
-		if c.rememberStep(src, &step); s.Machine.unnumbered() {
+		if c.rememberStep(src, &step); src.arrivesInOrder() || s.Machine.unnumbered() {
 			id.Seq = sequence.None
 		}
 		if k := rejections[step.Version]; k != nil {
 			a.Readmit = append(a.Readmit, Readmission{k.Identity, k.Arrival, Spot{LineID{Source: s.Name}, formerSlot(id, step.Version)}})
-		} else {
+		} else if !step.LeftFree {
 			c.parkIgnored(id, step.Version)
 		}
 	}

@@ -96,7 +96,7 @@ func (r *recollection) weighStep(s *Step, resetAt Micros) {
 // that the floor does not tell by their number alone.
 func (n *Numbering) coveredByOldFloor(ev *Event) bool {
 	if ev.Seq == sequence.None {
-		return ev.before(n.FloorAt) && ev.Place == n.Place && int64(ev.Record.Offset) <= n.Offset
+		return ev.Wide == "" && ev.before(n.FloorAt) && ev.Place == n.Place && int64(ev.Record.Offset) <= n.Offset
 	}
 	return ev.Seq <= n.OldFloor && ev.before(n.FloorAt) && !ev.Record.Time.IsZero()
 }

@@ -162,7 +162,9 @@ func (r *repair) rewind(taken []Step) {
 			src.Last = sequence.None
 		}
 	case sequence.Increasing:
-		src.Last = max(used, src.Floor)
+		if !src.arrivesInOrder() { // with wide positions, those steps used nothing up
+			src.Last = max(used, src.Floor)
+		}
 	case sequence.Arrival:
 		if src.Last -= sequence.Number(len(taken)); src.Last <= 0 {
 			src.Last = sequence.None
@@ -198,13 +200,13 @@ func (r *repair) reset() Plan {
 		high = max(high, src.High)
 	}
 	for _, k := range restart.Refused {
-		a.Readmit = append(a.Readmit, Readmission{k.Identity, k.Arrival, Spot{LineID{Source: r.Name}, Slot{int64(k.Seq), k.Arrival}}})
+		a.Readmit = append(a.Readmit, Readmission{k.Identity, k.Arrival, Spot{LineID{Source: r.Name}, Slot{int64(max(k.Seq, 0)), k.Arrival}}})
 	}
 	a.Acquit = r.Parked > 0
 	c.archive(src)
 	src.OldFloor, src.FloorAt = max(src.OldFloor, src.Floor), min(src.FloorAt, c.At)
 	src.Position, src.Archived, src.ResetAt = sequence.Start(), sequence.None, max(c.At, src.ResetAt+1)
-	if src.High = high; again > 0 {
+	if src.High, src.Wide = high, ""; again > 0 {
 		text += " and try " + events(again) + " again"
 	}
 	if restart.Final {

@@ -22,7 +22,10 @@ type Numbering struct {
 	// FloorAt is a time after all the events that a floor stands for.
 	FloorAt Micros
 
-	// In arrival mode: Place and Offset are where its latest record was.
+	// Wide is the position of its last event that was applied, if that is no number.
+	// Last then counts events.
+	Wide string
+	// Without numbers: Place and Offset are where its latest record was.
 	Place, Offset int64
 }
 
@@ -60,6 +63,7 @@ type Source struct {
 //	a byte     a bit for each of High, Floor, Archived, OldFloor, FloorAt, ResetAt, Place
 //	           and Offset, from the lowest, that is not as in a new numbering (High: not Last)
 //	varints    those
+//	a varint   with Place, the length of Wide, and then that
 //	the rest   its steps
 type Packed string
 
@@ -98,6 +102,9 @@ func (s *Source) pack(b []byte) []byte {
 			b = binary.AppendVarint(b, *field)
 		}
 	}
+	if s.Place != 0 {
+		b = append(binary.AppendVarint(b, int64(len(s.Wide))), s.Wide...)
+	}
 	return append(b, s.Steps...)
 }
 
@@ -121,6 +128,13 @@ func (p Packed) Unpack() (n Numbering, version int64, err error) {
 		if bits&(1<<i) != 0 {
 			*field = next()
 		}
+	}
+	if n.Place != 0 {
+		size := next()
+		if size < 0 || size > int64(len(p)) {
+			return n, 0, ErrDamaged
+		}
+		n.Wide, p = string(p[:size]), p[size:]
 	}
 	n.Steps = Steps(p)
 	return n, version, err

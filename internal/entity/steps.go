@@ -49,7 +49,7 @@ type Step struct {
 //	a name       the type; if empty, the last step's
 //	a name       the state after; if empty, the state before
 //
-// Flag 64 is LeftFree, or with flag 32 ByDeadline, and 128 is kept for a position that is no 64-bit number. A
+// Flag 64 is LeftFree, or with flag 32 ByDeadline. Flag 128 is not used. A
 // name ends in a zero byte. A number is a zero byte and eight more, big-endian; or
 // else an unsigned varint, one more than its zigzag difference from the last step's.
 // Before the first step, all is zero or empty.
@@ -62,7 +62,7 @@ const (
 	hasFrom     = 16
 	isDirect    = 32
 	leftFree    = 64
-	hasPosition = 128
+	notUsed     = 128
 )
 
 var outcomes = [...]string{Applied, Ignored, Rejected, Pruned}
@@ -111,7 +111,7 @@ func (r *stepReader) next(s *Step) bool {
 		return false
 	}
 	tag := r.rest[0]
-	r.rest, r.damaged = r.rest[1:], tag&hasPosition != 0
+	r.rest, r.damaged = r.rest[1:], tag&notUsed != 0
 	r.version = r.following(r.version, tag&hasVersion != 0)
 	*s = Step{Seq: sequence.None, Version: r.version, Outcome: outcomes[tag&outcomeBits]}
 	if tag&isDirect != 0 {

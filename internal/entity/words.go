@@ -48,6 +48,8 @@ func (d *decision) refusal(w *Waiter) Refusal {
 		return Refusal{Skipped, "an operator gave up on it"}
 	case w.Verdict == Conflict:
 		return Refusal{Conflict, fmt.Sprintf("number %d belongs to a different event", w.Seq)}
+	case d.src.Wide != "":
+		return Refusal{Stale, "it arrived after an event with a later position"}
 	case w.Seq <= d.src.Floor:
 		return Refusal{Stale, fmt.Sprintf("number %d arrived after the entity was set at %d", w.Seq, d.src.Floor)}
 	case d.m.dense():

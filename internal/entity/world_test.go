@@ -91,7 +91,7 @@ func (w *world) standing(args []string) (s entity.Standing) {
 	return s
 }
 
-var eventSyntax = regexp.MustCompile(`^(?:(\d+):)?((\w+)(?:/(\w+))?(?:#(\w+))?)(?:@(\d))?$`)
+var eventSyntax = regexp.MustCompile(`^(?:(\d+|[A-Z]+):)?((\w+)(?:/(\w+))?(?:#(\w+))?)(?:@(\d))?$`)
 
 // event makes the record that is written now at an offset.
 func (w *world) event(text string, offset int) entity.Event {
@@ -115,7 +115,10 @@ func (w *world) event(text string, offset int) entity.Event {
 		}},
 	}
 	content := name
-	if number != "" {
+	if number >= "A" {
+		ev.Wide, ev.Place, name = number, int64(partition)+1, number+"="+name
+		content = name
+	} else if number != "" {
 		ev.Seq = w.number(number)
 	} else {
 		ev.Place, content = int64(partition)+1, fmt.Sprint(name, "@", offset)

@@ -21,17 +21,20 @@ func identify(machine, topicID string, r *stream.Record, e *decode.Event) entity
 			b = appendField(append(b, 's'), e.Source)
 		}
 	}
+	if e.Wide != "" {
+		b = appendField(append(b, 'w'), e.Wide)
+	}
 	if e.ID != "" {
 		b = append(append(b, 'i'), e.ID...)
 	} else {
-		if e.Seq == sequence.None {
+		if e.Seq == sequence.None && e.Wide == "" {
 			b = appendPartition(appendField(append(b, 'p'), topicID), r.Partition)
 			b = binary.BigEndian.AppendUint64(b, uint64(r.Offset))
 		}
 		b = append(appendField(append(b, 'c'), e.Type), e.Content()...)
 	}
 	sum := sha256.Sum256(b)
-	id := entity.Identity{Source: e.Source, Type: e.Type, Seq: e.Seq, Fingerprint: int64(binary.BigEndian.Uint64(sum[:]))}
+	id := entity.Identity{Source: e.Source, Type: e.Type, Wide: e.Wide, Seq: e.Seq, Fingerprint: int64(binary.BigEndian.Uint64(sum[:]))}
 	if e.Seq == sequence.None {
 		id.Digest = int64(binary.BigEndian.Uint64(sum[8:]))
 	}

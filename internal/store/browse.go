@@ -171,7 +171,7 @@ func (es Entities) BrowseEntities(ctx context.Context, b Browse) ([]Listed, erro
 // EarliestSteps returns an entity's first block of history, which is the first to be pruned.
 func (es Entities) EarliestSteps(ctx context.Context, key string) (entity.Steps, error) {
 	var steps []byte
-	_, err := QueryRow(ctx, es, "SELECT steps FROM inorder_history"+ofMachine+ofKey+"ORDER BY source, reset_at, wide, high, version LIMIT 1",
+	_, err := QueryRow(ctx, es, "SELECT steps FROM inorder_history"+ofMachine+ofKey+"ORDER BY source, reset_at, high, version LIMIT 1",
 		[]any{es.Machine.Name, []byte(key)}, &steps)
 	return entity.Steps(steps), err
 }

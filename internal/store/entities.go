@@ -97,11 +97,11 @@ const (
 )
 
 var (
-	wholeParams = workflowParams + eachRare(" NAME")
-	insertWhole = fmt.Sprintf(insertUsual, workflowColumns+eachRare(", NAME"), workflowValues+eachRare(", nullif(@NAME, USUALLY)"))
+	wholeParams = workflowParams + " wide:bytea" + eachRare(" NAME")
+	insertWhole = fmt.Sprintf(insertUsual, workflowColumns+", wide"+eachRare(", NAME"), workflowValues+", nullif(@wide, "+noBytes+")"+eachRare(", nullif(@NAME, USUALLY)"))
 	// The rare columns come as one text, which is empty for most entities.
 	selectRow = "SELECT @i, state, version, revision, seq, steps, CASE WHEN coalesce(NULL" + eachRare(", NAME") + ") IS NULL THEN '' " +
-		"ELSE concat_ws(' '" + eachRare(", coalesce(NAME, USUALLY)") + ") END, sources, coalesce(timed, 0), " +
+		"ELSE concat_ws(' '" + eachRare(", coalesce(NAME, USUALLY)") + ") END, sources, wide, coalesce(timed, 0), " +
 		"CAST(coalesce(length(data), 0) AS bigint), CASE WHEN length(data) <= " + inlineData + " THEN data END FROM inorder_entities WHERE" + ofEntity
 
 	insertRow = [widths]*Statement{
@@ -112,7 +112,7 @@ var (
 	updateRow = [widths]*Statement{
 		NewStatement(usualParams+" base", fmt.Sprintf(updateUsual, "")),
 		NewStatement(workflowParams+" base", fmt.Sprintf(updateUsual, workflowUpdates)),
-		NewStatement(wholeParams+" base", fmt.Sprintf(updateUsual, workflowUpdates+eachRare(", NAME = nullif(@NAME, USUALLY)"))),
+		NewStatement(wholeParams+" base", fmt.Sprintf(updateUsual, workflowUpdates+", wide = nullif(@wide, "+noBytes+")"+eachRare(", NAME = nullif(@NAME, USUALLY)"))),
 	}
 	claimNewRow = NewStatement(wholeParams, insertWhole+"ON CONFLICT DO NOTHING RETURNING key, machine")
 	deleteRow   = NewStatement(RefParams, "DELETE FROM inorder_entities AS t {USING}"+ofTarget)
@@ -129,7 +129,7 @@ func widthOf(c *Change) width {
 		was = rareOf(&c.Base)
 	}
 	switch {
-	case rareOf(&c.Row) != was:
+	case rareOf(&c.Row) != was, c.Row.Wide != c.Base.Wide:
 		return wholeWidth
 	case c.SetsData || c.Row.Timed != c.Base.Timed || c.Row.Sources != c.Base.Sources:
 		return workflowWidth
@@ -145,7 +145,7 @@ func (s *Set) row(c *Change, w width) *Set {
 	}
 	if w == wholeWidth {
 		rare := rareOf(r)
-		s.Int(rare[:]...)
+		s.Text(r.Wide).Int(rare[:]...)
 	}
 	return s
 }
@@ -160,17 +160,17 @@ type storedRow struct {
 // eachRow returns a receiver for the rows of selectRow that allocates little for each.
 func eachRow(fn func(i int, row *storedRow) error) func(Row) error {
 	var (
-		i, timed       int64
-		row            storedRow
-		steps, sources []byte
-		rare           string
+		i, timed             int64
+		row                  storedRow
+		steps, sources, wide []byte
+		rare                 string
 	)
-	dest := []any{&i, &row.State, &row.Version, &row.Revision, (*int64)(&row.Last), &steps, &rare, &sources, &timed, &row.dataSize, &row.data}
+	dest := []any{&i, &row.State, &row.Version, &row.Revision, (*int64)(&row.Last), &steps, &rare, &sources, &wide, &timed, &row.dataSize, &row.data}
 	return func(r Row) error {
 		if err := r.Scan(dest...); err != nil {
 			return err
 		}
-		row.Steps, row.Sources, row.Timed = entity.Steps(steps), entity.Sources(sources), timed != 0
+		row.Steps, row.Sources, row.Wide, row.Timed = entity.Steps(steps), entity.Sources(sources), string(wide), timed != 0
 		values, err := parseRare(rare)
 		if err != nil {
 			return err

@@ -20,8 +20,8 @@ const (
 	latestOfEntity = rowSteps + ofKey +
 		"UNION ALL SELECT * FROM (" + sourceSteps + ofKey + "ORDER BY version DESC LIMIT $3) AS sources " +
 		"UNION ALL SELECT * FROM (" + blockSteps + ofKey + "AND source > " + noBytes + " ORDER BY version DESC LIMIT $3) AS named " +
-		"UNION ALL SELECT * FROM (" + blockSteps + ofKey + "AND source = " + noBytes + " " + narrow +
-		"ORDER BY reset_at DESC, wide DESC, high DESC, version DESC LIMIT $3) AS latest ORDER BY 2, 3"
+		"UNION ALL SELECT * FROM (" + blockSteps + ofKey + "AND source = " + noBytes + " " +
+		"ORDER BY reset_at DESC, high DESC, version DESC LIMIT $3) AS latest ORDER BY 2, 3"
 )
 
 // EachStep streams the steps that are not pruned: by key, and each entity's in commit order.

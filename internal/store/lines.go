@@ -9,7 +9,7 @@ import (
 const (
 	selectWaits = `SELECT @i, source, apart, kind, cause, head_type, stamps, head_seq, head, arrival, since, attempts, wake_at, owner, timed_out, overdue_at, parked,
 			(SELECT coalesce(max(rank), 0) FROM inorder_parked AS p
-				WHERE p.key = w.key AND p.machine = w.machine AND p.source = w.source AND p.apart = w.apart ` + narrow + `)
+				WHERE p.key = w.key AND p.machine = w.machine AND p.source = w.source AND p.apart = w.apart)
 		FROM inorder_waits AS w WHERE` + ofEntity
 	// pressingFirst orders an entity's lines as an operator would see to them.
 	pressingFirst = ` ORDER BY CASE WHEN kind IN ('ready', 'queued') THEN 3 WHEN kind IN ('gap', 'deferred') THEN 2 WHEN overdue_at > 0 THEN 1 ELSE 0 END,
@@ -24,12 +24,12 @@ var (
 	askPressingWaits    = newQuestion("n", selectWaits+pressingFirst, scanWait)
 	askPressingOfSource = newQuestion("source:bytea n", selectWaits+ofSource+pressingFirst, scanWait)
 
-	askPage = newQuestion("source:bytea apart:text n inline", `SELECT @i, type, seq, fingerprint, digest, rank, arrival, verdict, at, deferred_at,
+	askPage = newQuestion("source:bytea apart:text n inline", `SELECT @i, type, wide, seq, fingerprint, digest, rank, arrival, verdict, at, deferred_at,
 			skips, compensated, anonymous, length(envelope) + length(value),
 			CASE WHEN length(envelope) + length(value) <= @inline THEN envelope END,
 			CASE WHEN length(envelope) + length(value) <= @inline THEN value END
-		FROM inorder_parked WHERE`+ofEntity+ofLine+narrow+"ORDER BY rank, arrival LIMIT @n", scanParked)
-	askBody = newQuestion("source:bytea apart:text rank arrival", "SELECT @i, rank, arrival, envelope, value FROM inorder_parked WHERE"+ofEntity+ofLine+narrow+
+		FROM inorder_parked WHERE`+ofEntity+ofLine+"ORDER BY rank, arrival LIMIT @n", scanParked)
+	askBody = newQuestion("source:bytea apart:text rank arrival", "SELECT @i, rank, arrival, envelope, value FROM inorder_parked WHERE"+ofEntity+ofLine+
 		"AND rank = @rank AND arrival = @arrival", scanBody)
 )
 
@@ -50,11 +50,11 @@ func scanWait() ([]any, func(subject) error) {
 func scanParked() ([]any, func(subject) error) {
 	var w entity.Waiter
 	var compensated, anonymous int64
-	var envelope, value []byte
-	return []any{&w.Type, (*int64)(&w.Seq), &w.Fingerprint, &w.Digest, &w.Rank, &w.Arrival, &w.Verdict, &w.At, &w.DeferredAt,
+	var wide, envelope, value []byte
+	return []any{&w.Type, &wide, (*int64)(&w.Seq), &w.Fingerprint, &w.Digest, &w.Rank, &w.Arrival, &w.Verdict, &w.At, &w.DeferredAt,
 			&w.Skips, &compensated, &anonymous, &w.Size, &envelope, &value},
 		func(s subject) (err error) {
-			w.Source, w.Apart = s.line.ID.Source, s.line.ID.Type != ""
+			w.Source, w.Wide, w.Apart = s.line.ID.Source, string(wide), s.line.ID.Type != ""
 			if w.Compensated, w.Anonymous, w.Body = compensated != 0, anonymous != 0, nil; envelope != nil {
 				w.Body, err = ParseBody(envelope, value)
 			}

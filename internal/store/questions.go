@@ -108,8 +108,8 @@ func (qs *questions) askSources(s *entity.Snapshot) {
 }
 
 const (
-	selectBlocks = "SELECT @i, reset_at, low, high, version, oldest, steps FROM inorder_history WHERE" + ofEntity + ofSource + narrow
-	blockOrder   = " ORDER BY reset_at, wide, high, version"
+	selectBlocks = "SELECT @i, reset_at, low, high, version, oldest, steps FROM inorder_history WHERE" + ofEntity + ofSource
+	blockOrder   = " ORDER BY reset_at, high, version"
 )
 
 func scanBlock() ([]any, func(subject) error) {

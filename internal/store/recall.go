@@ -20,9 +20,9 @@ const (
 
 var (
 	inLine = fmt.Sprintf("SELECT @i AS i, %d AS origin, seq, fingerprint, @reset_at AS reset_at FROM inorder_parked WHERE", entity.FromLine) +
-		ofEntity + ofSource + "AND apart = '' " + narrow + "AND rank = @seq AND seq = @seq"
+		ofEntity + ofSource + "AND apart = '' " + "AND rank = @seq AND seq = @seq"
 	inRejected = fmt.Sprintf(" UNION ALL SELECT @i, %d, seq, fingerprint, reset_at FROM inorder_rejected WHERE", entity.FromRejected) +
-		ofEntity + ofSource + narrow + "AND seq = @seq" + itself
+		ofEntity + ofSource + "AND seq = @seq" + itself
 	inSkips = fmt.Sprintf(" UNION ALL SELECT @i, %d, @seq, 0, reset_at FROM inorder_skips WHERE", entity.FromSkips) +
 		ofEntity + ofSource + "AND reset_at = @reset_at AND from_seq <= @seq AND to_seq >= @seq"
 
@@ -36,7 +36,7 @@ var (
 
 	// Blocks are in the order of their numbers, so the first past the highest is the last to read.
 	askBlocks = newQuestion("source:bytea reset_at low high", selectBlocks+`AND reset_at = @reset_at AND high >= @low AND low <= @high
-		AND high <= (SELECT coalesce(min(high), @high) FROM inorder_history WHERE`+ofEntity+ofSource+narrow+"AND reset_at = @reset_at AND high > @high)", scanBlock)
+		AND high <= (SELECT coalesce(min(high), @high) FROM inorder_history WHERE`+ofEntity+ofSource+"AND reset_at = @reset_at AND high > @high)", scanBlock)
 	askOldBlocks = newQuestion("source:bytea reset_at low high", selectBlocks+"AND reset_at < @reset_at AND high >= @low AND low <= @high", scanBlock)
 )
 

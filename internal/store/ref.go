@@ -18,8 +18,7 @@ func (r Ref) Compare(o Ref) int {
 }
 
 // The conditions that select an entity's rows: in a table that is read, and in one
-// that is written, as t. To reach further into a primary key, they go on with a source,
-// a line, and the only kind of position that there is.
+// that is written, as t. To reach further into a primary key, they go on with a source or a line.
 const (
 	ofEntity = " key = @key AND machine = @machine "
 	ofTarget = " WHERE t.key = @key AND t.machine = @machine "
@@ -27,7 +26,6 @@ const (
 	noBytes  = "/*pg: '' */ /*sqlite: x'' */"
 	ofSource = "AND source = @source "
 	ofLine   = ofSource + "AND apart = @apart "
-	narrow   = "AND wide = " + noBytes + " "
 
 	sourceParams = RefParams + "source:bytea "
 	lineParams   = sourceParams + "apart:text "

@@ -94,7 +94,7 @@ type Kept struct {
 	Body    *entity.Body
 }
 
-const lineOrder = "source, apart, wide, rank, arrival"
+const lineOrder = "source, apart, rank, arrival"
 
 // Parked streams the events that wait. Those of one entity are its first, in their order.
 func (es Entities) Parked(ctx context.Context, s Scope, fn func(Kept) error) error {

@@ -193,7 +193,7 @@ func (w *writer) amend(c *Change, a *entity.Amendment) {
 }
 
 func (s *Set) identity(c *Change, id *entity.Identity) *Set {
-	return s.Ref(c.Ref).Text(id.Source, id.Type).Int(int64(id.Seq), id.Fingerprint, id.Digest)
+	return s.Ref(c.Ref).Text(id.Source, id.Type, id.Wide).Int(int64(id.Seq), id.Fingerprint, id.Digest)
 }
 
 func (s *Set) spot(c *Change, at entity.Spot) *Set {

@@ -3,11 +3,11 @@ package store
 import "github.com/inorder/inorder/internal/entity"
 
 const (
-	identityParams = sourceParams + "type:text seq fingerprint digest "
+	identityParams = sourceParams + "type:text wide:bytea seq fingerprint digest "
 	bodyParams     = " envelope:bytea value:bytea"
 	spotParams     = lineParams + "rank arrival"
-	ofSpot         = ofTarget + ofLine + narrow + "AND t.rank = @rank AND t.arrival = @arrival"
-	ofRejection    = ofTarget + ofSource + narrow + "AND t.seq = @seq AND t.fingerprint = @fingerprint AND t.arrival = @arrival"
+	ofSpot         = ofTarget + ofLine + "AND t.rank = @rank AND t.arrival = @arrival"
+	ofRejection    = ofTarget + ofSource + "AND t.seq = @seq AND t.fingerprint = @fingerprint AND t.arrival = @arrival"
 )
 
 // table names one kind of write. They run in this order.
@@ -48,7 +48,7 @@ var writes = [tables]*Statement{
 	deleteRows: deleteRow,
 	upsertSources: NewInsert("inorder_sources", sourceParams+"version packed:bytea",
 		"ON CONFLICT (key, machine, source) DO UPDATE SET version = excluded.version, packed = excluded.packed"),
-	deleteBlocks: NewStatement(sourceParams+"reset_at high version", "DELETE FROM inorder_history AS t {USING}"+ofTarget+ofSource+narrow+
+	deleteBlocks: NewStatement(sourceParams+"reset_at high version", "DELETE FROM inorder_history AS t {USING}"+ofTarget+ofSource+
 		"AND t.reset_at = @reset_at AND t.high = @high AND t.version = @version"),
 	insertBlocks: NewInsert("inorder_history", sourceParams+"reset_at high version low oldest steps:bytea", ""),
 	addSightings: NewInsert("inorder_seen", RefParams+"bucket fingerprints:bytea", `ON CONFLICT (key, machine, bucket)
@@ -57,11 +57,11 @@ var writes = [tables]*Statement{
 	insertParked: NewInsert("inorder_parked", identityParams+"rank arrival at deferred_at skips compensated anonymous apart:text verdict:text"+bodyParams, ""),
 	deferParked:  NewStatement(spotParams+" at", "UPDATE inorder_parked AS t SET deferred_at = @at {FROM}"+ofSpot),
 	giveUpParked: NewStatement(spotParams, "UPDATE inorder_parked AS t SET skips = t.skips + 1 {FROM}"+ofSpot),
-	acquitParked: NewStatement(sourceParams, "UPDATE inorder_parked AS t SET rank = t.seq, verdict = '' {FROM}"+ofTarget+ofSource+
+	acquitParked: NewStatement(sourceParams, "UPDATE inorder_parked AS t SET rank = CASE WHEN t.seq < 0 THEN 0 ELSE t.seq END, verdict = '' {FROM}"+ofTarget+ofSource+
 		"AND t.verdict IN ('"+entity.Conflict+"', '"+entity.Stale+"')"),
-	parkRejected: NewStatement(lineParams+"seq fingerprint arrival rank slot at", `INSERT INTO inorder_parked (key, machine, source, apart, type, seq,
+	parkRejected: NewStatement(lineParams+"seq fingerprint arrival rank slot at", `INSERT INTO inorder_parked (key, machine, source, apart, type, wide, seq,
 			fingerprint, digest, rank, arrival, at, skips, compensated, anonymous, verdict, envelope, value)
-		SELECT t.key, t.machine, t.source, @apart, t.type, t.seq, t.fingerprint, t.digest, @rank, @slot, @at, 0, t.compensated, 1, '', t.envelope, t.value
+		SELECT t.key, t.machine, t.source, @apart, t.type, t.wide, t.seq, t.fingerprint, t.digest, @rank, @slot, @at, 0, t.compensated, 1, '', t.envelope, t.value
 		FROM inorder_rejected AS t {,}`+ofRejection),
 	deleteRejected: NewStatement(sourceParams+"seq fingerprint arrival", "DELETE FROM inorder_rejected AS t {USING}"+ofRejection),
 	insertRejected: NewInsert("inorder_rejected",

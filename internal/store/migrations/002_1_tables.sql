@@ -6,7 +6,8 @@
 --
 -- source is the producer that numbered an event, or empty if the machine has just
 -- one. A source's parked events are in one line, or if others may pass them in one
--- for each type: apart is that type, or empty. wide is a position that is no 64-bit number, as bytes that sort like it, or empty.
+-- for each type: apart is that type, or empty. wide is a position that is no 64-bit
+-- number, as bytes that sort like it, or empty.
 
 ALTER TABLE inorder_entities RENAME TO inorder_old_entities;
 ALTER TABLE inorder_history RENAME TO inorder_old_history;
@@ -53,9 +54,9 @@ CREATE TABLE inorder_entities (
     old_floor bigint,          -- the same, but only for records written before floor_at
     floor_at  bigint,          -- a time after all the events that no step remembers
     reset_at  bigint,          -- when its numbering last started afresh
-    place     bigint,          -- arrival mode: a hash of the latest topic and partition
-    pos       bigint,          -- arrival mode: the latest offset there
-    seen      bigint,          -- arrival mode: its fingerprints in inorder_seen
+    place     bigint,          -- without numbers: a hash of the latest topic and partition
+    pos       bigint,          -- without numbers: the latest offset there
+    seen      bigint,          -- without numbers: its fingerprints in inorder_seen
     wide      bytea,           -- the last position used up
     sources   bytea,           -- its first named sources, packed
     data      bytea,           -- what its handlers keep with it
@@ -82,12 +83,11 @@ CREATE TABLE inorder_history (
     key      bytea NOT NULL,
     machine  text /*pg: COLLATE "C" */ NOT NULL,
     source   bytea NOT NULL DEFAULT /*pg: '' */ /*sqlite: x'' */,
-    wide     bytea NOT NULL DEFAULT /*pg: '' */ /*sqlite: x'' */,
     steps    bytea NOT NULL,
-    CONSTRAINT inorder_history_id PRIMARY KEY (key, machine, source, reset_at, wide, high, version)
+    CONSTRAINT inorder_history_id PRIMARY KEY (key, machine, source, reset_at, high, version)
 ) /*sqlite: WITHOUT ROWID */;
 
--- Arrival mode: the events that an entity has had, apart from those in its row.
+-- The events without numbers that an entity has had, apart from those in its row.
 CREATE TABLE inorder_seen (
     bucket       bigint NOT NULL,
     key          bytea NOT NULL,
@@ -130,7 +130,7 @@ CREATE TABLE inorder_parked (
     source      bytea NOT NULL DEFAULT /*pg: '' */ /*sqlite: x'' */,
     apart       text /*pg: COLLATE "C" */ NOT NULL DEFAULT '',
     wide        bytea NOT NULL DEFAULT /*pg: '' */ /*sqlite: x'' */,
-    rank        bigint NOT NULL, -- events drain by wide, rank and arrival
+    rank        bigint NOT NULL, -- events drain by rank and arrival
     arrival     bigint NOT NULL,
     seq         bigint NOT NULL, -- -3 if a deadline raised it
     fingerprint bigint NOT NULL,
@@ -144,7 +144,7 @@ CREATE TABLE inorder_parked (
     verdict     text NOT NULL,   -- the outcome, if it is already decided
     envelope    bytea NOT NULL,  -- JSON: the record's position, key and headers
     value       bytea NOT NULL,
-    CONSTRAINT inorder_parked_id PRIMARY KEY (key, machine, source, apart, wide, rank, arrival)
+    CONSTRAINT inorder_parked_id PRIMARY KEY (key, machine, source, apart, rank, arrival)
 );
 
 CREATE TABLE inorder_rejected (
@@ -166,7 +166,7 @@ CREATE TABLE inorder_rejected (
     cause       text NOT NULL,
     envelope    bytea NOT NULL,
     value       bytea NOT NULL,
-    CONSTRAINT inorder_rejected_id PRIMARY KEY (key, machine, source, wide, seq, fingerprint, arrival)
+    CONSTRAINT inorder_rejected_id PRIMARY KEY (key, machine, source, seq, fingerprint, arrival)
 );
 
 CREATE TABLE inorder_violations (
@@ -249,6 +249,8 @@ CREATE TABLE inorder_truncations (
     at       bigint NOT NULL,
     PRIMARY KEY (machine, topic, part, from_pos, to_pos)
 );
+
+CREATE INDEX inorder_malformed_by_key ON inorder_malformed (key, machine);
 
 ALTER TABLE inorder_repairs ADD COLUMN source bytea NOT NULL DEFAULT /*pg: '' */ /*sqlite: x'' */;
 ALTER TABLE inorder_repairs ADD COLUMN pending integer; -- 1, or NULL once it is done

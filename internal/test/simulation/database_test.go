@@ -158,7 +158,7 @@ func (w *world) readHolding(d *door, latestEffect int64) (h holding) {
 			*list = append(*list, k)
 		}, key)
 	}
-	keep(&h.parked, "SELECT fingerprint, arrival, 0, 0, verdict FROM inorder_parked"+ofDoor+"ORDER BY source, wide, rank, arrival")
+	keep(&h.parked, "SELECT fingerprint, arrival, 0, 0, verdict FROM inorder_parked"+ofDoor+"ORDER BY source, rank, arrival")
 	keep(&h.rejected, "SELECT fingerprint, arrival, after, has_step, reason FROM inorder_rejected"+ofDoor)
 	var gap span
 	w.db.each("SELECT from_seq, to_seq FROM inorder_skips"+ofDoor+"AND reset_at = ?2", []any{&gap.from, &gap.to},
