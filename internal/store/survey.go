@@ -24,16 +24,6 @@ func (es Entities) Waits(ctx context.Context) ([]Waiting, error) {
 		})
 }
 
-// LongestWaiting inspects up to limit entities with a kind of wait, or for "" with any but ready.
-func (es Entities) LongestWaiting(ctx context.Context, kind string, limit int) ([]*entity.Snapshot, error) {
-	keys, err := collect(ctx, es, "SELECT key FROM inorder_waits"+ofMachine+"AND (kind = $2 OR $2 = '' AND kind <> 'ready') ORDER BY since, key LIMIT $3",
-		func(r Row) (string, error) { return scanKey(r) }, Printable(kind), limit)
-	if err != nil {
-		return nil, err
-	}
-	return es.Inspect(ctx, keys)
-}
-
 // States counts the entities in each state.
 func (es Entities) States(ctx context.Context) (map[string]int64, error) {
 	return es.countBy(ctx, "state", "inorder_entities")
