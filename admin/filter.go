@@ -32,7 +32,7 @@ func reasons(action string) []string {
 	case entity.Skip:
 		return append(held, entity.Gap, entity.GapTimeout)
 	case entity.Retry:
-		return append(held, entity.ByHandler, entity.ByExecOne, entity.Skipped)
+		return append(held, entity.ByHandler, entity.ByExecOne, entity.Skipped, entity.Malformed)
 	}
 	return []string{entity.Conflict, entity.Stale}
 }

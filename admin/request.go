@@ -61,6 +61,9 @@ func (a *Admin) Skip(ctx context.Context, r Request) (Receipt, error) {
 
 // Retry tries a held or failing event now. Otherwise it rewinds to the first
 // event rejected since the last one that was applied or skipped over.
+//
+// With the reason "malformed" it has all malformed records read again, by the running
+// consumers' mapping. Those that now hold an event arrive like any other.
 func (a *Admin) Retry(ctx context.Context, r Request) (Receipt, error) {
 	return a.request(ctx, entity.Retry, r)
 }
@@ -78,6 +81,10 @@ func (a *Admin) request(ctx context.Context, action string, r Request) (Receipt,
 		return receipt, fmt.Errorf("%w: give either a key, or a reason, state or event type to select by", ErrInvalid)
 	}
 	if err := a.checkMode(ctx); err != nil {
+		return receipt, err
+	}
+	if action == entity.Retry && r.Where.Reason == entity.Malformed {
+		err := a.retryMalformed(ctx, r, &receipt)
 		return receipt, err
 	}
 	submit := func(snapshots []*entity.Snapshot) error { return a.submit(ctx, snapshots, r.Reason, &receipt) }

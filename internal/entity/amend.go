@@ -1,6 +1,8 @@
 package entity
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/inorder/inorder/sequence"
@@ -19,12 +21,14 @@ func readyWait(now Micros) Wait {
 	return Wait{Kind: WaitReady, HeadSeq: sequence.None, Since: now, WakeAt: WakeNow}
 }
 
-// wake has a consumer judge a line anew, to which the change adds some events.
-func (c *Change) wake(id LineID, added int) {
-	if c.Waits = append(c.Waits, LineWait{id, readyWait(c.At), int64(added)}); id.Own() {
-		c.Row.Waiting = true
-	} else {
-		c.Row.OthersWait = true
+// wakeLines has a consumer judge lines anew, to which the change adds some events.
+func (c *Change) wakeLines(added map[LineID]int) {
+	for _, id := range slices.SortedFunc(maps.Keys(added), func(a, b LineID) int { return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Type, b.Type)) }) {
+		if c.Waits = append(c.Waits, LineWait{id, readyWait(c.At), int64(added[id])}); id.Own() {
+			c.Row.Waiting = true
+		} else {
+			c.Row.OthersWait = true
+		}
 	}
 }
 

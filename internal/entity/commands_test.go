@@ -117,6 +117,17 @@ func (p *process) operate(command string, args []string) bool {
 		pruning := store.Pruning{Entities: p.entities, Before: p.now - p.duration(cmp.Or(strings.Join(args, ""), "0s")).Microseconds()}
 		p.check(pruning.Prune(ctx))
 		p.say("pruned %s", words.Count(pruning.Steps, "step"))
+	case "reread":
+		_, err := p.entities.RereadParked(ctx, store.ParkedCursor{}, func(_ string, stored *entity.Body) *entity.Event {
+			offset := int(stored.Record.Offset)
+			if offset >= len(args) {
+				return nil
+			}
+			p.log[offset] = p.event(args[offset], offset)
+			return new(p.log[offset])
+		}, func() entity.Micros { return p.now })
+		p.check(err)
+		p.poll()
 	case "show":
 		p.show()
 	default:

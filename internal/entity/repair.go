@@ -2,9 +2,6 @@ package entity
 
 import (
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/inorder/inorder/internal/words"
 	"github.com/inorder/inorder/sequence"
@@ -89,9 +86,7 @@ func (r *repair) plan(text string) Plan {
 	for _, again := range r.c.Amendment.Readmit {
 		added[again.To.Line]++
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(added), func(a, b LineID) int { return strings.Compare(a.Type, b.Type) }) {
-		r.c.wake(id, added[id])
-	}
+	r.c.wakeLines(added)
 	r.c.keepAmended(&r.src)
 	return Plan{text, r.c}
 }

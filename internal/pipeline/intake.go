@@ -2,10 +2,13 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/store"
 )
 
 const (
@@ -57,11 +60,11 @@ func (a *assignment) takeIn(ctx context.Context, m *Machine, b *stream.Batch, ra
 	records, charged := make([]*record, 0, n), int64(0)
 	for i := 0; i < n && charged <= taken+share; i++ {
 		r := newRecord(&raw[i])
-		if r.malformed = b.Unreadable[raw[i].Offset]; r.malformed == nil {
-			if err := a.decode(ctx, m, a.partitions[b.Partition].topicID, r); err != nil {
-				a.budget.give(taken)
-				return nil, err
-			}
+		if cause := b.Unreadable[raw[i].Offset]; cause != nil {
+			r.malformed = errors.New(store.CutShort + strings.TrimPrefix(cause.Error(), store.CutShort))
+		} else if err := a.decode(ctx, m, a.partitions[b.Partition].topicID, r); err != nil {
+			a.budget.give(taken)
+			return nil, err
 		}
 		if r.Tenure, r.Size = a.tenure, a.cost(&raw[i]); len(r.Payload) > len(r.Record.Value) {
 			r.Size += int64(len(r.Payload))

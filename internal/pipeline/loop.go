@@ -138,6 +138,9 @@ func (l *loop) finish(r *record, durable bool) {
 	if r.chunk != nil {
 		r.chunk.close(r.index, durable)
 	}
+	if r.retry != nil {
+		r.retry.settle(durable)
+	}
 	if r.charged {
 		l.freed += r.Size
 	}

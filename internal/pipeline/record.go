@@ -19,8 +19,9 @@ type record struct {
 	entity.Event
 	key       string
 	malformed error
-	// chunk is nil for a record that the gap hook supplied.
+	// chunk is nil for a record that the gap hook supplied, or that is read again for a retry.
 	chunk *chunk
+	retry *retry
 	// arrived is the loop's age when it did.
 	arrived   time.Duration
 	index     uint16
@@ -47,9 +48,15 @@ func (s *shared) decode(ctx context.Context, m *Machine, topicID string, r *reco
 	}); ended != nil {
 		return ended
 	}
+	r.read(m, topicID, &found, err)
+	return nil
+}
+
+// read takes what a decoder has found in r.
+func (r *record) read(m *Machine, topicID string, found *decode.Event, err error) {
 	switch {
 	case err == nil:
-		r.key, r.ID, r.Payload, r.Identity = found.Key, found.ID, found.Payload, identify(m.Name, topicID, &r.Record, &found)
+		r.key, r.ID, r.Payload, r.Identity = found.Key, found.ID, found.Payload, identify(m.Name, topicID, &r.Record, found)
 		if found.Seq == sequence.None {
 			r.Place = placeOf(r.Record.Partition)
 		}
@@ -58,7 +65,6 @@ func (s *shared) decode(ctx context.Context, m *Machine, topicID string, r *reco
 	default:
 		r.malformed, r.key, r.Type, r.Seq = err, found.Key, found.Type, found.Seq
 	}
-	return nil
 }
 
 // detach copies the bytes of a record that has outlived most of its chunk. They may

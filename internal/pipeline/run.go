@@ -65,6 +65,9 @@ func (s *shared) bind(ctx context.Context) error {
 		}) != nil || err != nil {
 			return err
 		}
+		if !s.NoTimers {
+			s.rereadFirst(ctx, m)
+		}
 	}
 	return nil
 }

@@ -98,7 +98,7 @@ func (tb *table) accept(m *Machine, records []*record) {
 	l, age := tb.l, tb.l.age()
 	for _, r := range records {
 		switch {
-		case r.Tenure <= l.process.Revoked:
+		case r.Tenure != 0 && r.Tenure <= l.process.Revoked:
 			l.finish(r, false)
 		case r.tombstone:
 			m.Counters.Events.add(entity.Tombstone, 1)

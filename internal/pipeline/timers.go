@@ -6,7 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 )
@@ -24,10 +23,13 @@ const (
 type timers struct {
 	*loop
 	horizons map[*Machine]*horizon
-	fittings map[*Machine]fitting
+	passes   map[*Machine]pass
+	retries  map[*Machine]*retry
 }
 
-func newTimers(l *loop) *timers { return &timers{l, map[*Machine]*horizon{}, map[*Machine]fitting{}} }
+func newTimers(l *loop) *timers {
+	return &timers{l, map[*Machine]*horizon{}, map[*Machine]pass{}, map[*Machine]*retry{}}
+}
 
 // run polls while reading lasts. The end of a finite source lets a poll finish: one that
 // was cut off could leave locks and leases behind, and runDue would pass those entities by.
@@ -66,12 +68,13 @@ func (t *timers) poll(ctx context.Context) (found int, more bool) {
 		repaired, repairErr := t.repair(limited, m)
 		claimed, claimErr := t.claimWaits(limited, m)
 		raised, raiseErr := t.claimDeadlines(limited, m)
-		fitting, fitErr := t.fitDeadlines(limited, m)
-		err := cmp.Or(repairErr, claimErr, raiseErr, fitErr)
+		passing, passErr := t.stepPass(limited, m)
+		retrying, retryErr := t.retryMalformed(limited, m)
+		err := cmp.Or(repairErr, claimErr, raiseErr, passErr, retryErr)
 		if err != nil && ctx.Err() == nil {
 			t.log.warn("polling timers failed; trying again", "machine", m.Name, "error", err)
 		}
-		if found += repaired + claimed + raised; fitting || t.claimed.Load() >= maxClaimed {
+		if found += repaired + claimed + raised; passing || retrying || t.claimed.Load() >= maxClaimed {
 			found++
 		}
 		more = more || err == nil && (claimed+raised >= maxClaim && !t.throttled.Load() || repaired >= store.RepairBatch)
@@ -127,31 +130,4 @@ func (t *timers) repair(ctx context.Context, m *Machine) (int, error) {
 	}
 	skipped, skipErr := entities.SkipOverdue(ctx, passed, t.micros())
 	return n + skipped, errors.Join(err, skipErr)
-}
-
-// fitting is a pass over a machine's entities that starts the deadlines which they lack.
-type fitting struct {
-	// tenure is the one for which it began, and after how far it has come.
-	tenure entity.Tenure
-	after  string
-	going  bool
-}
-
-// fitDeadlines takes a step of the pass, and reports whether it goes on. There is one after
-// every rebalance, and so after the last consumer with an older definition has left. It falls to
-// the consumer of the machine's first partition.
-func (t *timers) fitDeadlines(ctx context.Context, m *Machine) (more bool, err error) {
-	f := t.fittings[m]
-	if !m.Table.HasDeadlines() {
-		return false, nil
-	}
-	if a := t.latest(); a != nil && a.tenure != f.tenure {
-		f = fitting{tenure: a.tenure, going: len(m.Topics) == 0 || a.partitions[stream.Partition{Topic: m.Topics[0]}] != nil}
-	}
-	if f.going {
-		f.after, err = t.entities(m).FitDeadlines(ctx, f.after, t.micros)
-		f.going = f.after != "" || err != nil
-	}
-	t.fittings[m] = f
-	return f.going && err == nil, err
 }

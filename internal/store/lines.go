@@ -11,6 +11,11 @@ const (
 			(SELECT coalesce(max(rank), 0) FROM inorder_parked AS p
 				WHERE p.key = w.key AND p.machine = w.machine AND p.source = w.source AND p.apart = w.apart)
 		FROM inorder_waits AS w WHERE` + ofEntity
+	selectParked = `SELECT @i, type, wide, seq, fingerprint, digest, rank, arrival, verdict, at, deferred_at,
+			skips, compensated, anonymous, length(envelope) + length(value),
+			CASE WHEN length(envelope) + length(value) <= @inline THEN envelope END,
+			CASE WHEN length(envelope) + length(value) <= @inline THEN value END
+		FROM inorder_parked WHERE` + ofEntity + ofLine
 	// pressingFirst orders an entity's lines as an operator would see to them.
 	pressingFirst = ` ORDER BY CASE WHEN kind IN ('ready', 'queued') THEN 3 WHEN kind IN ('gap', 'deferred') THEN 2 WHEN overdue_at > 0 THEN 1 ELSE 0 END,
 		overdue_at, since, source, apart LIMIT @n`
@@ -24,11 +29,7 @@ var (
 	askPressingWaits    = newQuestion("n", selectWaits+pressingFirst, scanWait)
 	askPressingOfSource = newQuestion("source:bytea n", selectWaits+ofSource+pressingFirst, scanWait)
 
-	askPage = newQuestion("source:bytea apart:text n inline", `SELECT @i, type, wide, seq, fingerprint, digest, rank, arrival, verdict, at, deferred_at,
-			skips, compensated, anonymous, length(envelope) + length(value),
-			CASE WHEN length(envelope) + length(value) <= @inline THEN envelope END,
-			CASE WHEN length(envelope) + length(value) <= @inline THEN value END
-		FROM inorder_parked WHERE`+ofEntity+ofLine+"ORDER BY rank, arrival LIMIT @n", scanParked)
+	askPage = newQuestion("source:bytea apart:text n inline", selectParked+"ORDER BY rank, arrival LIMIT @n", scanParked)
 	askBody = newQuestion("source:bytea apart:text rank arrival", "SELECT @i, rank, arrival, envelope, value FROM inorder_parked WHERE"+ofEntity+ofLine+
 		"AND rank = @rank AND arrival = @arrival", scanBody)
 )

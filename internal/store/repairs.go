@@ -61,7 +61,8 @@ type request struct {
 // CarryOut does the oldest pending requests, and returns how many. It reads the clock
 // under their locks, since a reset must be later than all that was consumed before it.
 func (es Entities) CarryOut(ctx context.Context, clock func() entity.Micros) (int, error) {
-	requests, err := es.requests(ctx, "SELECT key, source, id, action FROM inorder_repairs WHERE machine = $1 AND done_at = 0 ORDER BY id LIMIT $2", RepairBatch)
+	requests, err := es.requests(ctx, "SELECT key, source, id, action FROM inorder_repairs WHERE machine = $1 AND done_at = 0 AND action <> $3 ORDER BY id LIMIT $2",
+		RepairBatch, RetryMalformed)
 	if err != nil {
 		return 0, err
 	}
