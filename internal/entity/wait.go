@@ -49,7 +49,11 @@ func (d *decision) stamps(w *Waiter) Stamps {
 
 // hold stops the entity until a machine that allows w runs, or an operator acts.
 func (d *decision) hold(w *Waiter, kind WaitKind, cause string) {
-	stamps, wait := d.stamps(w), &d.line.wait
+	wait := &d.line.wait
+	if wait.Kind.Defers() { // the machines that deferred it would not hold it
+		wait.Stamps = ""
+	}
+	stamps := d.stamps(w)
 	if d.waitOn(w, kind) && kind != WaitBelowFirst { // that one was counted as it arrived
 		d.violate(string(kind), &w.Identity, cause)
 	}
