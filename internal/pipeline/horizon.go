@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/inorder/inorder/consumer/stream"
@@ -18,24 +19,38 @@ type horizon struct {
 	at    entity.Micros
 	ends  map[stream.Partition]stream.Offset
 	asked time.Time
-	// passed is the time of the last one that the group has passed, in session.
-	passed  entity.Micros
-	session *session
+	// passed is the time of the last one that the group has passed, and proof its ends.
+	passed entity.Micros
+	proof  store.Checkpoints
 }
 
-// passed returns a time by which the group has read all that was written, also with an
-// error, or 0. The broker is asked only while something is due.
-func (t *timers) passed(ctx context.Context, m *Machine, anyDue func(context.Context, entity.Micros) (bool, error)) (entity.Micros, error) {
+// whenRead calls act with a time by which the group has read all that was written, and
+// with entities whose transactions make sure of that. The broker is asked only while
+// something is due.
+func (t *timers) whenRead(ctx context.Context, m *Machine, anyDue func(context.Context, entity.Micros) (bool, error),
+	act func(store.Entities, entity.Micros) (int, error),
+) (int, error) {
 	h, now := t.horizons[m], t.micros()
-	if s := t.session.Load(); h == nil || h.session != s { // a restored store has passed nothing
-		h = &horizon{session: s}
+	if h == nil {
+		h = new(horizon)
 		t.horizons[m] = h
 	}
 	if due, err := anyDue(ctx, now); !due {
 		return 0, err
 	}
 	err := t.advance(ctx, h, m, now)
-	return h.passed, err
+	if h.passed == 0 {
+		return 0, err
+	}
+	entities := t.entities(m)
+	if group := t.Source.Group(); group != "" {
+		entities.Driver = store.Passed{Driver: entities.Driver, Group: group, Offsets: h.proof}
+	}
+	n, actErr := act(entities, h.passed)
+	if errors.Is(actErr, store.ErrLost) { // the store was restored, or the group rewound
+		h.passed, actErr = 0, nil
+	}
+	return n, errors.Join(err, actErr)
 }
 
 // advance notes where the partitions end now, unless the group has yet to get to
@@ -61,12 +76,13 @@ func (t *timers) advance(ctx context.Context, h *horizon, m *Machine, now entity
 	if err != nil {
 		return err
 	}
+	proof := store.Checkpoints{}
 	for partition, end := range h.ends {
-		if read[partition].Offset < end {
+		if proof[partition] = (stream.Checkpoint{Offset: end}); read[partition].Offset < end {
 			return nil
 		}
 	}
-	h.passed, h.at = h.at, 0
+	h.passed, h.proof, h.at = h.at, proof, 0
 	return nil
 }
 

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/inorder/inorder/internal/entity"
@@ -107,14 +106,9 @@ func (t *timers) claimDeadlines(ctx context.Context, m *Machine) (int, error) {
 	if !m.Table.HasDeadlines() {
 		return 0, nil
 	}
-	passed, err := t.passed(ctx, m, t.entities(m).AnyDeadline)
-	if passed == 0 {
-		return 0, err
-	}
-	n, claimErr := t.claim(m, func(l store.Lease) ([]store.Claimed, error) {
-		return t.entities(m).ClaimDeadlines(ctx, passed, l, maxDeadlines)
+	return t.whenRead(ctx, m, t.entities(m).AnyDeadline, func(es store.Entities, passed entity.Micros) (int, error) {
+		return t.claim(m, func(l store.Lease) ([]store.Claimed, error) { return es.ClaimDeadlines(ctx, passed, l, maxDeadlines) })
 	})
-	return n, errors.Join(err, claimErr)
 }
 
 // repair carries out operators' requests, and skips the waits that are past hope.
@@ -124,10 +118,8 @@ func (t *timers) repair(ctx context.Context, m *Machine) (int, error) {
 	if err != nil || !m.SkipsGaps {
 		return n, err
 	}
-	passed, err := t.passed(ctx, m, entities.AnyOverdue)
-	if passed == 0 {
-		return n, err
-	}
-	skipped, skipErr := entities.SkipOverdue(ctx, passed, t.micros())
-	return n + skipped, errors.Join(err, skipErr)
+	skipped, err := t.whenRead(ctx, m, entities.AnyOverdue, func(es store.Entities, passed entity.Micros) (int, error) {
+		return es.SkipOverdue(ctx, passed, t.micros())
+	})
+	return n + skipped, err
 }

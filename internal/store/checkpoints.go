@@ -56,6 +56,29 @@ func ReadCheckpoints(ctx context.Context, c Conn, group string) (Checkpoints, er
 // ErrLost reports a store that may have lost commits.
 var ErrLost = errors.New("the store may have lost commits")
 
+// Passed is a store for work that is right only if a group has passed some offsets.
+type Passed struct {
+	Driver
+	Group   string
+	Offsets Checkpoints
+}
+
+// InTx returns ErrLost if the checkpoints are not there, as they may no longer be after a restore.
+func (p Passed) InTx(ctx context.Context, fn func(Conn) error) error {
+	return p.Driver.InTx(ctx, func(c Conn) error {
+		stored, err := ReadCheckpoints(ctx, c, p.Group)
+		if err != nil {
+			return err
+		}
+		for partition, at := range p.Offsets {
+			if stored[partition].Offset < at.Offset {
+				return ErrLost
+			}
+		}
+		return fn(c)
+	})
+}
+
 // GroupProgress is a group's checkpoints, in one incarnation of a store.
 type GroupProgress struct {
 	Driver
@@ -75,20 +98,12 @@ func (g GroupProgress) Raise(ctx context.Context, had, to Checkpoints) error {
 }
 
 func (g GroupProgress) write(ctx context.Context, stmt *Statement, had, to Checkpoints) error {
-	return g.InTx(ctx, func(c Conn) error {
+	return Passed{g.Driver, g.Group, had}.InTx(ctx, func(c Conn) error {
 		incarnation, err := ReadIncarnation(ctx, c)
 		if err != nil {
 			return err
 		}
-		stored, err := ReadCheckpoints(ctx, c, g.Group)
-		if err != nil {
-			return err
-		}
-		lost := incarnation != g.Incarnation
-		for partition, at := range had {
-			lost = lost || stored[partition].Offset < at.Offset
-		}
-		if lost {
+		if incarnation != g.Incarnation {
 			return ErrLost
 		}
 		set := stmt.Set(len(to))

@@ -24,7 +24,7 @@ func (es Entities) AnyDeadline(ctx context.Context, now entity.Micros) (bool, er
 
 // ClaimDeadlines leases up to n deadlines that were due by the horizon: a time whose records have all been read.
 func (es Entities) ClaimDeadlines(ctx context.Context, horizon entity.Micros, l Lease, n int) (claimed []Claimed, err error) {
-	if err := es.Run(ctx, es.claim(claimDeadlines, l, n, &claimed).Int(horizon)); err != nil {
+	if err := es.InTx(ctx, func(c Conn) error { return c.Run(ctx, es.claim(claimDeadlines, l, n, &claimed).Int(horizon)) }); err != nil {
 		return nil, err
 	}
 	return claimed, nil

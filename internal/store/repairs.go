@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -152,7 +153,7 @@ func (es Entities) repair(ctx context.Context, requests []request, fn func(Conn,
 	switch {
 	case err == nil:
 		return done, nil
-	case len(requests) == 1 || ctx.Err() != nil:
+	case len(requests) == 1 || ctx.Err() != nil || errors.Is(err, ErrLost):
 		return 0, fmt.Errorf("repair %q: %w", requests[0].Key, err)
 	}
 	done, err = es.repair(ctx, requests[:len(requests)/2], fn)
