@@ -24,13 +24,17 @@ func (w *world) audit(by writer) {
 		if l := w.ledgers[d.key]; slices.Contains(written, d.key) {
 			r := review{world: w, ledger: l, door: d, by: by, now: w.readHolding(d, l.latestEffect)}
 			fresh := slices.DeleteFunc(slices.Clone(r.now.steps), func(s step) bool { return s.version <= l.version })
-			w.tell("%s %s: %s at %d v%d r%d, steps %v, wait %q, parked %v, rejected %v, effects %v", by.role, d.key,
-				r.now.current, r.now.seq, r.now.version, r.now.revision, fresh, r.now.wait, r.now.parked, r.now.rejected, r.now.effects)
-			if len(r.now.parked) > len(l.parked) && r.now.wait == "ready" && w.handling[d] > 0 {
+			w.tell("%s(%d) %s: %s at %v v%d r%d, steps %v, waits %v, parked %v, rejected %v, deadlines %v, effects %v", by.role, by.release, d.key, r.now.current,
+				r.now.positions, r.now.version, r.now.revision, fresh, r.now.waits, r.now.parked, r.now.rejected, r.now.deadlines, r.now.effects)
+			if len(r.now.parked) > len(l.parked) && r.now.waitOf(line{}).kind == "ready" && w.handling[d] > 0 {
 				w.saw("a spill")
 			}
-			if r.run(); l.wait != "" {
-				w.saw("waits: " + l.wait)
+			r.run()
+			for _, t := range l.waits {
+				w.saw("waits: " + t.kind)
+			}
+			if len(l.waits) > 40 {
+				w.saw("a throng")
 			}
 		}
 	}
@@ -75,8 +79,14 @@ func (w *world) unfinished() string {
 		return "a repair is pending"
 	}
 	for _, d := range w.doors {
-		if l := w.ledgers[d.key]; l.waiting && w.excuse(d, l) == "" {
-			return fmt.Sprintf("%s waits (%s) with %v", d.key, l.wait, l.parked)
+		l := w.ledgers[d.key]
+		for _, t := range l.waits {
+			if w.excuse(d, l, t) == "" {
+				return fmt.Sprintf("%s waits (%v) in %s with %v", d.key, t, l.state, l.parked)
+			}
+		}
+		if typ := w.unraised(l); typ != "" {
+			return fmt.Sprintf("%s has yet to raise %s in %s, with %v", d.key, typ, l.state, l.deadlines)
 		}
 	}
 	return ""
@@ -92,12 +102,15 @@ func (w *world) auditEnd() {
 		if stray := w.readHolding(d, l.latestEffect).effects; len(stray) > 0 {
 			w.fail("effects: %s has %v, without a write of its entity", d.key, stray)
 		}
-		if len(l.parked) > 0 {
-			w.saw("ends waiting: " + w.excuse(d, l))
+		for _, t := range l.waits {
+			w.saw("ends waiting: " + w.excuse(d, l, t))
 		}
 	}
 	if w.db.count("inorder_history") > 1 {
 		w.saw("blocks in " + string(w.mode))
+	}
+	if w.db.count("inorder_sources") > 0 {
+		w.saw("sources apart from the row")
 	}
 	if w.db.count("inorder_seen WHERE bucket > 1") > 0 {
 		w.saw("a second generation of buckets")

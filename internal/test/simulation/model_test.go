@@ -13,16 +13,14 @@ import (
 // when an operator acts, so it does not predict the history: it follows it, write
 // by write, and refuses whatever the documented rules do not allow.
 type ledger struct {
-	state string
-	// last is 0 before the first number. No event at or below floor may be consumed,
-	// and those at or below forgiven may be dropped.
-	last, floor, forgiven int64
-	// joining says that its numbering starts at the next number seen.
-	unseen, joining bool
-	numbering       int
-	history         []entry
-	skipped         []span
-	compensated     map[*event]bool
+	state, data string
+	unseen      bool
+	counts      map[string]*count
+	history     []entry
+	compensated map[*event]bool
+	// givenUp has the deferred events that were skipped for their timeouts.
+	givenUp map[*event]bool
+	stay    stay
 	// holding is what the store had after the latest write.
 	holding
 }
@@ -36,21 +34,29 @@ type entry struct {
 }
 
 func newLedger(unseen bool) *ledger {
-	return &ledger{state: initial, floor: -1, forgiven: -1, unseen: unseen, compensated: map[*event]bool{}}
+	return &ledger{state: initial, unseen: unseen, counts: map[string]*count{}, compensated: map[*event]bool{}, givenUp: map[*event]bool{}}
 }
 
 func (l *ledger) clone() *ledger {
 	c := *l
-	c.history, c.skipped, c.compensated = slices.Clone(l.history), slices.Clone(l.skipped), maps.Clone(l.compensated)
+	c.history, c.compensated, c.givenUp = slices.Clone(l.history), maps.Clone(l.compensated), maps.Clone(l.givenUp)
+	c.counts, c.stay.applied = map[string]*count{}, slices.Clone(l.stay.applied)
+	for source, n := range l.counts {
+		c.counts[source] = new(*n)
+		c.counts[source].skipped = slices.Clone(n.skipped)
+	}
 	return &c
 }
 
 func (l *ledger) consumed(e *event) bool {
+	if e.isRaised() {
+		return !l.isOver(e) && slices.Contains(l.stay.applied, e.typ)
+	}
 	return slices.ContainsFunc(l.history, func(s entry) bool { return s.event == e })
 }
 
 func (l *ledger) decided(e *event) bool {
-	return e.seq <= l.forgiven || l.consumed(e) || slices.ContainsFunc(l.rejected, func(r kept) bool { return r.event == e })
+	return !e.isRaised() && e.seq <= l.of(e.source).forgiven || l.consumed(e) || slices.ContainsFunc(l.rejected, func(r kept) bool { return r.event == e })
 }
 
 func (l *ledger) durable(e *event) bool { return l.decided(e) || l.isParked(e) }
@@ -80,6 +86,10 @@ type review struct {
 	now  holding
 	// owed are the effects that must have committed with it.
 	owed []effect
+	// gone has the events that it has consumed or rejected so far.
+	gone []*event
+	// entered says that it has begun a stay.
+	entered bool
 }
 
 func (r *review) refuse(kind, format string, args ...any) {
@@ -91,6 +101,7 @@ func (r *review) run() {
 	r.followStanding()
 	r.followReset()
 	r.followSkips()
+	r.followDeferrals()
 	fresh := slices.DeleteFunc(slices.Clone(r.now.rejected), func(k kept) bool { return slices.Contains(r.rejected, k) })
 	slices.SortStableFunc(fresh, func(a, b kept) int { return cmp.Compare(a.after, b.after) })
 	for _, s := range r.now.steps {
@@ -105,64 +116,70 @@ func (r *review) run() {
 		}
 		r.followStep(s, reason)
 	}
-	r.join(r.now.seq + 1)
+	for _, source := range r.door.sources {
+		r.join(number{source, r.now.positions[source].last + 1})
+	}
 	for _, k := range fresh {
 		r.followRejection(k)
 	}
 	for _, k := range r.now.parked {
-		if k.isRefusal() && !slices.Contains(r.parked, k) {
+		if k.isRefusal() && !slices.ContainsFunc(r.parked, k.is) {
 			r.requireRefusable(k)
 		}
 	}
+	r.followDeadlines()
 	was := r.holding
-	r.holding, r.door.furthest = r.now, max(r.door.furthest, r.last)
+	r.holding, r.gone = r.now, nil
 	r.requireAgreement(was)
-}
-
-// join starts an unknown numbering at n, once the store has done so.
-func (r *review) join(n int64) {
-	if r.joining && !r.now.joining {
-		if r.joining = false; r.mode == sequence.Dense && n > 1 {
-			r.last, r.forgiven = n-1, max(r.forgiven, n-1)
-		}
-	}
+	r.requireTimers()
 }
 
 func (r *review) followStep(s step, reason string) {
 	if s.from != r.state {
 		r.refuse("state", "%v starts from %s, not %s", s, s.from, r.state)
 	}
-	to, verdict := r.state, cmp.Or(reason, s.outcome)
+	to, verdict, e, c := r.state, cmp.Or(reason, s.outcome), s.event, r.of(s.source)
 	if s.outcome == "applied" {
 		to = moves[move{r.state, s.typ}]
+	}
+	if e != nil {
+		r.join(number{s.source, s.seq})
+	}
+	next := entry{step: s, numbering: c.numbering, lastBefore: c.last}
+	switch {
+	case s.byDeadline:
+		e = r.followExpiry(s)
+	case e == nil:
+		r.owed = append(r.owed, effect{s.version, "moved " + s.typ})
+	default:
+		r.requireTurn(s)
+		r.saw(verdict + " in " + string(r.mode))
+	}
+	if e != nil {
+		r.requirePrecedence(e)
+		r.requireVerdict(e, verdict)
+		if r.gone = append(r.gone, e); verdict == "applied" && handled[e.typ] {
+			if !e.mute {
+				r.owed = append(r.owed, effect{s.version, "handled " + e.name + seeing(r.data)})
+			}
+			to, r.data = cmp.Or(r.choice(e, r.data), to), e.leaves(r.data)
+		}
+	}
+	if s.event != nil && (r.mode != sequence.Increasing || s.outcome != "rejected") {
+		c.last = s.seq
 	}
 	if s.to != to {
 		r.refuse("state", "%v leads to %s, not %q", s, s.to, to)
 	}
-	if s.event != nil {
-		r.join(s.seq)
+	if r.history = append(r.history, next); to != r.state {
+		r.enter(to, s.at)
 	}
-	next := entry{step: s, numbering: r.numbering, lastBefore: r.last}
-	if e := s.event; e == nil {
-		r.owed = append(r.owed, effect{s.version, "moved " + s.typ})
-	} else {
-		r.requireTurn(s)
-		r.requireVerdict(e, verdict)
-		if verdict == "applied" && handled[e.typ] {
-			r.owed = append(r.owed, effect{s.version, "handled " + e.name})
-		}
-		if r.mode != sequence.Increasing || s.outcome != "rejected" {
-			r.last = s.seq
-		}
-		r.saw(verdict + " in " + string(r.mode))
-	}
-	r.state, r.history = to, append(r.history, next)
 }
 
 func (r *review) requireVerdict(e *event, verdict string) {
 	earlier := slices.IndexFunc(r.history, func(s entry) bool { return s.event == e })
 	switch {
-	case earlier >= 0 && r.history[earlier].numbering < r.numbering && verdict == "ignored":
+	case earlier >= 0 && r.history[earlier].numbering < r.of(e.source).numbering && verdict == "ignored":
 		r.saw("an overtaker keeps its number")
 	case earlier >= 0:
 		r.refuse("twice", "%v is consumed again", e)
@@ -171,88 +188,32 @@ func (r *review) requireVerdict(e *event, verdict string) {
 	}
 }
 
-// requireTurn checks that no other event should have come first.
-func (r *review) requireTurn(s step) {
-	e := s.event
-	switch {
-	case r.unseen || r.by.role != committing:
-		r.refuse("order", "%v is consumed out of the blue", e)
-	case r.mode != sequence.Increasing && s.seq != r.last+1:
-		r.refuse("order", "%v is consumed as %d, after %d", e, s.seq, r.last)
-	case r.mode != sequence.Arrival && (s.seq != e.seq || s.seq < r.last || s.seq <= r.floor):
-		r.refuse("order", "%v is consumed as %d, after %d and with the floor at %d", e, s.seq, r.last, r.floor)
-	case r.mode == sequence.Increasing && r.hasTwin(e):
-		r.refuse("order", "%v is consumed after its twin", e)
-	}
-	if r.mode == sequence.Dense || r.numbering > 0 {
-		return
-	}
-	highest := int64(0)
-	for _, earlier := range r.broker.logs[r.door.home] {
-		o := earlier.event
-		if o == e {
-			return
-		}
-		if o == nil || o.door != r.door {
-			continue
-		}
-		inOrder := r.mode == sequence.Arrival || highest <= o.seq && o.seq <= e.seq
-		if highest = max(highest, o.seq); inOrder && !r.decided(o) && !r.now.refused(o) {
-			r.refuse("order", "%v overtakes %v", e, o)
-		}
-	}
-}
-
-// rival finds a step of this numbering that has used up e's number.
-func (r *review) rival(e *event, is func(entry) bool) bool {
-	return slices.ContainsFunc(r.history, func(s entry) bool {
-		return s.numbering == r.numbering && s.event != nil && s.event != e && s.seq == e.seq && is(s)
-	})
-}
-
-func (r *review) hasTwin(e *event) bool {
-	return r.anonymous && r.rival(e, func(s entry) bool { return s.typ == e.typ && s.outcome != "rejected" })
-}
-
 func (r *review) followRejection(k kept) {
 	e := k.event
 	switch refusal := k.isRefusal(); {
 	case refusal && !r.refused(e):
 		r.requireRefusable(k)
-	case k.reason == "skipped" && r.door.skips == 0:
+	case k.reason == "skipped" && r.door.skips == 0 && !r.givenUp[e]:
 		r.refuse("verdict", "%v is skipped, and nobody asked for that", e)
+	case e.isRaised():
+		r.requireVerdict(e, k.reason)
+		r.saw("a rejected deadline")
 	case !refusal && k.reason != "skipped" && !k.hasStep:
 		r.refuse("verdict", "%v is rejected as %s with no step", e, k.reason)
 	}
 	if r.consumed(e) {
 		r.refuse("twice", "%v was consumed, and is now rejected as %s", e, k.reason)
 	}
-	compensation := effect{k.after + 1, "compensated " + e.name + " for " + k.reason}
-	passed := k.reason == "skipped" && r.door.skips > 1 && !slices.Contains(r.now.effects, compensation)
-	if e.seq <= r.floor {
+	if !k.hasStep {
+		r.gone = append(r.gone, e)
+	}
+	compensation := effect{k.after + 1, "compensated " + e.name + " for " + k.reason + seeing(r.data)}
+	passed := slices.ContainsFunc(r.parked, func(o kept) bool { return o.event == e && o.skips > 1 })
+	if !e.isRaised() && e.seq <= r.of(e.source).floor {
 		r.saw("a return below the floor")
 	} else if r.compensates && !r.compensated[e] && !passed {
-		r.owed, r.compensated[e] = append(r.owed, compensation), true
+		r.owed, r.compensated[e], r.data = append(r.owed, compensation), true, e.leaves(r.data)
 		r.saw("compensation for " + k.reason)
-	}
-}
-
-func (r *review) requireRefusable(k kept) {
-	e, allowed := k.event, false
-	waitingRival := func(o kept) bool { return o.event != e && o.event.seq == e.seq }
-	switch r.saw(k.reason + " in " + string(r.mode)); {
-	case r.mode == sequence.Increasing && k.reason == "stale":
-		allowed = e.seq < r.last
-	case r.mode == sequence.Increasing:
-		allowed = r.hasTwin(e)
-	case r.mode == sequence.Dense && k.reason == "stale":
-		allowed = e.seq <= r.last && e.seq <= r.forgiven || slices.ContainsFunc(r.skipped, func(s span) bool { return s.has(e.seq) })
-	case r.mode == sequence.Dense:
-		allowed = r.rival(e, func(entry) bool { return true }) || slices.ContainsFunc(slices.Concat(r.parked, r.now.parked), waitingRival) ||
-			slices.ContainsFunc(r.now.steps, func(s step) bool { return s.version > r.version && s.event != e && s.seq == e.seq })
-	}
-	if !allowed {
-		r.refuse("verdict", "%v is no %s after %d", e, k.reason, r.last)
 	}
 }
 
@@ -265,12 +226,15 @@ func (r *review) requireAgreement(was holding) {
 	if !slices.EqualFunc(now.effects, r.owed, func(got, want effect) bool { return got == want || got == effect{anyVersion, want.what} }) {
 		r.refuse("effects", "got %v, want %v", now.effects, r.owed)
 	}
-	if now.current != r.state || max(now.seq, 0) != r.last {
-		r.refuse("row", "it is %s at %d, not %s at %d", now.current, now.seq, r.state, r.last)
+	if now.current != r.state || now.stored != r.data {
+		r.refuse("row", "it is %s%s, not %s%s", now.current, seeing(now.stored), r.state, seeing(r.data))
 	}
-	// A commit that raced cannot know whether anything is parked, and leaves that to the next.
-	if n := int64(len(now.parked)); now.waiting != (n > 0 || now.wait == "ready") || now.counted != n {
-		r.refuse("forgotten", "%d events are parked, its wait counts %d, and waiting is %t", n, now.counted, now.waiting)
+	r.door.left[r.state+seeing(r.data)] = true
+	for _, source := range r.door.sources {
+		got, want := now.positions[source].last, r.of(source).last
+		if r.door.furthest[source] = max(r.door.furthest[source], want); got != want {
+			r.refuse("row", "source %q is at %d, not %d", source, got, want)
+		}
 	}
 	places := map[*event]bool{}
 	for _, k := range slices.Concat(now.parked, now.rejected) {
@@ -280,7 +244,7 @@ func (r *review) requireAgreement(was holding) {
 		places[k.event] = true
 	}
 	for _, k := range slices.Concat(was.parked, was.rejected) {
-		if !places[k.event] && !r.durable(k.event) {
+		if !places[k.event] && !r.durable(k.event) && !r.isOver(k.event) {
 			r.refuse("lost", "%v is no longer kept", k.event)
 		}
 	}

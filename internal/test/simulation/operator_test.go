@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/compile"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -17,19 +19,21 @@ func (w *world) operate() {
 		return must(admin.New(store.NewHandle(w.connect(writer{r, newRelease})), w.declare(newRelease)))
 	}
 	var err error
-	switch request, roll := (admin.Request{Key: d.key}), w.roll(10); {
+	switch roll := w.roll(10); {
 	case d.restarts && roll < 5:
 		d.resets++
-		_, err = as(repairing).Reset(ctx, request)
+		err = w.request(ctx, d, entity.Reset, as(repairing).Reset)
+	case d.standing != nil && roll < 5 && w.sourced:
+		_, err = w.entities(importing).Import(ctx, []string{d.key}, []entity.Standing{entity.Standing(d.standing.public())}, time.Now().UnixMicro())
 	case d.standing != nil && roll < 5:
-		row := admin.ImportRow{Key: d.key, State: d.standing.state, Seq: d.standing.seq}
+		row := admin.ImportRow{Key: d.key, State: d.standing.state, Seq: d.standing.public().Seq}
 		_, err = as(importing).Import(ctx, func(yield func(admin.ImportRow, error) bool) { yield(row, nil) })
 	case roll < 3, roll == 5:
 		d.retries++
-		_, err = as(repairing).Retry(ctx, request)
+		err = w.request(ctx, d, entity.Retry, as(repairing).Retry)
 	case roll < 7:
 		d.skips++
-		_, err = as(repairing).Skip(ctx, request)
+		err = w.request(ctx, d, entity.Skip, as(repairing).Skip)
 	case roll < 8:
 		_, err = as(pruning).Prune(ctx, admin.PruneOptions{OlderThan: w.lag()})
 	default:
@@ -41,6 +45,24 @@ func (w *world) operate() {
 	if err != nil && !slices.ContainsFunc([]error{errInjected, admin.ErrNothingToDo, admin.ErrNotFound}, func(usual error) bool { return errors.Is(err, usual) }) {
 		w.fail("the operator: %v", err)
 	}
+}
+
+func (w *world) entities(r role) store.Entities {
+	return store.Entities{Driver: w.connect(writer{r, newRelease}), Machine: must(compile.Machine(w.declare(newRelease)))}
+}
+
+// request asks for a repair: of one source, or of the one that needs it most.
+func (w *world) request(ctx context.Context, d *door, action string, ask func(context.Context, admin.Request) (admin.Receipt, error)) error {
+	if !w.sourced {
+		_, err := ask(ctx, admin.Request{Key: d.key})
+		return err
+	}
+	entities := w.entities(repairing)
+	found, err := entities.InspectTargets(ctx, []store.Target{{Key: d.key, Source: pick(w.scheduler, d.sources...), AnySource: !w.oneIn(3)}})
+	if err == nil {
+		_, _, err = entities.Request(ctx, action, "", found, time.Now().UnixMicro(), false)
+	}
+	return err
 }
 
 // rewind has the group read everything again.

@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"slices"
 	"time"
 
 	"github.com/inorder/inorder/config"
@@ -39,13 +38,16 @@ func (w *world) declare(r release) config.Machine {
 			statemachine.Transition{Event: "lock", From: []string{"shut"}, To: "locked"},
 			statemachine.Transition{Event: "unlock", From: []string{"locked"}, To: "shut"})
 	}
+	w.declareWorkflow(r, &m)
 	if !w.anonymous {
 		m.Fields.ID = []string{"body.id"}
 	}
-	if w.holdsIllegal {
+	if m.OnIllegal = config.Reject; w.holdsIllegal {
 		m.OnIllegal = config.Hold
+	} else if w.defers {
+		m.OnIllegal = config.Defer
 	}
-	if w.mode == sequence.Dense {
+	if w.mode == sequence.Dense || w.defers {
 		m.Sequence.GapTimeout = gapTimeout
 	}
 	if w.skipsGaps {
@@ -54,15 +56,63 @@ func (w *world) declare(r release) config.Machine {
 	return m
 }
 
+func (w *world) declareWorkflow(r release, m *config.Machine) {
+	if w.sourced {
+		m.Fields.Source = []string{"body.source"}
+	}
+	if w.chooses {
+		m.Transitions[0].Or, m.Transitions[1].From = []string{"wide"}, []string{"ajar", "wide"}
+	}
+	if w.defers {
+		m.Final = []string{"wrecked"}
+		m.Transitions = append(m.Transitions, statemachine.Transition{Event: "wreck", From: []string{"*"}, To: "wrecked"})
+	}
+	for _, at := range timedMoves {
+		if w.timed && (w.chooses || at.state != "wide") {
+			m.Transitions = append(m.Transitions, statemachine.Transition{Event: at.event, From: []string{at.state}, To: moves[at], After: w.after(r, at)})
+		}
+	}
+}
+
+// revision is a difference between the releases' deadlines.
+type revision int
+
+const (
+	noDeadlines revision = iota + 1
+	otherTimes
+	moreDeadlines
+)
+
+var timedMoves = []move{{"ajar", "creak"}, {"ajar", "swing"}, {"wide", "swing"}, {"shut", "rust"}, {"shut", "creak"}}
+
+// after returns the time of a deadline, or 0 if the release has no such deadline.
+func (w *world) after(r release, at move) time.Duration {
+	ms := map[move]time.Duration{{"ajar", "creak"}: 40, {"ajar", "swing"}: 350, {"wide", "swing"}: 90, {"shut", "rust"}: 500}[at]
+	switch {
+	case !w.timed:
+		return 0
+	case r == newRelease:
+	case w.formerly == noDeadlines:
+		return 0
+	case w.formerly == otherTimes && ms > 0:
+		ms = 600 - ms
+	case w.formerly == moreDeadlines && at == move{"shut", "creak"}:
+		ms = 200
+	}
+	return ms * time.Millisecond
+}
+
 type move struct{ state, event string }
 
 // moves is the model's own copy of the machine.
 var moves = map[move]string{
 	{"shut", "open"}: "ajar", {"ajar", "close"}: "shut", {"shut", "knock"}: "shut", {"ajar", "knock"}: "ajar",
-	{"shut", "lock"}: "locked", {"locked", "unlock"}: "shut",
+	{"shut", "lock"}: "locked", {"locked", "unlock"}: "shut", {"wide", "close"}: "shut",
+	{"ajar", "creak"}: "ajar", {"ajar", "swing"}: "shut", {"wide", "swing"}: "shut", {"shut", "rust"}: "shut", {"shut", "creak"}: "shut",
+	{"shut", "wreck"}: "wrecked", {"ajar", "wreck"}: "wrecked", {"wide", "wreck"}: "wrecked", {"locked", "wreck"}: "wrecked",
 }
 
-var handled = map[string]bool{"open": true, "close": true}
+var handled = map[string]bool{"open": true, "close": true, "swing": true, "rust": true}
 
 // verdicts returns what may become of an event whose turn it is: "applied",
 // "ignored", the reason for a rejection, or "waits:" and the kind of wait.
@@ -75,10 +125,12 @@ func (w *world) verdicts(r release, state string, e *event) []string {
 		return []string{"waits:unknown_event"}
 	case !legal && w.holdsIllegal:
 		return []string{"waits:illegal_transition"}
+	case !legal && w.defers && state != "wrecked":
+		return []string{"waits:deferred"}
 	case !legal:
 		return []string{"illegal_transition"}
 	}
-	verdict, troubled := map[fate]string{rejects: "handler", holds: "waits:hold", misses: "exec_one", fails: "waits:retry"}[e.fate]
+	verdict, troubled := map[fate]string{rejects: "handler", holds: "waits:hold", strays: "waits:hold", misses: "exec_one", fails: "waits:retry"}[e.fate]
 	switch {
 	case !troubled:
 		return []string{"applied"}
@@ -89,43 +141,6 @@ func (w *world) verdicts(r release, state string, e *event) []string {
 }
 
 // cured says that an operator has removed the cause of a rejection or a hold.
-func (e *event) cured() bool { return e.door.retries > 0 && (e.fate == rejects || e.fate == holds) }
+func (e *event) cured() bool { return e.door.retries > 0 && (e.fate == rejects || e.isHeld()) }
 
-// excuse returns why an entity may go on waiting once all faults have ended, or "".
-func (w *world) excuse(d *door, l *ledger) string {
-	if len(l.parked) == 0 {
-		return ""
-	}
-	head, kind := l.parked[0].event, l.wait
-	if w.upgrades && kind == "unknown_event" { // where both releases hold it, the last to look names the wait
-		kind = "illegal_transition"
-	}
-	switch {
-	case l.unseen:
-		if d.unknowable && kind == "retry" {
-			return "lookup"
-		}
-	case w.mode == sequence.Dense && head.seq < 1:
-		if kind == "below_first" {
-			return kind
-		}
-	case w.mode == sequence.Dense && head.seq > l.last+1:
-		if kind == "gap_timeout" && !w.skipsGaps {
-			w.requireOffered(d, l.last+1, head.seq-1)
-			return kind
-		}
-	case kind == "hold" && head.fate == holds: // whatever the state has become, only an operator ends that
-		return kind
-	case slices.Contains(w.verdicts(newRelease, l.state, head), "waits:"+kind):
-		return kind
-	}
-	return ""
-}
-
-func (w *world) requireOffered(d *door, from, to int64) {
-	for n := from; n <= to && w.backfills; n++ {
-		if !d.offered[n] {
-			w.fail("gap: number %d of %s was given up on, but the hook never answered for it", n, d.key)
-		}
-	}
-}
+func (e *event) isHeld() bool { return e.fate == holds || e.fate == strays }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -11,7 +12,6 @@ import (
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/sqlitestore"
-	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/pipeline"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/sequence"
@@ -44,7 +44,11 @@ func (w *world) spawn(r release) {
 		cfg.Concurrency, cfg.MaxMemory, cfg.HandlerTimeout, cfg.StopTimeout = 1+w.roll(6), 64<<10<<w.roll(4), handlerTimeout, time.Second
 	}
 	c := must(consumer.New(cfg))
-	for _, typ := range []string{"open", "close"} {
+	types := []string{"open", "close"}
+	if w.timed {
+		types = append(types, "swing", "rust")
+	}
+	for _, typ := range types {
 		if p.pure[typ] = w.kind == stormy && w.oneIn(3); p.pure[typ] {
 			c.HandlePure(machineName, typ, p.handle)
 		} else {
@@ -79,8 +83,14 @@ func (w *world) alive() []*process {
 
 // called checks what a handler or the rejection hook is given.
 func (p *process) called(what string, e consumer.Event) *event {
+	if len(e.Data) > 0 && !p.pure[e.Type] && !p.doorOf(e.Key).left[e.From+seeing(string(e.Data))] {
+		p.fail("not fresh: the %s of %s is called in %s%s, which no write has left", what, e.Key, e.From, seeing(string(e.Data)))
+	}
+	if !e.Deadline.IsZero() {
+		return p.calledByDeadline(what, e)
+	}
 	meant := p.byBody[string(e.Payload)]
-	if meant == nil || meant.door.key != e.Key || meant.typ != e.Type {
+	if meant == nil || meant.door.key != e.Key || meant.source != e.Source || meant.typ != e.Type {
 		p.fail("call: the %s of %s is given a %s that nobody sent: %.80q", what, e.Key, e.Type, e.Payload)
 		return nil
 	}
@@ -100,18 +110,25 @@ func (p *process) handle(ctx context.Context, e consumer.Event, w *consumer.Writ
 	if meant == nil {
 		return errInjected
 	}
-	if d := meant.door; p.mode != sequence.Increasing && d.standing == nil && int64(e.Seq) > d.furthest+1 {
+	if d := meant.door; p.mode != sequence.Increasing && d.standing == nil && int64(e.Seq) > d.furthest[e.Source]+1 {
 		if p.saw("a pure handler ahead of the commits"); !p.pure[e.Type] {
-			p.fail("not fresh: the handler of %v starts with only %d committed", meant, d.furthest)
+			p.fail("not fresh: the handler of %v starts with only %d committed", meant, d.furthest[e.Source])
 		}
 	}
 	p.runs++
 	p.handling[meant.door]++
 	defer func() { p.handling[meant.door]-- }()
-	if p.pure[e.Type] {
-		w.Exec("INSERT INTO effects (key, version, what) VALUES (?, ?, ?)", []byte(e.Key), anyVersion, "handled "+meant.name)
-	} else {
-		w.Exec(insertEffect, []byte(e.Key), "handled "+meant.name)
+	switch did := "handled " + meant.name + seeing(string(e.Data)); {
+	case meant.mute:
+	case p.pure[e.Type]:
+		w.Exec("INSERT INTO effects (key, version, what) VALUES (?, ?, ?)", []byte(e.Key), anyVersion, did)
+	default:
+		w.Exec(insertEffect, []byte(e.Key), did)
+	}
+	p.carry(meant, e, w)
+	if to := p.choice(meant, string(e.Data)); to != "" {
+		w.To(to)
+		p.saw(fmt.Sprint("a choice, pure: ", p.pure[e.Type]))
 	}
 	if meant.fate == stumbles && e.Attempt == 1 {
 		return errInjected
@@ -124,6 +141,8 @@ func (p *process) handle(ctx context.Context, e consumer.Event, w *consumer.Writ
 		return consumer.Reject(errInjected)
 	case holds:
 		return consumer.Hold(errInjected)
+	case strays:
+		w.To("shut")
 	case fails:
 		return errInjected
 	case misses:
@@ -154,59 +173,6 @@ func (w *world) transition(ctx context.Context, tx *sql.Tx, d *door, typ string)
 		_, err = tx.ExecContext(context.WithoutCancel(ctx), insertEffect, []byte(d.key), "moved "+typ)
 	}
 	return err
-}
-
-func (p *process) compensate(ctx context.Context, e consumer.Event, r consumer.Rejection, w *consumer.Write) error {
-	if meant := p.called("rejection hook", e); meant != nil {
-		w.Exec(insertEffect, []byte(e.Key), "compensated "+meant.name+" for "+r.Reason)
-	}
-	return p.work(ctx, w)
-}
-
-// backfill returns what the producer still has of a gap, or has that sent again.
-func (p *process) backfill(ctx context.Context, g consumer.Gap) (records []stream.Record, err error) {
-	p.tell("p%d calls the gap hook for %v", p.id, g)
-	if err := p.work(ctx, nil); err != nil {
-		return nil, err
-	}
-	d, resend := p.doors[slices.IndexFunc(p.doors, func(d *door) bool { return d.key == g.Key })], p.oneIn(4)
-	paged := !d.restarts && !p.rivals && p.oneIn(2)
-	for n := int64(g.From); n <= int64(g.To); n++ {
-		if paged && len(records) > 0 {
-			break // it is asked again for the rest
-		}
-		d.offered[n] = true
-		switch e := d.latest[n]; {
-		case e == nil:
-		case resend && !d.restarts:
-			p.broker.append(d.home, e)
-		default:
-			records = append(records, e.record())
-			p.saw("a backfill")
-		}
-	}
-	return records, nil
-}
-
-func (p *process) lookUp(ctx context.Context, keys []string) (map[string]consumer.Standing, error) {
-	if err := p.work(ctx, nil); err != nil {
-		return nil, err
-	}
-	return p.standings(ctx, keys)
-}
-
-func (w *world) standings(_ context.Context, keys []string) (map[string]consumer.Standing, error) {
-	found := map[string]consumer.Standing{}
-	for _, d := range w.doors {
-		switch {
-		case !slices.Contains(keys, d.key):
-		case d.unknowable:
-			return nil, errInjected
-		case d.standing != nil:
-			found[d.key] = consumer.Standing{State: d.standing.state, Seq: d.standing.seq}
-		}
-	}
-	return found, nil
 }
 
 // work takes time, and now and then goes wrong. w may be nil.

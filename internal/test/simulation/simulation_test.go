@@ -91,6 +91,9 @@ func mustReach() []string {
 		"an import ahead", "a standing by commit", "a standing by transition", "an overtaker keeps its number",
 		"a transition from outside", "a handler moves itself", "a handler moves its neighbour",
 		"a rewound group", "a restore", "a deploy", "a crowd", "a second generation of buckets",
+		"sources apart from the row", "a throng", "a deferred event is passed", "a deferred event skipped by its timeout",
+		"a choice, pure: true", "a choice, pure: false", "large data",
+		"an expiry", "a rejected deadline", "a delayed deadline", "a deadline is deployed", "a deadline is changed", "a deadline is removed",
 	}
 	each := func(format string, words ...string) {
 		for _, word := range words {
@@ -104,8 +107,8 @@ func mustReach() []string {
 		}
 	}
 	each("compensation for %s", "illegal_transition", "handler", "exec_one", "skipped", "conflict", "stale")
-	each("waits: %s", "ready", "gap", "gap_timeout", "retry", "hold", "unknown_event", "illegal_transition", "below_first")
-	each("ends waiting: %s", "lookup", "gap_timeout", "retry", "hold", "illegal_transition")
+	each("waits: %s", "ready", "gap", "gap_timeout", "retry", "hold", "unknown_event", "illegal_transition", "below_first", "queued", "deferred")
+	each("ends waiting: %s", "lookup", "gap_timeout", "retry", "hold", "illegal_transition", "queued", "deferred_timeout")
 	for r := store.Unknown; r <= store.Missed; r++ {
 		all = append(all, fmt.Sprint("result ", r))
 	}

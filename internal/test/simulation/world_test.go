@@ -34,6 +34,10 @@ type settings struct {
 	duels bool
 	// What else happens.
 	operated, upgrades, restores bool
+	// The parts of a workflow. In a throng, more lines of one entity wait than a load reads.
+	sourced, defers, chooses, carries, timed, throng bool
+	// formerly is how the old release's deadlines differ.
+	formerly revision
 }
 
 // world is one seed's run.
@@ -60,6 +64,7 @@ type world struct {
 	handling         map[*door]int
 	byIdempotencyKey map[string]*event
 	keyed            map[*event]bool
+	dueKeys          map[string]string
 
 	began   time.Time
 	story   []string
@@ -76,6 +81,7 @@ func simulate(db *database, seed uint64, planted bug, telling bool) *world {
 		broker: broker{appended: make(chan struct{}), rebalanced: make(chan struct{})},
 		byBody: map[string]*event{}, byFingerprint: map[int64]*event{}, ledgers: map[string]*ledger{},
 		handling: map[*door]int{}, byIdempotencyKey: map[string]*event{}, keyed: map[*event]bool{}, seen: map[string]bool{},
+		dueKeys: map[string]string{},
 	}
 	db.copy("blank_", "")
 	w.draw(seed)
@@ -107,6 +113,19 @@ func (w *world) draw(seed uint64) {
 	w.compensates, w.lookups, w.backfills, w.skipsGaps = w.oneIn(2), w.oneIn(4), dense && w.oneIn(2), dense && w.oneIn(2)
 	w.lossy, w.rivals = w.oneIn(2), w.oneIn(2)
 	w.operated, w.upgrades, w.restores = !w.oneIn(3), w.oneIn(4), w.oneIn(5)
+	if seed%5 == 1 || seed%5 == 4 {
+		w.drawWorkflow()
+	}
+}
+
+func (w *world) drawWorkflow() {
+	w.sourced, w.defers, w.chooses, w.carries, w.timed = !w.oneIn(3), !w.oneIn(3), w.oneIn(2), w.oneIn(2), w.oneIn(2)
+	if w.throng = w.sourced && w.oneIn(12); w.defers {
+		w.holdsIllegal, w.skipsGaps = false, w.oneIn(2)
+	}
+	if w.timed && w.oneIn(3) {
+		w.upgrades, w.formerly = true, pick(w.scheduler, noDeadlines, otherTimes, moreDeadlines)
+	}
 }
 
 // storm publishes a script amid faults, and then heals them.
