@@ -140,3 +140,19 @@ func (r *rig) data() string {
 	check(r.T, err)
 	return string(data)
 }
+
+func TestDeployedDeadlinesReachTheEntitiesThatAreThere(t *testing.T) {
+	onBothStores(t, func(t *testing.T, s consumer.Store) {
+		r := newRig(t, s)
+		r.run(append(r.records("a", "1:create"), r.records("b", "1:create 2:pay")...)...)
+		deploy := func(expire time.Duration) string {
+			r.machine.Transitions = append(r.machine.Transitions[:3:3],
+				statemachine.Transition{Event: "remind", From: []string{"created"}, To: "created", After: time.Hour},
+				statemachine.Transition{Event: "expire", From: []string{"created"}, To: "expired", After: expire})
+			r.advance(time.Minute)
+			return r.column("SELECT event || '=' || ((due_at - " + strconv.FormatInt(r.now.Load(), 10) + ") / 60000000) FROM inorder_deadlines WHERE machine = $1 ORDER BY event")
+		}
+		equal(t, "minutes left", deploy(2*time.Hour), "expire=120 remind=60")
+		equal(t, "minutes left", deploy(3*time.Hour), "expire=179 remind=59")
+	})
+}

@@ -75,18 +75,18 @@ func (es Entities) selectUnfit(after, end []byte) (sql string, args []any) {
 		args = append(args, v)
 		return "$" + strconv.Itoa(1+len(args))
 	}
-	sql = "SELECT key FROM inorder_entities AS e" + ofMachine + "AND key > " + param(after)
+	inRange := ofMachine + "AND key > " + param(after)
 	if end != nil {
-		sql += " AND key <= " + param(end)
+		inRange += " AND key <= " + param(end)
 	}
-	var lacks []string
+	var declared []string
 	for _, state := range es.Machine.Table.States() {
 		for _, d := range es.Machine.Table.Deadlines(state) {
-			lacks = append(lacks, "state = "+param(state)+" AND (SELECT count(*) FROM inorder_deadlines AS d WHERE d.key = e.key AND d.machine = e.machine AND d.event = "+
-				param(d.Event)+" AND (d.raised = 1 OR d.due_at - d.since = "+param(d.After.Microseconds())+")) = 0")
+			declared = append(declared, "("+param(state)+", "+param(d.Event)+", CAST("+param(d.After.Microseconds())+" AS bigint))")
 		}
 	}
-	return sql + " AND (" + strings.Join(lacks, " OR ") + ") ORDER BY key", args
+	return "SELECT DISTINCT key FROM (SELECT key, column2, column3 FROM inorder_entities CROSS JOIN (VALUES " + strings.Join(declared, ", ") + ") AS declared" +
+		inRange + " AND state = column1 EXCEPT SELECT key, event, due_at - since FROM inorder_deadlines" + inRange + ") AS lacking ORDER BY key", args
 }
 
 func (es Entities) fit(ctx context.Context, c Conn, keys []string, clock func() entity.Micros) error {
