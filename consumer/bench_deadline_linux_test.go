@@ -82,7 +82,9 @@ func BenchmarkDeadlines(b *testing.B) {
 	b.Run("due", func(b *testing.B) {
 		paid := n / 5
 		r := newDeadlineBench(b, paid+n)
+		r.cfg.NoTimers = true // or it would include a pass over all entities
 		events, _ := r.consume(paid, lives(paid, benchEvent{"orders", 2, "pay"}))
+		r.cfg.NoTimers = false
 		r.cfg.Now = func() time.Time { return time.Now().Add(2 * time.Hour) }
 		deadlines, _ := r.consume(n+1, lives(0))
 		r.want(n+1, "SELECT count(*) FROM handled WHERE type = 'expire'")

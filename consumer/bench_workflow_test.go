@@ -105,7 +105,7 @@ func BenchmarkSources(b *testing.B) {
 func BenchmarkSourcesPerEntity(b *testing.B) {
 	const entities, events = 50, 40_000
 	for _, h := range benchHandlers {
-		for _, sources := range []int{10, 1000, 10_000} {
+		for _, sources := range []int{10, 100, 1000, 10_000} {
 			b.Run(fmt.Sprint(h.name, "/", sources), func(b *testing.B) {
 				r := newBench(b, "\n  topics: [orders]\n  fields: {source: header.source}")
 				r.register = h.register
