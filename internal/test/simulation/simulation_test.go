@@ -30,6 +30,7 @@ func usualSeeds() uint64 {
 var (
 	seeds = flag.Uint64("seeds", usualSeeds(), "how many seeds to simulate")
 	first = flag.Uint64("first", 1, "the first seed")
+	flows = flag.Bool("workflows", false, "pass over the seeds that have no sources, deferring, choices, data or deadlines")
 	story = flag.Bool("story", false, "print what happens in a seed that fails")
 )
 
@@ -61,6 +62,9 @@ func TestSimulation(t *testing.T) {
 				t.Parallel()
 				run := simulator(t)
 				for n := taken.Add(1); n <= *seeds && failed.Load() < 20; n = taken.Add(1) {
+					if *flows && !isWorkflow(*first+n-1) {
+						continue
+					}
 					w := run(*first+n-1, noBug, *story)
 					if w.failure != "" {
 						failed.Add(1)
@@ -77,7 +81,7 @@ func TestSimulation(t *testing.T) {
 		}
 	})
 	for _, what := range mustReach() {
-		if *seeds >= enoughSeeds && failed.Load() == 0 && !seen[what] {
+		if *seeds >= enoughSeeds && !*flows && failed.Load() == 0 && !seen[what] {
 			t.Errorf("no seed reached %q", what)
 		}
 	}

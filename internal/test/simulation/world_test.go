@@ -113,10 +113,12 @@ func (w *world) draw(seed uint64) {
 	w.compensates, w.lookups, w.backfills, w.skipsGaps = w.oneIn(2), w.oneIn(4), dense && w.oneIn(2), dense && w.oneIn(2)
 	w.lossy, w.rivals = w.oneIn(2), w.oneIn(2)
 	w.operated, w.upgrades, w.restores = !w.oneIn(3), w.oneIn(4), w.oneIn(5)
-	if seed%5 == 1 || seed%5 == 4 {
+	if isWorkflow(seed) {
 		w.drawWorkflow()
 	}
 }
+
+func isWorkflow(seed uint64) bool { return seed%5 == 1 || seed%5 == 4 }
 
 func (w *world) drawWorkflow() {
 	w.sourced, w.defers, w.chooses, w.carries, w.timed = !w.oneIn(3), !w.oneIn(3), w.oneIn(2), w.oneIn(2), w.oneIn(2)
