@@ -182,6 +182,9 @@ func (d *decision) follow(ev *Event) {
 }
 
 func (d *decision) enter(w *Waiter) {
+	if d.line.stop == blocked { // w may get in front of what holds the others back
+		d.reconsider()
+	}
 	if d.line.stop = free; !d.line.insert(w) {
 		d.park(w)
 	}

@@ -138,7 +138,12 @@ func (v *view) pop(l *Line) {
 	} else {
 		l.Page = l.Page[1:]
 	}
-	for _, other := range v.loaded.Lines { // the state may have changed, or a hold ended
-		other.stop = free
+	v.reconsider() // the state may have changed, or a hold ended
+}
+
+// reconsider forgets why the lines do not go on.
+func (v *view) reconsider() {
+	for _, l := range v.loaded.Lines {
+		l.stop = free
 	}
 }
