@@ -242,8 +242,7 @@ func (d *decision) consume(w *Waiter, outcome, to string) {
 		d.src.Position, d.src.Wide = after, cmp.Or(w.Wide, d.src.Wide)
 	}
 	// An arrival that fills part of a gap leaves its clock running.
-	partly := w.arrived != nil && l.wait.Kind.isGap() && l.wait.HeadSeq > d.m.Rules.Expected(d.src.Position)
-	if !partly && !l.holdsAnother(w) {
+	if (w.arrived == nil || !l.wait.Kind.isGap()) && !l.holdsAnother(w) {
 		l.wait = Wait{}
 	}
 	d.pop(l)
