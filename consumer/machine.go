@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/stream"
@@ -101,7 +102,7 @@ func (m *machine) call(ctx context.Context, h Handler, key string, t *entity.Tas
 	case sequence.None:
 		e.discriminant = t.Digest
 	case entity.ByDeadline:
-		e.Deadline, e.Record = e.Record.Time, stream.Record{}
+		e.Deadline, e.Record = time.UnixMicro(t.DueAt), stream.Record{}
 	}
 	w := new(Write) // never reused, in case the service's code keeps it
 	if t.Kind == entity.Compensate {

@@ -58,6 +58,8 @@ func (d *decision) task(kind CallKind, w *Waiter, to string) Task {
 	}
 	if w.Seq != ByDeadline {
 		t.ResetAt = d.src.ResetAt
+	} else {
+		t.DueAt = d.Deadlines[indexOfDeadline(d.Deadlines, &w.Identity)].DueAt
 	}
 	return t
 }

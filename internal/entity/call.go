@@ -33,6 +33,8 @@ type Task struct {
 	Data    []byte
 	Attempt int
 	ResetAt Micros
+	// DueAt is that of the deadline which raised the event, if one did.
+	DueAt   Micros
 	Refusal *Refusal
 	// Arrived is the event, unless it was loaded from the store. Size is its memory.
 	Arrived *Event

@@ -3,9 +3,7 @@ package entity
 import (
 	"cmp"
 	"slices"
-	"time"
 
-	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/sequence"
 	"github.com/inorder/inorder/statemachine"
 )
@@ -35,9 +33,13 @@ func newDeadline(declared statemachine.Deadline, version int64, now Micros) Dead
 	return Deadline{Event: declared.Event, Version: version, Since: now, DueAt: due, WakeAt: due}
 }
 
-// hasDeadline says that the entity has not left the state in which an event was raised.
+// indexOfDeadline finds the one that raised an event, or returns -1 if the entity has left that state.
+func indexOfDeadline(deadlines []Deadline, raised *Identity) int {
+	return slices.IndexFunc(deadlines, func(d Deadline) bool { return d.Event == raised.Type && d.Version == raised.Fingerprint })
+}
+
 func hasDeadline(deadlines []Deadline, raised *Identity) bool {
-	return slices.ContainsFunc(deadlines, func(d Deadline) bool { return d.Event == raised.Type && d.Version == raised.Fingerprint })
+	return indexOfDeadline(deadlines, raised) >= 0
 }
 
 // moveTo puts the entity in a state. Leaving one cancels its deadlines; staying does not restart them.
@@ -121,10 +123,7 @@ func (d *decision) raiseDeadline() bool {
 	}
 	dl := &d.Deadlines[slices.IndexFunc(d.Deadlines, func(dl Deadline) bool { return !dl.Raised })]
 	dl.Raised, dl.Owner, dl.WakeAt = true, 0, 0
-	ev := &Event{
-		Identity: Identity{Type: dl.Event, Seq: ByDeadline, Fingerprint: dl.Version},
-		Body:     Body{Record: stream.Record{Time: time.UnixMicro(dl.DueAt)}},
-	}
+	ev := &Event{Identity: Identity{Type: dl.Event, Seq: ByDeadline, Fingerprint: dl.Version}}
 	d.turnTo(d.loaded.OpenLine(d.m.lineOf(&ev.Identity)))
 	d.enter(new(d.waiter(ev)))
 	return true
