@@ -135,9 +135,9 @@ func (s *Snapshot) takeBack(c *Change, src *Source, taken []Step) (last sequence
 			id.Seq = sequence.None
 		}
 		if k := rejections[step.Version]; k != nil {
-			a.Readmit = append(a.Readmit, Readmission{k.Identity, k.Arrival, Spot{LineID{Source: s.Name}, formerSlot(id, step.Version)}})
+			a.Readmit = append(a.Readmit, Readmission{k.Identity, k.Arrival, Spot{s.Machine.lineOf(&id), formerSlot(id, step.Version)}})
 		} else if !step.LeftFree {
-			c.parkIgnored(id, step.Version)
+			c.parkIgnored(s.Machine, id, step.Version)
 		}
 	}
 	first := s.Steps
@@ -156,7 +156,9 @@ func formerSlot(id Identity, version int64) Slot {
 }
 
 // parkIgnored puts the event of a step in line again, only to use its number up.
-func (c *Change) parkIgnored(id Identity, version int64) {
+func (c *Change) parkIgnored(m *Machine, id Identity, version int64) {
 	id.Type = cmp.Or(id.Type, Pruned) // a step must have a type
-	c.Park = append(c.Park, Waiter{Identity: id, Slot: formerSlot(id, version), At: c.At, Verdict: Ignored, Body: &Body{}})
+	c.Park = append(c.Park, Waiter{
+		Identity: id, Slot: formerSlot(id, version), At: c.At, Apart: m.lineOf(&id).Type != "", Verdict: Ignored, Body: &Body{},
+	})
 }

@@ -186,7 +186,7 @@ func (r *repair) reset() Plan {
 	if restart.Final && r.Machine.dense() {
 		for _, step := range restart.Overtook {
 			if step.Seq != sequence.None {
-				c.parkIgnored(Identity{Source: r.Name, Type: step.Type, Seq: step.Seq, Fingerprint: step.Fingerprint}, step.Version)
+				c.parkIgnored(r.Machine, Identity{Source: r.Name, Type: step.Type, Seq: step.Seq, Fingerprint: step.Fingerprint}, step.Version)
 			}
 		}
 	}
