@@ -133,7 +133,8 @@ func (w *world) excuse(d *door, l *ledger, t wait) string {
 	case w.mode == sequence.Dense && head.seq == 0:
 		excused = kind == "below_first"
 	case w.atGap(l, l.parked[i]):
-		if excused = kind == "gap_timeout" && !w.skipsGaps; excused {
+		sourceHeld := slices.ContainsFunc(l.waits, func(o wait) bool { return o.source == t.source && o.holds() })
+		if excused = kind == "gap_timeout" && (!w.skipsGaps || sourceHeld); excused {
 			w.requireOffered(d, span{head.source, l.of(head.source).last + 1, head.seq - 1})
 		}
 	case kind == "hold": // whatever the state has become, only an operator ends that
