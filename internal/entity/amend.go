@@ -42,7 +42,7 @@ func (s *Snapshot) MayBeUnmoved() bool {
 			return false
 		}
 	}
-	return r.State == s.Machine.Table.Initial() && unmoved(&r.Numbering)
+	return r.State == s.Machine.Table.Initial() && !slices.ContainsFunc(s.Sources, func(src *Source) bool { return !unmoved(&src.Numbering) })
 }
 
 // Moves reports whether a step was applied, or may have been.

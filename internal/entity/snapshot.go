@@ -75,6 +75,13 @@ func (s *Snapshot) OpenSource(name string) *Source {
 	return src
 }
 
+// FoundSource notes one that is stored apart from the row, and not at hand yet.
+func (s *Snapshot) FoundSource(name string, p Packed) {
+	src := &Source{Name: name}
+	src.Read(p)
+	s.Sources = append(s.Sources, src)
+}
+
 // OpenLine returns a line, which is empty until the store says otherwise.
 func (s *Snapshot) OpenLine(id LineID) *Line {
 	l := s.findLine(id)

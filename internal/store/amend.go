@@ -70,6 +70,14 @@ func (es Entities) importLocked(ctx context.Context, c Conn, keys []string, stan
 		return n, err
 	}
 	var qs questions
+	for _, s := range snapshots {
+		if s.Row.Sources.Full() { // it may be ahead in any
+			qs.ask(askEverySource, s)
+		}
+	}
+	if err := qs.answer(ctx, c); err != nil {
+		return n, err
+	}
 	for i, s := range snapshots {
 		standings[i].Open(s)
 		if qs.askSources(s); s.Row.Version > 0 && s.MayBeUnmoved() {

@@ -81,6 +81,13 @@ var (
 			return damage(s.of.Key, entity.Packed(packed).Check())
 		}
 	})
+	askEverySource = newQuestion("", "SELECT @i, source, packed FROM inorder_sources WHERE"+ofEntity+"ORDER BY source", func() ([]any, func(subject) error) {
+		var name, packed []byte
+		return []any{&name, &packed}, func(s subject) error {
+			s.of.FoundSource(string(name), entity.Packed(packed))
+			return damage(s.of.Key, entity.Packed(packed).Check())
+		}
+	})
 	askData = newQuestion("", "SELECT @i, data FROM inorder_entities WHERE"+ofEntity, func() ([]any, func(subject) error) {
 		var data []byte
 		return []any{&data}, func(s subject) error { s.of.Data = data; return nil }
