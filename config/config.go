@@ -67,11 +67,12 @@ const (
 // "record.topic", "header.NAME", "body" or "body.PATH". After it, "| json" or
 // "| json.PATH" reads JSON held in a key, header or string. Last may come
 // "| lower", "| seconds", or "| int32be" or "| int64be" for big-endian bytes. In
-// Key, ID and Source, [All] may stand for a place.
+// Key, ID, Source and Seq, [All] may stand for a place.
 type Fields struct {
 	// Key defaults to record.key.
 	Key []string `yaml:"key"`
-	// Seq defaults to header.seq, then body.seq. Arrival mode reads none.
+	// Seq defaults to header.seq, then body.seq. Arrival mode reads none. In
+	// increasing mode, "| text" after a place makes it compare bytewise.
 	Seq []string `yaml:"seq"`
 	// Type defaults to header.type, then body.type.
 	Type []string `yaml:"type"`
@@ -91,6 +92,7 @@ type Fields struct {
 // All returns the place that is several places together, as {all: [...]} is in
 // YAML. Its value is theirs with slashes between them, as in "north/17"; a slash
 // or percent sign in one is written %2F or %25. It is absent if any of them is.
+// As a Seq in increasing mode, its parts compare in order.
 func All(places ...string) string { return place.All(places...) }
 
 // Sequence says what the producer's numbers mean.

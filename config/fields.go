@@ -2,7 +2,9 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"reflect"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -50,15 +52,31 @@ func (m Machine) checkFields() *Error {
 
 func (m Machine) checkPlaces(field string, places []string) *Error {
 	for i, expr := range places {
-		path := index(join("fields", field), i)
-		switch parts, err := place.Parts(expr); {
-		case err != nil:
-			return &Error{Path: path, Err: err}
-		case place.IsAll(expr) && field != "key" && field != "id" && field != "source":
-			return faultf(path, "all is supported for key, id and source only")
-		case field == "seq" && parts[0].Last() == place.Seconds && m.Sequence.Mode == sequence.Dense:
-			return faultf(path, "seconds are a time, which needs sequence mode increasing")
+		if err := m.checkPlace(field, expr); err != nil {
+			return &Error{Path: index(join("fields", field), i), Err: err}
 		}
+	}
+	return nil
+}
+
+func (m Machine) checkPlace(field, expr string) error {
+	parts, err := place.Parts(expr)
+	if err != nil {
+		return err
+	}
+	all, dense := place.IsAll(expr), field == "seq" && m.Sequence.Mode == sequence.Dense
+	text := slices.ContainsFunc(parts, func(p place.Place) bool { return p.Last() == place.Text })
+	switch {
+	case all && (field == "type" || field == "payload"):
+		return errors.New("all is for key, id, source and seq only")
+	case text && field != "seq":
+		return errors.New("| text says how a seq compares, and is for no other field")
+	case dense && all:
+		return errors.New("a position of several parts has no next number, so it needs sequence mode increasing")
+	case dense && text:
+		return errors.New("text has no next number, so it needs sequence mode increasing")
+	case dense && parts[0].Last() == place.Seconds:
+		return errors.New("seconds are a time, which needs sequence mode increasing")
 	}
 	return nil
 }

@@ -118,8 +118,12 @@ type Decoded struct {
 	// defer the default, and tells the tools that the machine has sources.
 	Source string
 	// Seq is not used in arrival mode.
-	Seq  sequence.Number
-	Type string
+	Seq sequence.Number
+	// Position, if not empty, takes the place of Seq in increasing mode. It is up to
+	// 64 bytes that compare bytewise, as with "| text" in fields.seq. For several
+	// parts, give each a fixed width, and write numbers big-endian.
+	Position string
+	Type     string
 	// ID, if not empty, tells repeats in place of the type and payload.
 	ID      string
 	Payload []byte

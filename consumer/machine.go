@@ -131,10 +131,15 @@ func (m *machine) decodeWithHook(ctx context.Context, r *stream.Record) (e decod
 	if err != nil {
 		return e, err
 	}
-	if m.Sequence.Mode == sequence.Arrival {
-		d.Seq = sequence.None
-	}
 	found := decode.Event{Key: d.Key, Source: d.Source, Seq: d.Seq, Type: d.Type, ID: d.ID, Payload: d.Payload}
+	if m.Sequence.Mode == sequence.Arrival {
+		found.Seq = sequence.None
+	} else if d.Position != "" {
+		found.Seq = sequence.None
+		if found.Wide, err = m.fields.TextPosition(d.Position); err != nil {
+			return e, err
+		}
+	}
 	if err := m.fields.Check(r, found); err != nil {
 		return e, err
 	}

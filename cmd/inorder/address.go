@@ -95,7 +95,7 @@ func (to *addresser) rekey(ctx context.Context, decoder *decode.Decoder, r *stre
 		return
 	}
 	now, _ := decoder.Read(ctx, to.registry, r) // a malformed record is published as it is
-	if now.Key != e.Key || now.Source != e.Source || now.Seq != e.Seq || now.Type != e.Type || now.ID != e.ID || !bytes.Equal(now.Payload, e.Payload) {
+	if now.Key != e.Key || now.Source != e.Source || now.Seq != e.Seq || now.Wide != e.Wide || now.Type != e.Type || now.ID != e.ID || !bytes.Equal(now.Payload, e.Payload) {
 		r.Key = own
 	}
 }

@@ -151,7 +151,7 @@ func (d *Decoder) decode(r *stream.Record, bodyIsJSON bool) (Event, error) {
 		}
 	}
 	if d.mode != sequence.Arrival {
-		e.Seq, seqErr = w.number(&d.seq, d.mode)
+		e.Seq, e.Wide, seqErr = w.position(&d.seq, d.mode)
 	}
 	e.Payload, payloadErr = w.bytes(&d.payload)
 	e.Key, e.ID = strings.Clone(key), strings.Clone(id)
@@ -191,7 +191,7 @@ func (d *Decoder) Check(r *stream.Record, e Event) error {
 	switch arrival := d.mode == sequence.Arrival; {
 	case arrival && e.Seq != sequence.None:
 		return fmt.Errorf("seq: mode arrival has no numbers, and the event has %d", e.Seq)
-	case !arrival && e.Seq < 0:
+	case !arrival && e.Seq < 0 && e.Wide == "":
 		return fmt.Errorf("seq: %d is not %s", e.Seq, numberRange)
 	}
 	return nil

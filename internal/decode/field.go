@@ -6,7 +6,6 @@ import (
 	"unsafe"
 
 	"github.com/inorder/inorder/internal/decode/place"
-	"github.com/inorder/inorder/sequence"
 )
 
 // find returns the value of f's first choice that is present, and that choice's
@@ -78,18 +77,6 @@ func (w *walk) text(f *field, check func(string) error) (string, error) {
 		return "", f.fault(which, err)
 	}
 	return text, nil
-}
-
-func (w *walk) number(f *field, mode sequence.Mode) (sequence.Number, error) {
-	text, which, err := w.findText(f)
-	if err != nil {
-		return sequence.None, err
-	}
-	number, err := Number(withoutZeroFraction(text), mode)
-	if err != nil {
-		return sequence.None, f.fault(which, err)
-	}
-	return number, nil
 }
 
 // bytes returns a field that may be absent, without copying the record.

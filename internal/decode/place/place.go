@@ -4,7 +4,7 @@
 //	header.NAME
 //	body, body.PATH
 //	PLACE | json, PLACE | json.PATH
-//	PLACE | int32be, PLACE | int64be, PLACE | lower, PLACE | seconds
+//	PLACE | int32be, PLACE | int64be, PLACE | lower, PLACE | seconds, PLACE | text
 //	{all: [PLACE, PLACE]}
 //
 // A PATH is member names or array indexes joined by dots. A backslash takes
@@ -43,10 +43,12 @@ const (
 	Lower
 	// Seconds reads decimal seconds as nanoseconds.
 	Seconds
+	// Text changes nothing, and marks a position that compares bytewise.
+	Text
 )
 
 // endings are the filters that nothing can follow.
-var endings = map[string]Op{"int64be": Int64BE, "int32be": Int32BE, "lower": Lower, "seconds": Seconds}
+var endings = map[string]Op{"int64be": Int64BE, "int32be": Int32BE, "lower": Lower, "seconds": Seconds, "text": Text}
 
 func (o Op) givesJSON() bool { return o == Parse || o == Unwrap || o == Member }
 
@@ -110,10 +112,8 @@ func (p Place) filter(stage string) (Place, error) {
 		return nil, fmt.Errorf("%s reads the bytes of a key or header, not JSON", stage)
 	case ends:
 		return append(p, Step{Op: op}), nil
-	case stage == "text":
-		return nil, errors.New("| text is not supported: a position must be a number or a time")
 	case name != "json":
-		return nil, errors.New("after | comes json, json.PATH, lower, seconds, int32be or int64be; write several places as a list")
+		return nil, errors.New("after | comes json, json.PATH, lower, seconds, text, int32be or int64be; write several places as a list")
 	}
 	switch p.Last() {
 	case Key, Topic, Header:

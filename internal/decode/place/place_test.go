@@ -39,7 +39,7 @@ func TestBadPlaces(t *testing.T) {
 		"body.a | int64be":          "not JSON",
 		"body.a | lower | json":     "nothing can follow lower",
 		"body.a | int32be":          "not JSON",
-		"body.a | text":             "not supported",
+		"body.a | text | json":      "nothing can follow text",
 		"header.a | int64be | json": "nothing can follow",
 	} {
 		if _, err := New(expr); err == nil || !strings.Contains(err.Error(), cause) {
