@@ -25,6 +25,7 @@ const (
 	paidRow = `{"id":7,"status":"paid","total":"12.50"}`
 	schema  = `{"type":"struct","fields":[{"type":"struct","fields":[{"type":"int32","optional":false,"field":"id"},{"type":"string","optional":true,"field":"status"}],"optional":true,"field":"after"}],"optional":false,"name":"shop.public.orders.Envelope"}`
 
+	logged       = `{"file":"log.07","offset":402,"type":"put"}`
 	shopOrder    = `{"shop":"North","number":17,"seq":1,"type":"open"}`
 	structured   = `{"specversion":"1.0","id":"e2","source":"/shop","type":"com.example.order.paid","subject":"o-1","sequence":"010","data":{"total":42}}`
 	orderCreated = `{"notificationType":"Message","projectKey":"shop","id":"m1","version":1,"sequenceNumber":1,"resource":{"typeId":"order","id":"o-1"},"resourceVersion":1,"type":"OrderCreated","order":{"id":"o-1","type":"Order"}}`
@@ -37,6 +38,12 @@ func change(op, before, after, lsn string) string {
 	return `{"before":` + before + `,"after":` + after + `,"source":{"version":"3.0.0.Final","connector":"postgresql","name":"shop","ts_ms":1700000000000,"snapshot":"false","db":"shop","schema":"public","table":"orders","txId":555,"lsn":` + lsn + `,"xmin":null},"op":"` + op + `","ts_ms":1700000000123}`
 }
 
+var (
+	created = change("c", "null", openRow, "10")
+	updated = change("u", openRow, paidRow, "9007199254740993")
+	deleted = change("d", paidRow, "null", "9007199254740999")
+)
+
 func wrapped(payload string) string { return `{"schema":` + schema + `,"payload":` + payload + `}` }
 
 func stripe(id, typ string) *stream.Record {
@@ -48,16 +55,19 @@ var samples = map[string][]sample{
 	"shop-order": {
 		{record("", shopOrder), event("north/17", 1, "open", "", shopOrder)},
 	},
+	"log-position": {
+		{record("k", logged), Event{Key: "k", Seq: sequence.None, Wide: "tlog.07\x00n\x03402", Type: "put", Payload: []byte(logged)}},
+	},
 	"debezium-row": {
-		{record(`{"id":7}`, change("c", "null", openRow, "24023128")), event("7", sequence.None, "c", "24023128/c", openRow)},
-		{record(`{"id":7}`, wrapped(change("u", "null", paidRow, "9007199254740993"))), event("7", sequence.None, "u", "9007199254740993/u", paidRow)},
-		{record(`{"id":7}`, wrapped(change("d", `{"id":7}`, "null", "9007199254740999"))), event("7", sequence.None, "d", "9007199254740999/d", `{"id":7}`)},
+		{record(`{"id":7}`, created), event("7", sequence.None, "c", `{"id":7}/10/c`, created)},
+		{record(`{"payload":{"id":7}}`, wrapped(updated)), event("7", sequence.None, "u", `{"payload":{"id":7}}/9007199254740993/u`, updated)},
+		{record(`{"sku":7}`, deleted), event(`{"sku":7}`, sequence.None, "d", `{"sku":7}/9007199254740999/d`, deleted)},
 		{record(`{"id":7}`, null), Event{}},
 	},
 	"debezium-status": {
-		{record(`{"id":7}`, change("c", "null", openRow, "10")), event("7", sequence.None, "open", "10/c", openRow)},
-		{record(`{"id":7}`, change("u", openRow, paidRow, "25")), event("7", sequence.None, "paid", "25/u", paidRow)},
-		{record(`{"id":7}`, change("d", paidRow, "null", "90")), event("7", sequence.None, "d", "90/d", paidRow)},
+		{record(`{"id":7}`, created), event("7", sequence.None, "open", `{"id":7}/10/c`, openRow)},
+		{record(`{"id":7}`, updated), event("7", sequence.None, "paid", `{"id":7}/9007199254740993/u`, paidRow)},
+		{record(`{"id":7}`, deleted), event("7", sequence.None, "d", `{"id":7}/9007199254740999/d`, paidRow)},
 		{record(`{"id":7}`, null), Event{}},
 	},
 	"debezium-outbox": {
@@ -70,6 +80,10 @@ var samples = map[string][]sample{
 	"cloudevents": {
 		{record("", "\x08\x96\x01", "ce_specversion", "1.0", "ce_source", "shop", "ce_id", "e1", "ce_type", "com.example.order.created", "ce_subject", "o-1", "ce_sequence", "009"), event("o-1", sequence.None, "com.example.order.created", "shop/e1", "\x08\x96\x01")},
 		{record("", structured, "content-type", "application/cloudevents+json"), event("o-1", sequence.None, "com.example.order.paid", "%2Fshop/e2", structured)},
+	},
+	"cloudevents-sequence": {
+		{record("", "{}", "ce_source", "shop", "ce_id", "e1", "ce_type", "com.example.order.created", "ce_subject", "o-1", "ce_sequence", "009"), Event{Key: "o-1", Source: "shop", Seq: sequence.None, Wide: "t009\x00", Type: "com.example.order.created", ID: "e1", Payload: []byte("{}")}},
+		{record("", structured), Event{Key: "o-1", Source: "/shop", Seq: sequence.None, Wide: "t010\x00", Type: "com.example.order.paid", ID: "e2", Payload: []byte(structured)}},
 	},
 	"axon": {
 		{record("", "<issued/>", "axon-message-id", "m1", "axon-message-type", "com.example.CardIssued", "axon-message-aggregate-id", "c-1", "axon-message-aggregate-seq", "\x00\x00\x00\x00\x00\x00\x00\x00"), event("c-1", 0, "com.example.CardIssued", "m1", "<issued/>")},
@@ -84,8 +98,8 @@ var samples = map[string][]sample{
 		{stripe("evt_2", "customer.subscription.updated"), event("sub_1", sequence.None, "customer.subscription.updated", "evt_2", `"sub_1"`)},
 	},
 	"shopify": {
-		{record("", shopifyOrder, "X-Shopify-Topic", "orders/create", "X-Shopify-Webhook-Id", "e1", "X-Shopify-Triggered-At", "2023-03-29T18:00:27.877041743Z"), event("820982911946154508", 1680112827877041743, "orders/create", "e1", shopifyOrder)},
-		{record("", shopifyOrder, "x-shopify-topic", "orders/paid", "x-shopify-webhook-id", "e2", "x-shopify-triggered-at", "2023-03-29T18:00:28Z"), event("820982911946154508", 1680112828000000000, "orders/paid", "e2", shopifyOrder)},
+		{record("", shopifyOrder, "X-Shopify-Topic", "orders/create", "X-Shopify-Webhook-Id", "e1", "X-Shopify-Triggered-At", "2023-03-29T18:00:27.877041743Z"), event("820982911946154508", sequence.None, "orders/create", "e1", shopifyOrder)},
+		{record("", shopifyOrder, "x-shopify-topic", "orders/paid", "x-shopify-webhook-id", "e2", "x-shopify-triggered-at", "2023-03-29T18:00:28Z"), event("820982911946154508", sequence.None, "orders/paid", "e2", shopifyOrder)},
 	},
 }
 
