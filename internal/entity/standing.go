@@ -20,21 +20,27 @@ type Standing struct {
 	// With neither, every source's numbering starts at the next number seen.
 	Seq     *sequence.Number
 	Sources map[string]sequence.Number
+	// Data replaces the entity's, unless it is nil.
+	Data []byte
 }
 
-// Standings checks the lookup hook's answer, and returns a standing for each key.
-func Standings[S ~struct {
+// hookStanding is as much of a Standing as the lookup hook can say.
+type hookStanding = struct {
 	State   string
 	Seq     *sequence.Number
 	Sources map[string]sequence.Number
-}](keys []string, answer map[string]S) ([]Standing, error) {
+}
+
+// Standings checks the lookup hook's answer, and returns a standing for each key.
+func Standings[S ~hookStanding](keys []string, answer map[string]S) ([]Standing, error) {
 	standings := make([]Standing, len(keys))
 	for i, key := range keys {
 		found, underWay := answer[key]
 		if !underWay {
 			continue
 		}
-		s := Standing(found)
+		said := hookStanding(found)
+		s := Standing{State: said.State, Seq: said.Seq, Sources: said.Sources}
 		if err := statemachine.CheckName(s.State); err != nil {
 			return standings, fmt.Errorf("the state of %q: %w", key, err)
 		}
@@ -79,6 +85,9 @@ func (c *Change) stand(s *Snapshot, to Standing, now Micros) {
 			}
 		}
 		c.Row.Numbering = s.Sources[0].Numbering
+	}
+	if to.Data != nil {
+		c.Data, c.SetsData = to.Data, true
 	}
 	if wasUnseen || c.Base.Revision == 0 || c.Row.State != was {
 		c.startDeadlines(s.Machine, now)

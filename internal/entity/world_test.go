@@ -82,7 +82,9 @@ func (w *world) standing(args []string) (s entity.Standing) {
 	}
 	s = entity.Standing{State: args[0], Sources: map[string]sequence.Number{}}
 	for _, arg := range args[1:] {
-		if source, n, named := strings.Cut(arg, "."); named {
+		if data, given := strings.CutPrefix(arg, "data="); given {
+			s.Data = []byte(data)
+		} else if source, n, named := strings.Cut(arg, "."); named {
 			s.Sources[source] = w.number(n)
 		} else {
 			s.Seq = new(w.number(arg))
