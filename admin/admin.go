@@ -38,6 +38,8 @@ var (
 type Admin struct {
 	entities store.Entities
 	topics   []string
+	// sourced says that the machine has sources.
+	sourced bool
 }
 
 // New checks the machine, which needs no topics. It does no I/O.
@@ -52,7 +54,7 @@ func New(s consumer.Store, machine config.Machine) (*Admin, error) {
 	if err != nil {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
-	return &Admin{store.Entities{Driver: store.DriverOf(s), Machine: m}, slices.Clone(machine.Topics)}, nil
+	return &Admin{store.Entities{Driver: store.DriverOf(s), Machine: m}, slices.Clone(machine.Topics), len(machine.Fields.Source) > 0}, nil
 }
 
 // StoreID returns a short name that no other store has, not even a copy of this one.

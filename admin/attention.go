@@ -14,6 +14,8 @@ import (
 const (
 	// A consumer that runs takes up a request well within this.
 	requestPatience = 10 * time.Second
+	// And it raises a deadline well within this, unless its group is behind.
+	deadlinePatience = time.Minute
 	// Nothing in the store shows that a truncation has been dealt with.
 	truncationNotice = 24 * time.Hour
 )
@@ -23,6 +25,7 @@ var waitAdvice = []struct {
 	text string
 }{
 	{entity.WaitOverdue, "A gap has timed out for %s: have the missing events sent again, or give up on them with `inorder skip`."},
+	{entity.WaitDeferredOverdue, "A deferred event has timed out for %s: `inorder explain` names the state that it awaits. Have the event that leads there sent, or `inorder skip`."},
 	{entity.WaitRetry, "A handler keeps failing for %s, and is retried with backoff: `inorder explain` shows the error."},
 	{entity.WaitHold, "A handler has asked for an operator for %s: fix the cause, then `inorder retry` or `inorder skip`."},
 	{entity.WaitUnknownEvent, "An undeclared event or state holds %s: declare it, ignore the event, or `inorder skip`."},
@@ -64,6 +67,10 @@ func (a *Admin) attention(s *Status, trouble *store.Trouble) (notices []Notice) 
 			add(Selection{Of: OfWaits, Kind: string(advice.kind)}, advice.text, words.Count(n, "entity"))
 		}
 	}
+	if due := s.Deadlines; due.Lagging > 0 && time.Since(due.OldestLagging) > deadlinePatience {
+		add(Selection{Of: OfDeadlines, Kind: DeadlineLagging}, "%s due, the oldest for %v: the group is behind, or no consumer is running.",
+			words.CountAs(due.Lagging, "deadline is", "deadlines are"), time.Since(due.OldestLagging).Round(time.Second))
+	}
 	stranded := a.stranded(s.States)
 	for _, state := range slices.Sorted(maps.Keys(stranded)) {
 		add(Selection{Of: OfEntities, State: state}, "The machine no longer declares state %q, which has %s.", state, words.Count(stranded[state], "entity"))
@@ -86,8 +93,7 @@ func (a *Admin) attention(s *Status, trouble *store.Trouble) (notices []Notice) 
 // nearly all, and their events go nowhere: the mark of a forgotten import.
 func (a *Admin) unstarted(s *Status, trouble *store.Trouble) int64 {
 	initial := s.States[a.entities.Machine.Table.Initial()]
-	stopped := s.Waits[string(entity.WaitGap)] + s.Waits[string(entity.WaitOverdue)] +
-		s.Waits[string(entity.WaitIllegal)] + trouble.Rejected[entity.IllegalTransition]
+	stopped := s.having(entity.WaitGap, entity.WaitOverdue, entity.WaitDeferredOverdue, entity.WaitIllegal) + trouble.Rejected[entity.IllegalTransition]
 	if n := min(initial, stopped); n >= 3 && n*5 >= s.Entities*4 {
 		return n
 	}

@@ -3,13 +3,8 @@ package admin
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"errors"
 	"fmt"
 	"math"
-	"strings"
-	"time"
-	"unicode"
 
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
@@ -23,7 +18,7 @@ type Explanation struct {
 	Entity
 	// Summary says in a sentence or two how the entity stands.
 	Summary string `json:"summary"`
-	// Wait is nil unless events are parked.
+	// Wait is nil unless events are parked. Of several, it is the most pressing.
 	Wait *Wait `json:"wait"`
 	// Remedies are the repairs that apply, the likeliest first.
 	Remedies []Remedy `json:"remedies"`
@@ -32,44 +27,38 @@ type Explanation struct {
 	Truncated bool    `json:"truncated"`
 	// Pruned says that a prune has removed earlier steps.
 	Pruned bool `json:"pruned,omitempty"`
+
+	// Parked counts the events of all its waits.
+	Parked int64 `json:"parked,omitempty"`
+	// Waits is set if the entity can have several, as with sources. It has the most
+	// pressing of the WaitCount that there are.
+	Waits     []Wait `json:"waits,omitempty"`
+	WaitCount int64  `json:"wait_count,omitempty"`
+	// Sources has some of the SourceCount that there are: those in Waits, and then others.
+	Sources     []SourceStanding `json:"sources,omitempty"`
+	SourceCount int64            `json:"source_count,omitempty"`
+	// Deadlines are those of its state, the soonest first.
+	Deadlines []Deadline `json:"deadlines,omitempty"`
+	// DataBytes is the size of its data, which is given only with the payloads.
+	DataBytes int64 `json:"data_bytes,omitempty"`
+	Carried
 }
 
-// Wait is what stands between an entity and its first parked event.
-type Wait struct {
-	// Kind is gap or gap_timeout for a missing number, retry for a failing handler
-	// or hook, hold for a handler that asked for an operator, unknown_event,
-	// illegal_transition or below_first for what the machine forbids, and ready
-	// while a consumer is due to drain the entity.
-	Kind  string    `json:"kind"`
-	Cause string    `json:"cause"`
-	Since time.Time `json:"since"`
-	// Seq and Type are those of the first of the Parked events.
-	Seq    *sequence.Number `json:"seq"`
-	Type   string           `json:"type"`
-	Parked int64            `json:"parked"`
-	// Attempts and NextAttempt are set for the kind retry.
-	Attempts    int64     `json:"attempts,omitempty"`
-	NextAttempt time.Time `json:"next_attempt,omitzero"`
-}
-
-// Remedy is a repair that would do something for an entity.
-type Remedy struct {
-	// Action is skip, retry or reset.
-	Action string `json:"action"`
-	// Advice says when to use it, and what it does.
-	Advice string `json:"advice"`
-	// Command requests it, and is quoted for a POSIX shell.
-	Command string `json:"command"`
+// SourceStanding is how far one source of an entity has come.
+type SourceStanding struct {
+	Sourced
+	// Seq is its last number consumed, or nil.
+	Seq *sequence.Number `json:"seq"`
 }
 
 // ExplainOptions says how much [Admin.Explain] reads.
 type ExplainOptions struct {
 	// Limit bounds each kind of entry in the timeline: the first parked events,
-	// and the latest of everything else. The default is 100.
+	// and the latest of everything else. It also bounds the waits and the sources. The default is 100.
 	Limit int
-	// Payloads adds the records of parked and rejected events, and malformed ones.
+	// Payloads adds the records of parked and rejected events, and malformed ones, and the entity's data.
 	Payloads bool
-	// PayloadBytes, if positive, cuts each record's value and headers to that length.
+	// PayloadBytes, if positive, cuts each record's value and headers, and the data, to that length.
 	PayloadBytes int
 }
 
@@ -79,12 +68,16 @@ func (a *Admin) Explain(ctx context.Context, key string, opts ExplainOptions) (E
 	if opts.Limit < 0 {
 		return Explanation{}, fmt.Errorf("%w: the limit is negative", ErrInvalid)
 	}
-	s, err := a.inspect(ctx, key)
-	if err != nil && (key == "" || !errors.Is(err, ErrNotFound)) {
+	if key == "" {
+		return Explanation{}, a.notFound(key)
+	}
+	limit := min(cmp.Or(opts.Limit, 100), math.MaxInt-1)
+	s, err := a.entities.InspectLines(ctx, key, limit)
+	if err != nil {
 		return Explanation{}, err
 	}
 	t := timeline{
-		scope:        store.Scope{Key: key, Limit: min(cmp.Or(opts.Limit, 100), math.MaxInt-1) + 1, Bodies: opts.Payloads},
+		scope:        store.Scope{Key: key, Limit: limit + 1, Bodies: opts.Payloads},
 		payloadBytes: opts.PayloadBytes,
 	}
 	if err := t.read(ctx, a.entities); err != nil {
@@ -92,15 +85,19 @@ func (a *Admin) Explain(ctx context.Context, key string, opts ExplainOptions) (E
 	}
 	x := Explanation{Machine: a.entities.Machine.Name, Remedies: []Remedy{}, Timeline: t.entries, Truncated: t.truncated}
 	switch {
-	case s == nil && len(t.malformed) == 0:
-		return Explanation{}, err
-	case s == nil:
+	case s.Row.Revision == 0 && len(t.malformed) == 0:
+		return Explanation{}, a.notFound(key)
+	case s.Row.Revision == 0:
 		x.Keyed, x.Summary = keyed(key), "It has had no event."+unreadable(t.malformed)
 		return x, nil
 	}
-	restart, suspects := s.Restart(), t.suspects(s)
-	x.Entity, x.Wait, x.Remedies = standingOf(s), waitOf(s), a.remedies(s, restart, len(suspects) > 0)
-	x.Summary = summary(s, x.Wait, restart) + unreadable(suspects)
+	x.Entity = standingOf(s)
+	if err := a.describe(ctx, &x, s, limit, opts); err != nil {
+		return Explanation{}, err
+	}
+	if err := a.advise(ctx, &x, s, &t); err != nil {
+		return Explanation{}, err
+	}
 	x.Pruned, err = t.pruned(ctx, a.entities, s)
 	return x, err
 }
@@ -113,109 +110,38 @@ func unreadable(records []store.Kept) string {
 	return fmt.Sprintf(" %s with its key could not be read: %s.", words.Count(len(records), "record"), records[0].Cause)
 }
 
-func (a *Admin) inspect(ctx context.Context, key string) (*entity.Snapshot, error) {
-	found, err := a.entities.Inspect(ctx, []string{key})
-	switch {
-	case err != nil:
-		return nil, err
-	case found[0].Row.Revision == 0:
-		return nil, a.notFound(key)
-	}
-	return found[0], nil
-}
-
 func standingOf(s *entity.Snapshot) Entity {
 	return Entity{keyed(s.Key), number(s.Row.Last), s.Row.State}
 }
 
-func waitOf(s *entity.Snapshot) *Wait {
-	if len(s.Page) == 0 || s.Wait.Kind == "" {
+// describe adds the entity's waits, deadlines, sources and data.
+func (a *Admin) describe(ctx context.Context, x *Explanation, s *entity.Snapshot, limit int, opts ExplainOptions) error {
+	waits, listed := waitsOf(s), map[string]bool{"": true}
+	if x.Deadlines, x.DataBytes = deadlinesOf(s, waits), s.DataSize; len(waits) > 0 {
+		x.Wait, x.Parked = &waits[0], waits[0].Parked
+	}
+	if s.Row.Sources == "" && !s.Row.OthersWait && (s.DataSize == 0 || !opts.Payloads) {
 		return nil
 	}
-	w := &Wait{
-		Kind: string(s.Wait.Kind), Cause: s.Wait.Cause, Since: moment(s.Wait.Since),
-		Seq: number(s.Page[0].Seq), Type: s.Page[0].Type, Parked: s.Parked,
+	extent, err := a.entities.Extent(ctx, s)
+	if err != nil {
+		return err
 	}
-	switch {
-	case s.AtGap() && w.Cause != "":
-		w.Cause = "missing " + s.Missing().String() + "; the gap hook failed: " + w.Cause
-	case s.AtGap():
-		w.Cause = "missing " + s.Missing().String()
-	case s.Wait.Kind == entity.WaitRetry:
-		w.Attempts = s.Wait.Attempts
-		if s.Wait.Owner == 0 && s.Wait.WakeAt > entity.WakeNow {
-			w.NextAttempt = moment(s.Wait.WakeAt)
+	if x.SourceCount, x.Parked = extent.Sources, extent.Parked; s.Row.OthersWait {
+		x.Waits, x.WaitCount = waits, extent.Lines
+	}
+	list := func(name string, last sequence.Number) {
+		if !listed[name] && len(x.Sources) < limit {
+			listed[name], x.Sources = true, append(x.Sources, SourceStanding{sourced(name), number(last)})
 		}
 	}
-	return w
-}
-
-func summary(s *entity.Snapshot, w *Wait, restart entity.Restart) string {
-	var text string
-	switch {
-	case w == nil:
-		text = "It waits for nothing."
-	case s.AtGap():
-		text = fmt.Sprintf("It waits for %s, with %s parked.", s.Missing().String(), words.Count(w.Parked, "event"))
-	case s.Wait.Kind == entity.WaitReady:
-		text = fmt.Sprintf("It waits for a consumer to drain %s.", words.Count(w.Parked, "event"))
-	case s.Row.Unseen:
-		text = fmt.Sprintf("It waits for the OnUnseen hook to say where it stands, with %s parked. Fix the hook, or `inorder import` it.",
-			words.Count(w.Parked, "event"))
-	case s.Wait.Kind == entity.WaitRetry:
-		text = fmt.Sprintf("Its event %q has failed %s and is being retried, with %s parked.",
-			w.Type, words.Count(w.Attempts, "time"), words.Count(w.Parked, "event"))
-	default:
-		text = fmt.Sprintf("It is held at its event %q, with %s parked.", w.Type, words.Count(w.Parked, "event"))
+	for _, w := range waits {
+		list(string(w.Source), s.OpenSource(string(w.Source)).Last)
 	}
-	if n := len(restart.Refused); n > 0 {
-		text += fmt.Sprintf(" It has rejected %s for bearing a number that it had passed.", words.Count(n, "event"))
-	}
-	return text
-}
-
-func (a *Admin) remedies(s *entity.Snapshot, restart entity.Restart, unread bool) []Remedy {
-	remedies := []Remedy{}
-	offer := func(action, when string) {
-		if plan := s.Repair(action, now()); plan.Change != nil {
-			remedies = append(remedies, Remedy{action, when + ", " + plan.Text + ".", a.command(action, s.Key)})
+	return a.entities.Standings(ctx, store.Scope{Key: s.Key, Limit: limit + 1, Bodies: opts.Payloads}, func(at store.Standing) error {
+		if list(at.Source, at.Seq); len(at.Data) > 0 {
+			x.Carried = carried(cut(at.Data, cmp.Or(max(opts.PayloadBytes, 0), len(at.Data))))
 		}
-	}
-	const restarted = "If the producer restarted its numbering"
-	if len(restart.Refused) > 0 && !restart.Final {
-		offer(entity.Reset, restarted)
-	}
-	switch {
-	case s.Wait.Kind == entity.WaitReady:
-		return remedies
-	case s.Row.Unseen:
-		return append(remedies, Remedy{entity.Retry, "Once the hook is fixed, ask it again now.", a.command(entity.Retry, s.Key)})
-	case s.AtGap() && unread:
-		offer(entity.Skip, "The malformed record may be what is missing: have it sent again, or correct the mapping and read it again. Only if neither can be done")
-	case s.AtGap():
-		offer(entity.Skip, "If the producer cannot send what is missing")
-	case s.Wait.Kind == entity.WaitRetry, s.Wait.Kind == entity.WaitHold:
-		offer(entity.Retry, "Once the cause is fixed")
-		offer(entity.Skip, "If it can never succeed")
-	default:
-		offer(entity.Skip, "A changed machine frees the entity by itself. If the event is at fault")
-	}
-	if len(s.Rewind()) > 0 {
-		offer(entity.Retry, "If the cause of the rejection is fixed")
-	}
-	if restart.Final { // life has gone on, so a stray event is likelier
-		offer(entity.Reset, restarted)
-	}
-	return remedies
-}
-
-func (a *Admin) command(action, key string) string {
-	command := "inorder " + action + " --machine=" + words.Shell(a.entities.Machine.Name)
-	switch {
-	case Text(key).IsZero() || strings.ContainsFunc(key, func(r rune) bool { return !unicode.IsPrint(r) }):
-		return command + " --key-base64 " + base64.StdEncoding.EncodeToString([]byte(key))
-	case strings.HasPrefix(key, "-"):
-		command += " --"
-	}
-	return command + " " + words.Shell(key)
+		return nil
+	})
 }

@@ -27,7 +27,8 @@ const (
 )
 
 // Export streams a table to w as JSON Lines, in constant memory. Rows come by
-// key, and an entity's history in commit order; repairs come oldest first. It
+// key, and an entity's history in commit order; repairs come oldest first. An entity
+// has a row in Entities for each of its sources, and its data is in the first. Export
 // keeps one of the store's connections until w has taken the last row.
 func (a *Admin) Export(ctx context.Context, table Table, w io.Writer) error {
 	buffer := bufio.NewWriterSize(w, 64<<10)
@@ -37,7 +38,7 @@ func (a *Admin) Export(ctx context.Context, table Table, w io.Writer) error {
 	var err error
 	switch table {
 	case Entities:
-		err = a.entities.Standings(ctx, all, encode(out, entityOf))
+		err = a.entities.Standings(ctx, all, encodeStandings(out))
 	case History:
 		err = a.entities.EachStep(ctx, func(key string, s entity.Step) error { return out.Encode(stepOf(key, s)) })
 	case Parked:
@@ -58,6 +59,28 @@ func (a *Admin) Export(ctx context.Context, table Table, w io.Writer) error {
 		err = errors.Join(err, flushErr)
 	}
 	return err
+}
+
+// standing is a row of Entities, as Import reads it back.
+type standing struct {
+	Entity
+	Sourced
+	Carried
+}
+
+// encodeStandings leaves out an unnamed source that says nothing, and gives its data to the next.
+func encodeStandings(out *json.Encoder) func(store.Standing) error {
+	var data []byte
+	return func(s store.Standing) error {
+		if s.Source == "" {
+			if data = s.Data; s.Sourced && s.Seq < 0 {
+				return nil
+			}
+		}
+		row := &standing{entityOf(s), sourced(s.Source), carried(data)}
+		data = nil
+		return out.Encode(row)
+	}
 }
 
 func encode[From, To any](out *json.Encoder, to func(From) To) func(From) error {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/inorder/inorder/internal/decode"
 	"github.com/inorder/inorder/internal/entity"
-	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -24,6 +23,11 @@ type ImportRow struct {
 	// Seq is the last number that State reflects. Nil means that the entity
 	// goes on from the next number seen.
 	Seq *sequence.Number
+	// Source is whose number Seq is, if the machine has sources. An entity then has a row for
+	// each, all with one State. One that has no Seq starts at its first number, unless none has.
+	Source string
+	// Data, unless it is empty, is what the entity is to carry. One of its rows is enough.
+	Data []byte
 }
 
 // RowError is a bad row, which kept an import from changing anything.
@@ -47,12 +51,14 @@ type Imported struct {
 
 const (
 	importBatch = 2000
+	importBytes = 4 << 20
 	importLanes = 3
 )
 
 // Import sets entities that are already under way, and never moves one
 // backwards. A row sets an entity that is behind its number, or that has had no
-// event applied, and never one that was reset. Events that were rejected for
+// event applied, and never one that was reset. With sources, it must be behind in one
+// and ahead in none. Events that were rejected for
 // want of the import stay so until [Admin.Retry].
 //
 // It reads and checks all rows first, sorting large imports in temporary files,
@@ -69,7 +75,7 @@ func (a *Admin) Import(ctx context.Context, rows iter.Seq2[ImportRow, error]) (I
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return Imported{}, err
 		}
-		p, err := checkRow(row, states)
+		p, err := a.checkRow(row, states)
 		if err != nil {
 			return Imported{}, &RowError{row.Line, err}
 		}
@@ -77,14 +83,14 @@ func (a *Admin) Import(ctx context.Context, rows iter.Seq2[ImportRow, error]) (I
 			return Imported{}, err
 		}
 	}
-	if err := distinct(&sorted, func(placement) error { return ctx.Err() }); err != nil {
+	if err := distinct(&sorted, states, func(string, entity.Standing) error { return ctx.Err() }); err != nil {
 		return Imported{}, err
 	}
 	return a.placeAll(ctx, &sorted, states)
 }
 
-func checkRow(row ImportRow, states []string) (placement, error) {
-	p := placement{key: row.Key, line: int64(row.Line), state: int64(slices.Index(states, row.State)), seq: int64(sequence.None)}
+func (a *Admin) checkRow(row ImportRow, states []string) (placement, error) {
+	p := placement{key: row.Key, source: row.Source, data: string(row.Data), line: int64(row.Line), state: int64(slices.Index(states, row.State)), seq: int64(sequence.None)}
 	switch {
 	case row.Key == "":
 		return p, errors.New("the key is missing")
@@ -92,6 +98,14 @@ func checkRow(row ImportRow, states []string) (placement, error) {
 		return p, fmt.Errorf("the key has %d bytes, over the limit of %d", len(row.Key), decode.MaxKey)
 	case p.state < 0:
 		return p, fmt.Errorf("the machine has no state %q; it has %q", row.State, states)
+	case row.Source != "" && !a.sourced:
+		return p, fmt.Errorf("the row has the source %.80q, but the machine has no sources", row.Source)
+	case row.Source == "" && a.sourced && row.Seq != nil:
+		return p, errors.New("the machine has sources, so a number needs the source that gave it")
+	case len(row.Source) > entity.MaxSource:
+		return p, fmt.Errorf("the source has %d bytes, over the limit of %d", len(row.Source), entity.MaxSource)
+	case len(row.Data) > entity.MaxData:
+		return p, fmt.Errorf("the data has %d bytes, over the limit of %d", len(row.Data), entity.MaxData)
 	case row.Seq != nil && *row.Seq < 0:
 		return p, fmt.Errorf("the number %d is negative", *row.Seq)
 	case row.Seq != nil:
@@ -100,40 +114,83 @@ func checkRow(row ImportRow, states []string) (placement, error) {
 	return p, nil
 }
 
-// distinct hands fn each key's placement once, in key order.
-func distinct(sorted *sorter, fn func(placement) error) error {
-	var last placement
-	return sorted.each(func(p placement) error {
+// distinct hands fn each key once, in order, with all that its rows say.
+func distinct(sorted *sorter, states []string, fn func(string, entity.Standing) error) error {
+	var last, withData placement
+	var to entity.Standing
+	flush := func() error {
+		if last.key == "" {
+			return nil
+		}
+		return fn(last.key, to)
+	}
+	if err := sorted.each(func(p placement) error {
 		switch {
 		case p.key != last.key:
-			last = p
-			return fn(p)
-		case p.state != last.state || p.seq != last.seq:
-			return &RowError{int(p.line), fmt.Errorf("the key %q is also on line %d, with another state or number", p.key, last.line)}
+			if err := flush(); err != nil {
+				return err
+			}
+			to, withData = entity.Standing{State: states[p.state]}, placement{}
+		case p.state != last.state || p.source == last.source && p.seq != last.seq:
+			return p.conflict(last, "another state or number")
+		case p.data != "" && withData.data != "" && p.data != withData.data:
+			return p.conflict(withData, "other data")
+		}
+		if last = p; p.data != "" {
+			withData, to.Data = p, []byte(p.data)
+		}
+		switch n := sequence.Number(p.seq); {
+		case n == sequence.None:
+		case p.source == "":
+			to.Seq = &n
+		case to.Sources == nil:
+			to.Sources = map[string]sequence.Number{p.source: n}
+		default:
+			to.Sources[p.source] = n
 		}
 		return nil
-	})
+	}); err != nil {
+		return err
+	}
+	return flush()
+}
+
+func (p placement) conflict(other placement, with string) error {
+	return &RowError{int(max(p.line, other.line)), fmt.Errorf("the key %q is also on line %d, with %s", p.key, min(p.line, other.line), with)}
+}
+
+// batch is the part of an import that one transaction writes.
+type batch struct {
+	keys        []string
+	standings   []entity.Standing
+	rows, bytes int
+}
+
+func (b *batch) add(key string, to entity.Standing) (full bool) {
+	b.keys, b.standings = append(b.keys, key), append(b.standings, to)
+	b.rows, b.bytes = b.rows+max(1, len(to.Sources)), b.bytes+len(to.Data)
+	return b.rows >= importBatch || b.bytes >= importBytes
 }
 
 func (a *Admin) placeAll(ctx context.Context, sorted *sorter, states []string) (Imported, error) {
 	var total Imported
 	var mu sync.Mutex
-	var batch []placement
+	var next batch
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(importLanes, a.entities.Lanes()))
 	flush := func() {
-		mine := batch
-		batch = make([]placement, 0, importBatch)
+		mine := next
+		next = batch{}
 		group.Go(func() error {
-			n, err := a.placeBatch(ctx, mine, states)
+			n, err := a.entities.Import(ctx, mine.keys, mine.standings, now())
 			mu.Lock()
 			defer mu.Unlock()
 			total = Imported{total.Created + n.Created, total.Updated + n.Updated, total.Unchanged + n.Unchanged}
 			return err
 		})
 	}
-	err := distinct(sorted, func(p placement) error {
-		if batch = append(batch, p); len(batch) == importBatch {
+	err := distinct(sorted, states, func(key string, to entity.Standing) error {
+		if next.add(key, to) {
 			flush()
 		}
 		return ctx.Err()
@@ -145,13 +202,4 @@ func (a *Admin) placeAll(ctx context.Context, sorted *sorter, states []string) (
 		err = failure
 	}
 	return total, err
-}
-
-// placeBatch writes a part of an import in one transaction.
-func (a *Admin) placeBatch(ctx context.Context, batch []placement, states []string) (store.Imported, error) {
-	keys, standings := make([]string, len(batch)), make([]entity.Standing, len(batch))
-	for i, p := range batch {
-		keys[i], standings[i] = p.key, entity.Standing{State: states[p.state], Seq: number(sequence.Number(p.seq))}
-	}
-	return a.entities.Import(ctx, keys, standings, now())
 }

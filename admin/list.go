@@ -25,19 +25,23 @@ const (
 	OfMalformed  Subject = "malformed"
 	// OfRequests is the repairs that are pending.
 	OfRequests Subject = "requests"
+	// OfDeadlines is the deadlines that are due, of the kinds lagging and delayed.
+	OfDeadlines Subject = "deadlines"
 )
 
 // These stand for several kinds of [Wait] in a [Selection], as [Backlog] groups them.
 const (
-	AnyGap  = "gaps"
-	AnyHeld = "held"
+	AnyGap      = "gaps"
+	AnyHeld     = "held"
+	AnyDeferred = "early"
 )
 
 var (
 	logs = map[Subject]store.Log{
 		OfViolations: store.ViolationLog, OfRejected: store.RejectedLog, OfMalformed: store.MalformedLog, OfRequests: store.RequestLog,
+		OfDeadlines: store.DeadlineLog,
 	}
-	kindGroups = map[string][]entity.WaitKind{AnyGap: gapKinds, AnyHeld: heldKinds}
+	kindGroups = map[string][]entity.WaitKind{AnyGap: gapKinds, AnyHeld: heldKinds, AnyDeferred: deferredKinds}
 )
 
 // Selection describes the rows of a list. A field that is zero matches any.
@@ -46,7 +50,7 @@ type Selection struct {
 	// Prefix is what the key starts with.
 	Prefix string
 	// Kind is that of a wait or a violation, a rejection's reason or a repair's
-	// action. Without it, entities that are ready to be drained do not count as waiting.
+	// action. Without it, the waits ready and queued do not count.
 	Kind string
 	// State applies to entities and violations.
 	State string
@@ -58,6 +62,7 @@ type Selection struct {
 // Item is a row of a list. It has the fields that its subject has.
 type Item struct {
 	Keyed
+	Sourced
 	At    time.Time `json:"at,omitzero"`
 	Kind  string    `json:"kind,omitempty"`
 	State string    `json:"state,omitempty"`
@@ -104,14 +109,14 @@ func (a *Admin) List(ctx context.Context, s Selection, after string, limit int) 
 		rows, l.Next = rows[:limit], fmt.Sprintf("%d.%d.%x", last.At, last.Tie, last.Key)
 	}
 	if s.Of == OfWaits {
-		stuck, err := a.stuck(ctx, rows)
+		stuck, err := a.stuck(ctx, rows, b.Kinds)
 		l.Items = convert(stuck, func(e Stuck) Item {
-			return Item{e.Keyed, e.Wait.Since, e.Wait.Kind, e.State, e.Wait.Seq, e.Wait.Type, e.Wait.Cause, e.Wait.Parked}
+			return Item{e.Keyed, e.Wait.Sourced, e.Wait.Since, e.Wait.Kind, e.State, e.Wait.Seq, e.Wait.Type, e.Wait.Cause, e.Wait.Parked}
 		})
 		return l, err
 	}
 	l.Items = convert(rows, func(r store.Listed) Item {
-		return Item{Keyed: keyed(r.Key), At: moment(r.At), Kind: r.Kind, State: r.State, Seq: number(r.Seq), Type: r.Type, Detail: r.Detail}
+		return Item{Keyed: keyed(r.Key), Sourced: sourced(r.Source), At: moment(r.At), Kind: r.Kind, State: r.State, Seq: number(r.Seq), Type: r.Type, Detail: r.Detail}
 	})
 	return l, nil
 }
@@ -124,6 +129,9 @@ func (s Selection) browse(after string, limit int) (b store.Browse, err error) {
 	b = store.Browse{State: s.State, Type: s.Type, Prefix: s.Prefix, Limit: limit + 1}
 	if !s.Since.IsZero() {
 		b.Since = s.Since.UnixMicro()
+	}
+	if s.Of == OfDeadlines {
+		b.Until = now()
 	}
 	b.Kinds = s.kinds()
 	if after != "" {
@@ -150,15 +158,4 @@ func (s Selection) kinds() []string {
 		return convert(group, func(k entity.WaitKind) string { return string(k) })
 	}
 	return []string{s.Kind}
-}
-
-// Waiting counts the waits that a [Selection] of that kind lists.
-func (b Backlog) Waiting(kind string) (n int64) {
-	if kind == "" {
-		return total(b.Waits) - b.Waits[string(entity.WaitReady)]
-	}
-	for _, k := range (Selection{Kind: kind}).kinds() {
-		n += b.Waits[k]
-	}
-	return n
 }

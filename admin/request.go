@@ -20,26 +20,34 @@ type Request struct {
 	Reason string
 	// DryRun reports what would be requested, and records nothing.
 	DryRun bool
+	// Source is for a machine with sources. Without it, a skip or a retry of one key is for
+	// what most stops the entity, and Where is applied to every source. A reset needs it,
+	// unless Where has a Reason or a Type to tell the sources by.
+	Source string
 }
 
 // Receipt is what a [Request] came to.
 type Receipt struct {
 	Action string `json:"action"`
 	DryRun bool   `json:"dry_run"`
-	// Requested counts the entities to be repaired. AlreadyPending counts those
+	// Requested counts the entities to be repaired, or their sources. AlreadyPending counts those
 	// of them that had the same request, which was not doubled.
 	Requested      int64 `json:"requested"`
 	AlreadyPending int64 `json:"already_pending"`
 	// Sample has the first 20.
 	Sample []Effect `json:"sample"`
+	// Entities counts those whose sources they are, if the machine has sources.
+	Entities int64 `json:"entities,omitempty"`
 
-	ids []int64
+	ids     []int64
+	lastKey string
 }
 
 // Effect is what a repair does to one entity.
 type Effect struct {
 	Keyed
 	Effect string `json:"effect"`
+	Sourced
 }
 
 const (
@@ -48,7 +56,7 @@ const (
 	awaitEvery = 50 * time.Millisecond
 )
 
-// Skip gives up on the missing numbers, or on the held or failing event, at the
+// Skip gives up on the missing numbers, or on the deferred, held or failing event, at the
 // head of an entity's line. An event is kept as rejected; a skipped number that
 // arrives after all is stale.
 //
@@ -77,8 +85,14 @@ func (a *Admin) Reset(ctx context.Context, r Request) (Receipt, error) {
 
 func (a *Admin) request(ctx context.Context, action string, r Request) (Receipt, error) {
 	receipt := Receipt{Action: action, DryRun: r.DryRun, Sample: []Effect{}}
-	if (r.Key == "") == (r.Where == Filter{}) {
+	where := store.Filter{Reason: r.Where.Reason, State: r.Where.State, Type: r.Where.Type, Source: r.Source}
+	switch name := a.entities.Machine.Name; {
+	case (r.Key == "") == (r.Where == Filter{}):
 		return receipt, fmt.Errorf("%w: give either a key, or a reason, state or event type to select by", ErrInvalid)
+	case r.Source != "" && !a.sourced:
+		return receipt, fmt.Errorf("%w: machine %q has no sources", ErrInvalid, name)
+	case r.Source == "" && a.sourced && action == entity.Reset && where.OnlyState():
+		return receipt, fmt.Errorf("%w: each source of machine %q has its own numbering, so name the source to reset (--source)", ErrInvalid, name)
 	}
 	if err := a.checkMode(ctx); err != nil {
 		return receipt, err
@@ -89,21 +103,32 @@ func (a *Admin) request(ctx context.Context, action string, r Request) (Receipt,
 	}
 	submit := func(snapshots []*entity.Snapshot) error { return a.submit(ctx, snapshots, r.Reason, &receipt) }
 	if r.Key == "" {
-		err := a.match(ctx, action, r.Where, submit)
+		err := a.match(ctx, action, where, submit)
 		return receipt, err
 	}
-	s, err := a.inspect(ctx, r.Key)
+	s, err := a.pick(ctx, action, r.Key, r.Source)
 	if err != nil {
 		return receipt, err
 	}
 	if plan := s.Repair(action, now()); plan.Change == nil {
-		return receipt, fmt.Errorf("%s %q: %w: %s", action, r.Key, ErrNothingToDo, plan.Text)
+		return receipt, fmt.Errorf("%s %q: %w: %s", action, r.Key, ErrNothingToDo, refusal(s, plan))
 	}
 	err = submit([]*entity.Snapshot{s})
 	return receipt, err
 }
 
-// submit records a request for each entity, and adds them to the receipt.
+// refusal says why a plan does nothing for the source in focus.
+func refusal(s *entity.Snapshot, plan entity.Plan) string {
+	switch {
+	case s.Name == "":
+		return plan.Text
+	case s.Numbering == entity.NewNumbering() && s.Parked == 0:
+		return fmt.Sprintf("the entity has no source %q", s.Name)
+	}
+	return fmt.Sprintf("in source %q, %s", s.Name, plan.Text)
+}
+
+// submit records a request for each source in focus, and adds them to the receipt.
 func (a *Admin) submit(ctx context.Context, snapshots []*entity.Snapshot, reason string, receipt *Receipt) error {
 	ids, pending, err := a.entities.Request(ctx, receipt.Action, reason, snapshots, now(), receipt.DryRun)
 	if err != nil {
@@ -112,8 +137,13 @@ func (a *Admin) submit(ctx context.Context, snapshots []*entity.Snapshot, reason
 	receipt.Requested += int64(len(snapshots))
 	receipt.AlreadyPending += pending
 	receipt.ids = append(receipt.ids, ids...)
+	for _, s := range snapshots {
+		if a.sourced && s.Key != receipt.lastKey {
+			receipt.Entities, receipt.lastKey = receipt.Entities+1, s.Key
+		}
+	}
 	for _, s := range snapshots[:min(len(snapshots), sampleSize-len(receipt.Sample))] {
-		receipt.Sample = append(receipt.Sample, Effect{keyed(s.Key), s.Repair(receipt.Action, now()).Text})
+		receipt.Sample = append(receipt.Sample, Effect{keyed(s.Key), s.Repair(receipt.Action, now()).Text, sourced(s.Name)})
 	}
 	return nil
 }
@@ -167,7 +197,7 @@ func (a *Admin) tally(ctx context.Context, open map[int64]bool, results *Results
 			results.Done++
 		}
 		if len(results.Sample) < sampleSize {
-			results.Sample = append(results.Sample, Effect{keyed(p.Key), p.Result})
+			results.Sample = append(results.Sample, Effect{keyed(p.Key), p.Result, sourced(p.Source)})
 		}
 	}
 	return err

@@ -35,15 +35,40 @@ func keyed(key string) (k Keyed) {
 	return k
 }
 
+// Sourced is the source of a row, if its machine has sources. A deadline's event and a
+// direct transition have none. Source always holds it; SourceBase64 does too if it is not UTF-8.
+type Sourced struct {
+	Source       Text   `json:"source,omitempty,omitzero"`
+	SourceBase64 []byte `json:"source_base64,omitempty"`
+}
+
+func sourced(source string) (s Sourced) {
+	s.Source, s.SourceBase64 = text([]byte(source))
+	return s
+}
+
+// Carried is the data that an entity carries. Data always holds it; DataBase64 does
+// too if it is not UTF-8.
+type Carried struct {
+	Data       Text   `json:"data,omitempty,omitzero"`
+	DataBase64 []byte `json:"data_base64,omitempty"`
+}
+
+func carried(data []byte) (c Carried) {
+	c.Data, c.DataBase64 = text(data)
+	return c
+}
+
 // Entity is where an entity stands.
 type Entity struct {
 	Keyed
 	// Seq is the last number consumed, or nil. In arrival mode it counts events.
+	// With sources it is nil, and each has its own: see [Explanation].
 	Seq   *sequence.Number `json:"seq"`
 	State string           `json:"state"`
 }
 
-// Step is one consumed event, or with a nil Seq a direct transition.
+// Step is one consumed event, or with a nil Seq a direct transition or a deadline's event.
 type Step struct {
 	Keyed
 	Seq  *sequence.Number `json:"seq"`
@@ -53,21 +78,27 @@ type Step struct {
 	// Outcome is applied, ignored or rejected.
 	Outcome string    `json:"outcome"`
 	At      time.Time `json:"at"`
+	Sourced
+	// Deadline says that a deadline raised the event.
+	Deadline bool `json:"deadline,omitempty"`
 }
 
 // kept is a parked, rejected or malformed record.
 type kept struct {
 	Keyed
-	Seq    *sequence.Number `json:"seq"`
-	Type   string           `json:"type"`
-	Reason string           `json:"reason,omitempty"`
-	Cause  string           `json:"cause,omitempty"`
-	At     time.Time        `json:"at"`
-	Record *Record          `json:"record,omitempty"`
+	Sourced
+	Seq      *sequence.Number `json:"seq"`
+	Type     string           `json:"type"`
+	Deadline bool             `json:"deadline,omitempty"`
+	Reason   string           `json:"reason,omitempty"`
+	Cause    string           `json:"cause,omitempty"`
+	At       time.Time        `json:"at"`
+	Record   *Record          `json:"record,omitempty"`
 }
 
 type violation struct {
 	Keyed
+	Sourced
 	Seq    *sequence.Number `json:"seq"`
 	Kind   string           `json:"kind"`
 	Type   string           `json:"type"`
@@ -86,6 +117,7 @@ type Repair struct {
 	Result      string    `json:"result"`
 	RequestedAt time.Time `json:"requested_at"`
 	DoneAt      time.Time `json:"done_at,omitzero"`
+	Sourced
 }
 
 // Record is a kept record, byte for byte.
@@ -137,19 +169,19 @@ func moment(micros int64) time.Time {
 func entityOf(s store.Standing) Entity { return Entity{keyed(s.Key), number(s.Seq), s.State} }
 
 func stepOf(key string, s entity.Step) Step {
-	return Step{keyed(key), number(s.Seq), s.Type, s.From, s.To, s.Outcome, moment(s.At)}
+	return Step{keyed(key), number(s.Seq), s.Type, s.From, s.To, s.Outcome, moment(s.At), sourced(s.Source), s.ByDeadline}
 }
 
 func violationOf(v store.Violation) violation {
-	return violation{keyed(v.Key), number(v.Seq), v.Kind, v.Type, v.State, v.Detail, moment(v.At)}
+	return violation{keyed(v.Key), sourced(v.Source), number(v.Seq), v.Kind, v.Type, v.State, v.Detail, moment(v.At)}
 }
 
 func repairOf(p store.Repair) Repair {
-	return Repair{p.ID, keyed(p.Key), p.Action, p.Reason, p.Result, moment(p.RequestedAt), moment(p.DoneAt)}
+	return Repair{p.ID, keyed(p.Key), p.Action, p.Reason, p.Result, moment(p.RequestedAt), moment(p.DoneAt), sourced(p.Source)}
 }
 
 func keptOf(k store.Kept) kept {
-	return kept{keyed(k.Key), number(k.Seq), k.Type, k.Reason, k.Cause, moment(k.At), recordOf(k.Body)}
+	return kept{keyed(k.Key), sourced(k.Source), number(k.Seq), k.Type, k.ByDeadline, k.Reason, k.Cause, moment(k.At), recordOf(k.Body)}
 }
 
 func recordOf(body *entity.Body) *Record {

@@ -14,24 +14,26 @@ import (
 
 // placement is a checked ImportRow. Its state is an index.
 type placement struct {
-	key              string
-	line, state, seq int64
+	key, source, data string
+	line, state, seq  int64
 }
 
 func (p placement) compare(o placement) int {
 	if c := strings.Compare(p.key, o.key); c != 0 {
 		return c
 	}
-	return cmp.Compare(p.line, o.line)
+	return cmp.Or(strings.Compare(p.source, o.source), cmp.Compare(p.line, o.line))
 }
+
+func (p placement) size() int { return placementBytes + len(p.key) + len(p.source) + len(p.data) }
 
 const (
 	runBytes       = 16 << 20
-	placementBytes = 48
-	blockRows      = 512
+	placementBytes = 80
+	blockBytes     = 32 << 10
 )
 
-// sorter orders placements by key in bounded memory: whenever it holds runBytes,
+// sorter orders placements by key and source in bounded memory: whenever it holds runBytes,
 // it moves them to a temporary file as one sorted run.
 type sorter struct {
 	runBytes int
@@ -42,13 +44,13 @@ type sorter struct {
 
 // block is a part of a run, as it is stored.
 type block struct {
-	Keys    []string
+	Texts   []string
 	Numbers []int64
 }
 
 func (s *sorter) add(p placement) error {
 	s.held = append(s.held, p)
-	if s.size += placementBytes + len(p.key); s.size < s.runBytes {
+	if s.size += p.size(); s.size < s.runBytes {
 		return nil
 	}
 	if err := s.spill(); err != nil {
@@ -68,10 +70,11 @@ func (s *sorter) spill() error {
 	slices.SortFunc(s.held, placement.compare)
 	w := bufio.NewWriter(file)
 	out := gob.NewEncoder(w)
-	for rows := range slices.Chunk(s.held, blockRows) {
+	for rows := s.held; len(rows) > 0; {
 		var b block
-		for _, p := range rows {
-			b.Keys, b.Numbers = append(b.Keys, p.key), append(b.Numbers, p.line, p.state, p.seq)
+		for size := 0; len(rows) > 0 && size < blockBytes; rows = rows[1:] {
+			p := rows[0]
+			b.Texts, b.Numbers, size = append(b.Texts, p.key, p.source, p.data), append(b.Numbers, p.line, p.state, p.seq), size+p.size()
 		}
 		if err := out.Encode(b); err != nil {
 			return err
@@ -94,8 +97,8 @@ func (c *cursor) fill() error {
 	if err := c.in.Decode(&b); err != nil && !errors.Is(err, io.EOF) {
 		return fmt.Errorf("read the sorted rows back: %w", err)
 	}
-	for i, key := range b.Keys {
-		c.rows = append(c.rows, placement{key, b.Numbers[3*i], b.Numbers[3*i+1], b.Numbers[3*i+2]})
+	for i := 0; i < len(b.Texts); i += 3 {
+		c.rows = append(c.rows, placement{b.Texts[i], b.Texts[i+1], b.Texts[i+2], b.Numbers[i], b.Numbers[i+1], b.Numbers[i+2]})
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/inorder/inorder/internal/entity"
 )
 
 func TestSorterMergesRunsInOrder(t *testing.T) {
@@ -14,7 +16,7 @@ func TestSorterMergesRunsInOrder(t *testing.T) {
 		s := sorter{runBytes: 1000 + random.IntN(60000)}
 		var want []placement
 		for line := range int64(random.IntN(5000)) {
-			want = append(want, placement{fmt.Sprint("\xff", random.IntN(2000)), line, random.Int64N(5), random.Int64() - 1})
+			want = append(want, placement{fmt.Sprint("\xff", random.IntN(2000)), fmt.Sprint(random.IntN(3)), fmt.Sprint(line), line, random.Int64N(5), random.Int64() - 1})
 			if err := s.add(want[line]); err != nil || s.size >= s.runBytes {
 				t.Fatalf("seed %d: holds %d bytes, %v", seed, s.size, err)
 			}
@@ -38,7 +40,7 @@ func TestConflictIsFoundAcrossRuns(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	err := distinct(&s, func(placement) error { return nil })
+	err := distinct(&s, []string{"new"}, func(string, entity.Standing) error { return nil })
 	if bad, ok := errors.AsType[*RowError](err); !ok || bad.Line != 6 || len(s.runs) < 2 {
 		t.Errorf("%d runs gave %v", len(s.runs), err)
 	}

@@ -7,57 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 )
-
-// Backlog is what waits in the store.
-type Backlog struct {
-	// Parked counts events, and the others count entities.
-	Parked int64 `json:"parked"`
-	// Waits has every kind of [Wait], with 0 where no entity has it.
-	Waits map[string]int64 `json:"waits"`
-	// Held counts those that only an operator or a changed machine can free:
-	// hold, unknown_event, illegal_transition and below_first.
-	Held int64 `json:"held"`
-	// OldestGap and OldestHeld are when the longest such wait began, or zero.
-	OldestGap  time.Time `json:"oldest_gap,omitzero"`
-	OldestHeld time.Time `json:"oldest_held,omitzero"`
-}
-
-var (
-	gapKinds  = []entity.WaitKind{entity.WaitGap, entity.WaitOverdue}
-	heldKinds = []entity.WaitKind{entity.WaitHold, entity.WaitUnknownEvent, entity.WaitIllegal, entity.WaitBelowFirst}
-	waitKinds = append(append([]entity.WaitKind{entity.WaitReady, entity.WaitRetry}, gapKinds...), heldKinds...)
-)
-
-// Backlog reads only the entities that wait, so its cost does not grow with
-// the store.
-func (a *Admin) Backlog(ctx context.Context) (Backlog, error) {
-	b := Backlog{Waits: map[string]int64{}}
-	since := map[entity.WaitKind]time.Time{}
-	for _, kind := range waitKinds {
-		b.Waits[string(kind)] = 0
-	}
-	waits, err := a.entities.Waits(ctx)
-	for _, w := range waits {
-		b.Waits[string(w.Kind)], b.Parked, since[w.Kind] = w.Entities, b.Parked+w.Parked, moment(w.Since)
-	}
-	for _, kind := range gapKinds {
-		b.OldestGap = earlier(b.OldestGap, since[kind])
-	}
-	for _, kind := range heldKinds {
-		b.Held, b.OldestHeld = b.Held+b.Waits[string(kind)], earlier(b.OldestHeld, since[kind])
-	}
-	return b, err
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
 
 // Status is what the store holds for a machine. Its counts are read one after
 // another, so beside running consumers they may differ by what is in flight.

@@ -8,7 +8,7 @@ import (
 	"github.com/inorder/inorder/internal/store"
 )
 
-// Stuck is an entity that waits.
+// Stuck is an entity that waits, with the most pressing of its waits.
 type Stuck struct {
 	Entity
 	Wait Wait `json:"wait"`
@@ -17,16 +17,17 @@ type Stuck struct {
 // Stuck returns up to limit entities that wait, the longest waiting first. A
 // kind of [Wait] other than "" returns only those.
 func (a *Admin) Stuck(ctx context.Context, kind string, limit int) ([]Stuck, error) {
-	rows, err := a.entities.BrowseWaits(ctx, store.Browse{Kinds: Selection{Kind: kind}.kinds(), Limit: max(limit, 0)})
+	kinds := Selection{Kind: kind}.kinds()
+	rows, err := a.entities.BrowseWaits(ctx, store.Browse{Kinds: kinds, Limit: max(limit, 0)})
 	if err != nil {
 		return nil, err
 	}
-	return a.stuck(ctx, rows)
+	return a.stuck(ctx, rows, kinds)
 }
 
 // stuck leaves out those that have stopped waiting.
-func (a *Admin) stuck(ctx context.Context, rows []store.Listed) ([]Stuck, error) {
-	snapshots, err := a.entities.Inspect(ctx, convert(rows, func(r store.Listed) string { return r.Key }))
+func (a *Admin) stuck(ctx context.Context, rows []store.Listed, kinds []string) ([]Stuck, error) {
+	snapshots, err := a.entities.InspectWaits(ctx, convert(rows, func(r store.Listed) string { return r.Key }), kinds)
 	stuck := make([]Stuck, 0, len(snapshots))
 	for _, s := range snapshots {
 		if wait := waitOf(s); wait != nil {

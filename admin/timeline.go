@@ -28,6 +28,9 @@ type Entry struct {
 	Detail string `json:"detail,omitempty"`
 	// Record is set only on request.
 	Record *Record `json:"record,omitempty"`
+	Sourced
+	// Deadline says that a deadline raised the event.
+	Deadline bool `json:"deadline,omitempty"`
 }
 
 type timeline struct {
@@ -35,11 +38,11 @@ type timeline struct {
 	scope        store.Scope
 	payloadBytes int
 
-	entries   []Entry
-	steps     []entity.Step
-	malformed []store.Kept
-	truncated bool
-	err       error
+	entries               []Entry
+	steps                 []entity.Step
+	rejections, malformed []store.Kept
+	truncated             bool
+	err                   error
 }
 
 // take returns the rows to show of a table, in the order that it streams them.
@@ -90,14 +93,16 @@ func (t *timeline) read(ctx context.Context, entities store.Entities) error {
 		t.entries = append(t.entries, repairEntry(repairOf(p)))
 	}
 	for _, s := range slices.Backward(take(ctx, t, entities.Skips)) {
-		t.entries = append(t.entries, Entry{At: moment(s.At), Kind: entity.Skipped, Seq: number(s.From), Detail: s.String()})
+		t.entries = append(t.entries, Entry{At: moment(s.At), Kind: entity.Skipped, Seq: number(s.From), Detail: s.String(), Sourced: sourced(s.Source)})
 	}
 	rejections := t.takeKept(ctx, entities.Rejected)
-	t.steps = steps
+	t.steps, t.rejections = steps, rejections
 	t.addSteps(steps, slices.Clone(rejections))
 	for _, v := range slices.Backward(take(ctx, t, entities.Violations)) {
 		if !slices.ContainsFunc(rejections, func(k store.Kept) bool { return k.Reason == v.Kind && k.Cause == v.Detail && k.At == v.At }) {
-			t.entries = append(t.entries, Entry{At: moment(v.At), Kind: "violation", Seq: number(v.Seq), Type: v.Type, Reason: v.Kind, Detail: v.Detail})
+			t.entries = append(t.entries, Entry{
+				At: moment(v.At), Kind: "violation", Seq: number(v.Seq), Type: v.Type, Reason: v.Kind, Detail: v.Detail, Sourced: sourced(v.Source),
+			})
 		}
 	}
 	for _, k := range t.takeKept(ctx, entities.Parked) {
@@ -128,21 +133,29 @@ func (t *timeline) suspects(s *entity.Snapshot) []store.Kept {
 // none, but those are counted.
 func (t *timeline) pruned(ctx context.Context, entities store.Entities, s *entity.Snapshot) (bool, error) {
 	earliest, err := entities.EarliestSteps(ctx, s.Key)
-	for _, steps := range []entity.Steps{earliest, s.Row.Steps} {
-		for step := range steps.All() {
-			if step.Outcome == entity.Pruned {
-				return true, err
-			}
+	for name := range s.Row.Sources.All() {
+		s.OpenSource(name)
+	}
+	return hasPruned(earliest) || slices.ContainsFunc(s.Sources, func(src *entity.Source) bool {
+		return hasPruned(src.Steps) || s.Machine.Rules.Mode == sequence.Arrival && !t.truncated && t.lost(src) > max(src.Floor, 0)
+	}), err
+}
+
+func hasPruned(steps entity.Steps) bool {
+	for step := range steps.All() {
+		if step.Outcome == entity.Pruned {
+			return true
 		}
 	}
-	if s.Machine.Rules.Mode != sequence.Arrival || t.truncated {
-		return false, err
+	return false
+}
+
+// lost returns a source's last number before the steps that were read.
+func (t *timeline) lost(src *entity.Source) sequence.Number {
+	if i := slices.IndexFunc(t.steps, func(s entity.Step) bool { return s.Source == src.Name && s.Seq >= 0 }); i >= 0 {
+		return t.steps[i].Seq - 1
 	}
-	lost := s.Row.Last
-	if i := slices.IndexFunc(t.steps, func(s entity.Step) bool { return s.Seq != sequence.None }); i >= 0 {
-		lost = t.steps[i].Seq - 1
-	}
-	return lost > max(s.Row.Floor, 0), err
+	return src.Last
 }
 
 // addSteps adds the history, each rejected step with its cause, and then the
@@ -151,7 +164,7 @@ func (t *timeline) addSteps(steps []entity.Step, rejections []store.Kept) {
 	var at entity.Micros
 	for _, s := range steps {
 		at = max(at, s.At) // consumers' clocks differ, and commit order must hold
-		entry := Entry{At: moment(at), Kind: s.Outcome, Seq: number(s.Seq), Type: s.Type, From: s.From, To: s.To}
+		entry := Entry{At: moment(at), Kind: s.Outcome, Seq: number(s.Seq), Type: s.Type, From: s.From, To: s.To, Sourced: sourced(s.Source), Deadline: s.ByDeadline}
 		if i := slices.IndexFunc(rejections, func(k store.Kept) bool { return k.Version == s.Version }); i >= 0 {
 			entry.Reason, entry.Detail, entry.Record = rejections[i].Reason, rejections[i].Cause, recordOf(rejections[i].Body)
 			rejections = slices.Delete(rejections, i, i+1)
@@ -164,11 +177,14 @@ func (t *timeline) addSteps(steps []entity.Step, rejections []store.Kept) {
 }
 
 func keptEntry(kind string, k store.Kept) Entry {
-	return Entry{At: moment(k.At), Kind: kind, Seq: number(k.Seq), Type: k.Type, Reason: k.Reason, Detail: k.Cause, Record: recordOf(k.Body)}
+	return Entry{
+		At: moment(k.At), Kind: kind, Seq: number(k.Seq), Type: k.Type, Reason: k.Reason, Detail: k.Cause, Record: recordOf(k.Body),
+		Sourced: sourced(k.Source), Deadline: k.ByDeadline,
+	}
 }
 
 func repairEntry(p Repair) Entry {
-	entry := Entry{At: p.DoneAt, Kind: "repair", Reason: p.Action, Detail: p.Result}
+	entry := Entry{At: p.DoneAt, Kind: "repair", Reason: p.Action, Detail: p.Result, Sourced: p.Sourced}
 	if p.DoneAt.IsZero() {
 		entry.At, entry.Detail = p.RequestedAt, "requested; waits for a running consumer"
 	}

@@ -13,6 +13,7 @@ import (
 	"context"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -26,8 +27,9 @@ import (
 const scope = "github.com/inorder/inorder/tracing"
 
 // Spans returns a wrapper for [consumer.Consumer.Use]. A nil provider means the
-// global one. Spans are named "MACHINE TYPE" and carry the entity's key, but no
-// payload. A record with no valid traceparent starts a trace of its own.
+// global one. Spans are named "MACHINE TYPE" and carry the entity's key and the
+// event's source, but no payload. That of a deadline's event has when it was due, in
+// place of a number and a record. A record with no valid traceparent starts a trace of its own.
 func Spans(provider trace.TracerProvider) func(consumer.Handler) consumer.Handler {
 	if provider == nil {
 		provider = otel.GetTracerProvider()
@@ -67,20 +69,28 @@ func extract(ctx context.Context, h headers) context.Context {
 }
 
 func attributes(e *consumer.Event) []attribute.KeyValue {
-	return []attribute.KeyValue{
-		attribute.String("messaging.system", "kafka"),
-		attribute.String("messaging.operation.type", "process"),
-		attribute.String("messaging.destination.name", e.Record.Partition.Topic),
-		attribute.String("messaging.destination.partition.id", strconv.Itoa(int(e.Record.Partition.Index))),
-		attribute.Int64("messaging.kafka.offset", int64(e.Record.Offset)),
+	all := []attribute.KeyValue{
 		attribute.String("inorder.machine", e.Machine),
 		attribute.String("inorder.key", text(e.Key)),
-		attribute.Int64("inorder.seq", int64(e.Seq)),
 		attribute.String("inorder.type", e.Type),
 		attribute.String("inorder.from", e.From),
 		attribute.String("inorder.to", e.To),
 		attribute.Int("inorder.attempt", e.Attempt),
 	}
+	if !e.Deadline.IsZero() {
+		return append(all, attribute.String("inorder.deadline", e.Deadline.UTC().Format(time.RFC3339Nano)))
+	}
+	if e.Source != "" {
+		all = append(all, attribute.String("inorder.source", text(e.Source)))
+	}
+	return append(all,
+		attribute.Int64("inorder.seq", int64(e.Seq)),
+		attribute.String("messaging.system", "kafka"),
+		attribute.String("messaging.operation.type", "process"),
+		attribute.String("messaging.destination.name", e.Record.Partition.Topic),
+		attribute.String("messaging.destination.partition.id", strconv.Itoa(int(e.Record.Partition.Index))),
+		attribute.Int64("messaging.kafka.offset", int64(e.Record.Offset)),
+	)
 }
 
 // text makes s valid UTF-8; one invalid string fails an exporter's whole batch.

@@ -20,12 +20,15 @@ const (
 	listedAsJSON = 10_000
 )
 
+// listedSources is the most sources that it lists for one.
+const listedSources = 10
+
 // comparison is one input replayed under two configs.
 type comparison struct {
 	Before ending `json:"before"`
 	After  ending `json:"after"`
 	// Different counts the entities that end in another state, at another number
-	// or with another number of events parked. Entities lists the first of them.
+	// in any source, or with another number of events parked. Entities lists the first of them.
 	Different int64        `json:"different"`
 	Entities  []difference `json:"entities"`
 }
@@ -42,6 +45,8 @@ type standing struct {
 	State  string `json:"state"`
 	Seq    *int64 `json:"seq"`
 	Parked int64  `json:"parked"`
+	// Sources has the first few of those that end at another number under the other config.
+	Sources []admin.SourceStanding `json:"sources,omitempty"`
 }
 
 func (c *replayCmd) compare(ctx context.Context, a *app) error {
@@ -116,6 +121,13 @@ func standingOf(side store.Side) *standing {
 	if side.Seq >= 0 {
 		s.Seq = new(int64(side.Seq))
 	}
+	for _, name := range slices.Sorted(maps.Keys(side.Sources))[:min(len(side.Sources), listedSources)] {
+		at := admin.SourceStanding{Sourced: admin.Sourced{Source: admin.Text(name)}, Seq: new(side.Sources[name])}
+		if at.Source.IsZero() {
+			at.SourceBase64 = []byte(name)
+		}
+		s.Sources = append(s.Sources, at)
+	}
 	return s
 }
 
@@ -126,6 +138,9 @@ func (s *standing) String() string {
 	text := s.State
 	if s.Seq != nil {
 		text += fmt.Sprintf(" at %d", *s.Seq)
+	}
+	for _, at := range s.Sources {
+		text += fmt.Sprintf(", %s at %d", showSource(at.Sourced), *at.Seq)
 	}
 	if s.Parked > 0 {
 		text += fmt.Sprintf(", %d parked", s.Parked)

@@ -16,12 +16,13 @@ import (
 )
 
 type importCmd struct {
-	File string `arg:"" help:"JSON Lines or CSV with key, state and, if known, seq: a file, a .gz, or - for stdin."`
+	File string `arg:"" help:"JSON Lines or CSV with key, state and, if known, seq, source and data: a file, a .gz, or - for stdin."`
 	JSON bool   `help:"Print JSON."`
 }
 
 func (*importCmd) Help() string {
 	return "seq is the last number that the state reflects; without it, an entity goes on from the next number seen. " +
+		"With sources, an entity has a row for each. " +
 		"A bad row changes nothing. No entity moves backwards, so an import is safe to repeat, also beside running consumers."
 }
 
@@ -44,7 +45,7 @@ func (c *importCmd) Run(ctx context.Context, a *app) error {
 		return "importing: checked " + words.Count(rows.Load(), "row") + percent(text.Progress())
 	})
 	n, err := m.Import(ctx, func(yield func(admin.ImportRow, error) bool) {
-		for row, err := range statefile.Rows(text, m.Sequence.Mode) {
+		for row, err := range statefile.Rows(text, m.Machine) {
 			if rows.Add(1); row.Seq == nil {
 				unnumbered.Add(1)
 			}
@@ -61,7 +62,11 @@ func (c *importCmd) Run(ctx context.Context, a *app) error {
 		return fmt.Errorf("%s: %w", text.Name(), err)
 	}
 	if unnumbered.Load() > 0 && m.Sequence.Mode != sequence.Arrival {
-		a.notef("%s no seq: such an entity goes on from the next number seen.", words.CountAs(unnumbered.Load(), "row has", "rows have"))
+		effect := "such an entity goes on from the next number seen"
+		if len(m.Fields.Source) > 0 {
+			effect = "such a source starts at its first number, or at the next one seen if no row of its entity has a seq"
+		}
+		a.notef("%s no seq: %s.", words.CountAs(unnumbered.Load(), "row has", "rows have"), effect)
 	}
 	if c.JSON {
 		return a.printJSON(n)

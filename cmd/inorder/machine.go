@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/base64"
+	"strings"
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/config"
@@ -12,6 +13,7 @@ import (
 type storedMachine struct {
 	config.Machine
 	*admin.Admin
+	kafka config.Kafka
 }
 
 // openMachine opens the store for the one machine that a command works on.
@@ -42,7 +44,7 @@ func (a *app) openMachines(ctx context.Context, file *config.File, ifAbsent abse
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, storedMachine{m, adm})
+		all = append(all, storedMachine{m, adm, file.Kafka})
 	}
 	return all, nil
 }
@@ -54,18 +56,21 @@ type entityKey struct {
 }
 
 // key returns "" if none was given.
-func (k entityKey) key() (string, error) {
-	if k.KeyBase64 == "" {
-		return k.Key, nil
+func (k entityKey) key() (string, error) { return textOrBase64("key", k.Key, k.KeyBase64) }
+
+// textOrBase64 reads a key or a source, which may be given in either way.
+func textOrBase64(what, text, encoded string) (string, error) {
+	if encoded == "" {
+		return text, nil
 	}
-	if k.Key != "" {
-		return "", usagef("give a key or --key-base64, not both")
+	if text != "" {
+		return "", usagef("give a %s or --%[1]s-base64, not both", what)
 	}
-	key, err := base64.StdEncoding.DecodeString(k.KeyBase64)
+	decoded, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
-		return "", usagef("--key-base64: %v", err)
+		return "", usagef("--%s-base64: %v", what, err)
 	}
-	return string(key), nil
+	return string(decoded), nil
 }
 
 // showKey returns a key as the commands take it.
@@ -74,4 +79,20 @@ func showKey(k admin.Keyed) string {
 		return "--key-base64 " + base64.StdEncoding.EncodeToString(k.KeyBase64)
 	}
 	return string(k.Key)
+}
+
+// showSource does the same for a source.
+func showSource(s admin.Sourced) string {
+	if s.SourceBase64 != nil {
+		return "--source-base64 " + base64.StdEncoding.EncodeToString(s.SourceBase64)
+	}
+	return string(s.Source)
+}
+
+// ofSource puts the source, if there is one, before a text.
+func ofSource(s admin.Sourced, text string) string {
+	if s.Source == "" {
+		return text
+	}
+	return strings.TrimSuffix(showSource(s)+": "+text, ": ")
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,9 @@ type repairFlags struct {
 	Reason string    `group:"In place of a key, all that match" placeholder:"KIND" help:"What the entity waits for, or why its event was rejected, as status and explain name it."`
 	State  string    `group:"In place of a key, all that match" placeholder:"NAME" help:"The entity's state."`
 	Type   string    `group:"In place of a key, all that match" placeholder:"NAME" help:"The type of the event that the repair is about."`
+
+	Source       string `placeholder:"NAME" help:"The source to repair, for a machine with sources. Without it, skip and retry act on what most stops the entity."`
+	SourceBase64 string `name:"source-base64" placeholder:"TEXT" help:"The source in base64, for one that is not text."`
 
 	Note    string    `placeholder:"TEXT" help:"Why, for the record."`
 	DryRun  bool      `xor:"wait" help:"Show what would be requested, and record nothing."`
@@ -82,7 +86,8 @@ func (c *repairFlags) request() (admin.Request, error) {
 	if err == nil && (key == "") == (where == admin.Filter{}) {
 		err = usagef("give either a key, or some of --reason, --state and --type")
 	}
-	return admin.Request{Key: key, Where: where, Reason: c.Note, DryRun: c.DryRun}, err
+	source, badSource := textOrBase64("source", c.Source, c.SourceBase64)
+	return admin.Request{Key: key, Where: where, Reason: c.Note, DryRun: c.DryRun, Source: source}, cmp.Or(err, badSource)
 }
 
 func (c *repairFlags) await(ctx context.Context, a *app, m storedMachine, receipt admin.Receipt) (*admin.Results, error) {
@@ -97,29 +102,33 @@ func (c *repairFlags) await(ctx context.Context, a *app, m storedMachine, receip
 }
 
 func (r *repaired) print(a *app) {
+	noun, whom := "entity", words.Count(r.Requested, "entity")
+	if r.Entities > 0 && r.Entities < r.Requested {
+		noun, whom = "source", words.Count(r.Requested, "source")+" of "+words.Count(r.Entities, "entity")
+	}
 	switch {
 	case r.Requested == 0:
 		a.printf("No entity matches for which %s would do anything.", r.Action)
 	case r.DryRun:
-		a.printf("Would request %s for %s.", r.Action, words.Count(r.Requested, "entity"))
+		a.printf("Would request %s for %s.", r.Action, whom)
 		printEffects(a, r.Sample, r.Requested)
 	case r.Results == nil:
-		a.printf("Requested %s for %s. A running consumer will carry it out; --wait waits for that.", r.Action, words.Count(r.Requested, "entity"))
+		a.printf("Requested %s for %s. A running consumer will carry it out; --wait waits for that.", r.Action, whom)
 		printEffects(a, r.Sample, r.Requested)
 	default:
-		a.printf("Requested %s for %s: %s done, %s lapsed, %s pending.", r.Action, words.Count(r.Requested, "entity"),
+		a.printf("Requested %s for %s: %s done, %s lapsed, %s pending.", r.Action, whom,
 			humanize.Comma(r.Results.Done), humanize.Comma(r.Results.Lapsed), humanize.Comma(r.Results.Pending))
 		printEffects(a, r.Results.Sample, r.Results.Done+r.Results.Lapsed)
 	}
 	if r.AlreadyPending > 0 {
-		a.printf("%s had this request already.", words.Count(r.AlreadyPending, "entity"))
+		a.printf("%s had this request already.", words.Count(r.AlreadyPending, noun))
 	}
 }
 
 func printEffects(a *app, sample []admin.Effect, total int64) {
 	t := a.table()
 	for _, e := range sample {
-		t.row("  "+showKey(e.Keyed), e.Effect)
+		t.row("  "+showKey(e.Keyed), ofSource(e.Sourced, e.Effect))
 	}
 	t.end()
 	if more := total - int64(len(sample)); more > 0 {

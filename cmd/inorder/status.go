@@ -2,9 +2,12 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/config"
@@ -67,6 +70,9 @@ func (s *status) print(a *app) {
 	t.row("rejected", s.Rejected)
 	t.row("malformed", s.Malformed)
 	t.row("pending repairs", s.PendingRepairs)
+	if due := s.Deadlines; due.Count() > 0 {
+		t.row("due deadlines", fmt.Sprintf("%s lagging, %s delayed", humanize.Comma(due.Lagging), humanize.Comma(due.Delayed)))
+	}
 	if len(s.Truncations) > 0 {
 		t.row("log truncations", int64(len(s.Truncations)))
 	}
@@ -84,7 +90,7 @@ func (s *status) print(a *app) {
 		a.printf("\nwaiting the longest (see `inorder explain KEY`)")
 		t.row("  KEY", "STATE", "FOR", "PARKED", "REASON", "CAUSE")
 		for _, e := range s.Stuck {
-			t.row("  "+showKey(e.Keyed), e.State, age(e.Wait.Since), e.Wait.Parked, e.Wait.Kind, e.Wait.Cause)
+			t.row("  "+showKey(e.Keyed), e.State, age(e.Wait.Since), e.Wait.Parked, e.Wait.Kind, ofSource(e.Wait.Sourced, e.Wait.Cause))
 		}
 		t.end()
 	}

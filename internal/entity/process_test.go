@@ -99,7 +99,7 @@ func (p *process) entity() *entity.Entity {
 }
 
 func (p *process) inspect() *entity.Snapshot {
-	snapshots, err := p.entities.Inspect(p.t.Context(), []string{key})
+	snapshots, err := p.entities.InspectTargets(p.t.Context(), []store.Target{{Key: key, AnySource: true}})
 	p.check(err)
 	return snapshots[0]
 }

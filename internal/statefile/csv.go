@@ -2,6 +2,7 @@ package statefile
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ type header struct {
 	index        [columns]int // -1 if absent
 }
 
-func findHeader(head string) (h header, err error) {
+func (w wanted) findHeader(head string) (h header, err error) {
 	for line := range strings.Lines(head) {
 		if h.line++; strings.Contains(strings.TrimSpace(line), "\r") {
 			return h, errBareCR
@@ -43,7 +44,7 @@ func findHeader(head string) (h header, err error) {
 		for _, h.separator = range separators {
 			h.padded = h.separator != '\t' && strings.Contains(line, string(h.separator)+" ")
 			names, _ := h.reader(strings.NewReader(line)).Read() // a title need not be CSV
-			if found, err := h.name(names); found {
+			if found, err := h.name(names, w); found {
 				return h, err
 			}
 		}
@@ -56,10 +57,10 @@ func findHeader(head string) (h header, err error) {
 }
 
 // name reports whether names are those of a header, and takes them if so.
-func (h *header) name(names []string) (found bool, err error) {
-	h.width, h.index = len(names), [columns]int{-1, -1, -1, -1}
+func (h *header) name(names []string, w wanted) (found bool, err error) {
+	h.width, h.index = len(names), [columns]int(slices.Repeat([]int{-1}, columns))
 	for i, name := range names {
-		if c := column(name); c >= 0 && h.index[c] >= 0 {
+		if c := w.column(name); c >= 0 && h.index[c] >= 0 {
 			err = &admin.RowError{Line: h.line, Err: fmt.Errorf("two columns are named %s", columnNames[c])}
 		} else if c >= 0 {
 			h.index[c] = i
@@ -74,8 +75,8 @@ func (h *header) reader(r io.Reader) *csv.Reader {
 	return records
 }
 
-func readCSV(r *bufio.Reader, head string, emit func(int, cells) error) error {
-	h, err := findHeader(head)
+func (w wanted) readCSV(r *bufio.Reader, head string, emit func(int, cells) error) error {
+	h, err := w.findHeader(head)
 	if err != nil {
 		return err
 	}
@@ -118,15 +119,24 @@ func (h *header) cells(fields []string) (c cells, err error) {
 		}
 	}
 	c[colKey], c[colState], c[colSeq] = strings.Clone(c[colKey]), strings.TrimSpace(c[colState]), plainNumber(c[colSeq])
-	switch key := c[colKey]; {
-	case !utf8.ValidString(key) || !utf8.ValidString(c[colState]):
-		err = errors.New("the text is not UTF-8; save the file as CSV UTF-8, and give a binary key as key_base64")
-	case key != strings.TrimSpace(key):
-		err = fmt.Errorf("the key %.80q has space around it; remove that or, if it is meant, use JSON Lines", key)
-	case rounded.MatchString(key):
-		err = fmt.Errorf("the key %.80q looks like a number that a spreadsheet has rounded; format the column as text", key)
+	if c[colSource], c[colData] = strings.Clone(c[colSource]), strings.Clone(c[colData]); c[colData] == `\N` {
+		c[colData] = ""
 	}
-	return c, err
+	if slices.ContainsFunc(c[:], func(text string) bool { return !utf8.ValidString(text) }) {
+		return c, errors.New("the text is not UTF-8; save the file as CSV UTF-8, and give a binary key as key_base64")
+	}
+	return c, cmp.Or(c.checkName(colKey), c.checkName(colSource))
+}
+
+// checkName refuses a key or a source that would not be that of its events.
+func (c *cells) checkName(col int) error {
+	switch name := c[col]; {
+	case name != strings.TrimSpace(name):
+		return fmt.Errorf("the %s %.80q has space around it; remove that or, if it is meant, use JSON Lines", columnNames[col], name)
+	case rounded.MatchString(name):
+		return fmt.Errorf("the %s %.80q looks like a number that a spreadsheet has rounded; format the column as text", columnNames[col], name)
+	}
+	return nil
 }
 
 // plainNumber undoes what databases and data frames do to a column of integers.

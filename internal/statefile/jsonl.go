@@ -13,7 +13,7 @@ import (
 	"github.com/inorder/inorder/internal/decode"
 )
 
-func readJSONLines(r io.Reader, emit func(int, cells) error) error {
+func (w wanted) readJSONLines(r io.Reader, emit func(int, cells) error) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, decode.MaxRecord)
 	line := 1
@@ -23,7 +23,7 @@ func readJSONLines(r io.Reader, emit func(int, cells) error) error {
 		if text == "" {
 			continue
 		}
-		c, err := members(text)
+		c, err := w.members(text)
 		if err != nil && lines.Err() != nil {
 			break // a failed read cut the line off
 		} else if err != nil {
@@ -39,7 +39,7 @@ func readJSONLines(r io.Reader, emit func(int, cells) error) error {
 	return lines.Err()
 }
 
-func members(line string) (c cells, err error) {
+func (w wanted) members(line string) (c cells, err error) {
 	switch {
 	case line[0] == '[':
 		return c, errors.New("want one JSON object on each line, not an array; jq -c '.[]' converts one")
@@ -51,14 +51,16 @@ func members(line string) (c cells, err error) {
 		return c, errors.New("the line is not one JSON object")
 	}
 	for name, raw := range gjson.Parse(line).AllRaw() {
-		i := column(name)
+		i := w.column(name)
 		if i < 0 || raw == "null" {
 			continue
 		}
 		if c[i] != "" {
 			return c, fmt.Errorf("%s is given twice", columnNames[i])
 		}
-		if c[i], err = decode.Text(raw); err != nil {
+		if i == colData && raw[0] != '"' {
+			c[i] = raw
+		} else if c[i], err = decode.Text(raw); err != nil {
 			return c, fmt.Errorf("%s: %w", columnNames[i], err)
 		}
 		c[i] = strings.Clone(c[i]) // not to keep the whole line

@@ -5,6 +5,7 @@ package statefile
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/internal/decode"
 	"github.com/inorder/inorder/sequence"
 )
@@ -26,17 +28,25 @@ const (
 	colKeyBase64
 	colState
 	colSeq
+	colData
+	colDataBase64
+	// These are columns only for a machine with sources.
+	colSource
+	colSourceBase64
 	columns
 )
 
-var columnNames = [columns]string{"key", "key_base64", "state", "seq"}
+var columnNames = [columns]string{"key", "key_base64", "state", "seq", "data", "data_base64", "source", "source_base64"}
 
 // cells are a row's texts by column. An absent one is empty.
 type cells [columns]string
 
+// wanted is the names of the columns that are read.
+type wanted []string
+
 // column returns the column of a name, in any case, or -1.
-func column(name string) int {
-	for i, known := range columnNames {
+func (w wanted) column(name string) int {
+	for i, known := range w {
 		if strings.EqualFold(strings.TrimSpace(name), known) {
 			return i
 		}
@@ -45,11 +55,11 @@ func column(name string) int {
 }
 
 // Rows streams text, which is UTF-8 with no byte-order mark. Numbers are read as
-// in the events of a machine in that mode. An error is the last thing yielded,
+// in the machine's events. An error is the last thing yielded,
 // and is an *admin.RowError if a line is at fault.
-func Rows(text io.Reader, mode sequence.Mode) iter.Seq2[admin.ImportRow, error] {
+func Rows(text io.Reader, m config.Machine) iter.Seq2[admin.ImportRow, error] {
 	return func(yield func(admin.ImportRow, error) bool) {
-		if err := read(text, mode, yield); err != nil && !errors.Is(err, errStop) {
+		if err := read(text, m, yield); err != nil && !errors.Is(err, errStop) {
 			yield(admin.ImportRow{}, err)
 		}
 	}
@@ -57,9 +67,13 @@ func Rows(text io.Reader, mode sequence.Mode) iter.Seq2[admin.ImportRow, error] 
 
 var errStop = errors.New("no more rows are wanted")
 
-func read(text io.Reader, mode sequence.Mode, yield func(admin.ImportRow, error) bool) error {
+func read(text io.Reader, m config.Machine, yield func(admin.ImportRow, error) bool) error {
+	names := wanted(columnNames[:])
+	if len(m.Fields.Source) == 0 {
+		names = names[:colSource]
+	}
 	emit := func(line int, c cells) error {
-		row, err := c.row(mode)
+		row, err := c.row(m.Sequence.Mode)
 		if row.Line = line; err != nil {
 			return &admin.RowError{Line: line, Err: err}
 		}
@@ -77,22 +91,34 @@ func read(text io.Reader, mode sequence.Mode, yield func(admin.ImportRow, error)
 	case len(start) == 0 && err != nil:
 		return errors.New("the file is empty")
 	case bytes.HasPrefix(start, []byte("{")), bytes.HasPrefix(start, []byte("[")):
-		return readJSONLines(r, emit)
+		return names.readJSONLines(r, emit)
 	}
-	return readCSV(r, string(head), emit)
+	return names.readCSV(r, string(head), emit)
+}
+
+// decode fills a column in from the one after it, which has the same in base64.
+func (c *cells) decode(col int) error {
+	if c[col+1] == "" {
+		return nil
+	}
+	b, err := base64.StdEncoding.DecodeString(c[col+1])
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: %w", columnNames[col+1], err)
+	case c[col] != "" && c[col] != string(b):
+		return fmt.Errorf("%s and %s differ", columnNames[col], columnNames[col+1])
+	}
+	c[col] = string(b)
+	return nil
 }
 
 func (c cells) row(mode sequence.Mode) (admin.ImportRow, error) {
-	row := admin.ImportRow{Key: c[colKey], State: c[colState]}
-	if c[colKeyBase64] != "" {
-		key, err := base64.StdEncoding.DecodeString(c[colKeyBase64])
-		if err != nil {
-			return row, fmt.Errorf("key_base64: %w", err)
-		}
-		if row.Key != "" && row.Key != string(key) {
-			return row, errors.New("key and key_base64 differ")
-		}
-		row.Key = string(key)
+	if err := cmp.Or(c.decode(colKey), c.decode(colSource), c.decode(colData)); err != nil {
+		return admin.ImportRow{}, err
+	}
+	row := admin.ImportRow{Key: c[colKey], State: c[colState], Source: c[colSource]}
+	if c[colData] != "" {
+		row.Data = []byte(c[colData])
 	}
 	if c[colSeq] == "" {
 		return row, nil

@@ -8,12 +8,13 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/sequence"
 )
 
 // readAll returns "KEY STATE SEQ;" for each row.
 func readAll(r io.Reader, mode sequence.Mode) (rows string, err error) {
-	for row, err := range Rows(r, mode) {
+	for row, err := range Rows(r, config.Machine{Sequence: config.Sequence{Mode: mode}}) {
 		if err != nil {
 			return rows, err
 		}
@@ -100,7 +101,9 @@ func FuzzRows(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		last := 0
-		for row, err := range Rows(strings.NewReader(text), sequence.Increasing) {
+		for row, err := range Rows(strings.NewReader(text), config.Machine{
+			Sequence: config.Sequence{Mode: sequence.Increasing}, Fields: config.Fields{Source: []string{"record.topic"}},
+		}) {
 			if err != nil {
 				return
 			}

@@ -13,7 +13,7 @@ import (
 type Browse struct {
 	Kinds               []string
 	State, Type, Prefix string
-	Since               entity.Micros
+	Since, Until        entity.Micros
 	// After is where the page before ended, if there was one.
 	After *Bookmark
 	Limit int
@@ -29,25 +29,29 @@ type Bookmark struct {
 // Listed is a row of any list.
 type Listed struct {
 	Bookmark
-	Seq                       sequence.Number
-	Kind, Type, State, Detail string
+	Seq                               sequence.Number
+	Source, Kind, Type, State, Detail string
 }
 
 // Log is a table of things that happened, as the SQL for each column of [Listed].
 type Log struct {
-	table, only                        string
-	at, seq, kind, typ, state, details string
+	table, only                                string
+	source, at, seq, kind, typ, state, details string
 	// tie orders the rows that have the same time and key.
 	tie string
 }
 
 // The logs.
 var (
-	ViolationLog = Log{"inorder_violations", "", "at", "seq", "kind", "type", "state", "detail", "serial"}
-	RejectedLog  = Log{"inorder_rejected", "", "at", "seq", "reason", "type", "''", "cause", "arrival, seq, fingerprint"}
-	MalformedLog = Log{"inorder_malformed", "", "at", "seq", "'malformed'", "type", "''", "cause", "digest"}
-	RequestLog   = Log{"inorder_repairs", "AND done_at = 0 ", "requested_at", "-1", "action", "''", "''", "reason", "id"}
+	ViolationLog = Log{"inorder_violations", "", "source", "at", "seq", "kind", "type", "state", "detail", "serial"}
+	RejectedLog  = Log{"inorder_rejected", "", "source", "at", "seq", "reason", "type", "''", "cause", "arrival, seq, fingerprint, source"}
+	MalformedLog = Log{"inorder_malformed", "", noSource, "at", "seq", "'malformed'", "type", "''", "cause", "digest"}
+	RequestLog   = Log{"inorder_repairs", "AND done_at = 0 ", "source", "requested_at", "-1", "action", "''", "''", "reason", "id"}
+	// DeadlineLog has those that are not raised, by when they are due.
+	DeadlineLog = Log{"inorder_deadlines", "AND raised = 0 ", noSource, "due_at", "-1", "CASE wake_at WHEN 0 THEN 'delayed' ELSE 'lagging' END", "event", "''", "''", "event"}
 )
+
+const noSource = "NULL/*pg: ::bytea */"
 
 // browseTerms gathers SQL and its parameters, after the machine's name. What does not
 // apply is left out, rather than made true, so that each selection has a plan of its own.
@@ -90,7 +94,9 @@ func (c *browseTerms) keysFrom(prefix string) {
 }
 
 func scanListed(r Row) (l Listed, err error) {
-	l.Key, err = scanKey(r, &l.At, (*int64)(&l.Seq), &l.Kind, &l.Type, &l.State, &l.Detail)
+	var source []byte
+	l.Key, err = scanKey(r, &l.At, (*int64)(&l.Seq), &l.Kind, &l.Type, &l.State, &l.Detail, &source)
+	l.Source = string(source)
 	return l, err
 }
 
@@ -104,12 +110,15 @@ func (es Entities) BrowseLog(ctx context.Context, log Log, b Browse) ([]Listed, 
 	if b.Since != 0 {
 		c.and(log.at + " >= " + c.param(b.Since))
 	}
+	if b.Until != 0 {
+		c.and(log.at + " <= " + c.param(b.Until))
+	}
 	var last Bookmark
 	if b.After != nil {
 		last = *b.After
 		c.and(fmt.Sprintf("(%s, key) <= (%s, %s)", log.at, c.param(last.At), c.param([]byte(last.Key))))
 	}
-	sql := "SELECT " + strings.Join([]string{"key", log.at, log.seq, log.kind, log.typ, log.state, log.details}, ", ") +
+	sql := "SELECT " + strings.Join([]string{"key", log.at, log.seq, log.kind, log.typ, log.state, log.details, log.source}, ", ") +
 		" FROM " + log.table + ofMachine + c.sql + "ORDER BY 2 DESC, 1 DESC, " + log.tie + " LIMIT " + c.param(b.Limit+last.Tie)
 	rows, err := collect(ctx, es, sql, scanListed, c.args...)
 	var page []Listed
@@ -126,18 +135,18 @@ func (es Entities) BrowseLog(ctx context.Context, log Log, b Browse) ([]Listed, 
 }
 
 // BrowseWaits returns the places of entities that wait, the longest waiting first.
-// With no kinds, that is with any but ready.
+// With no kinds, that is with any but ready and queued.
 func (es Entities) BrowseWaits(ctx context.Context, b Browse) ([]Listed, error) {
 	var c browseTerms
 	c.keysFrom(b.Prefix)
 	if c.oneOf("kind", b.Kinds...); len(b.Kinds) == 0 {
-		c.and("kind <> 'ready'")
+		c.and("kind NOT IN ('ready', 'queued')")
 	}
 	c.sql += "GROUP BY key "
 	if b.After != nil {
 		c.sql += fmt.Sprintf("HAVING (min(since), key) > (%s, %s) ", c.param(b.After.At), c.param([]byte(b.After.Key)))
 	}
-	sql := "SELECT key, min(since), -1, '', '', '', '' FROM inorder_waits" + ofMachine + c.sql + "ORDER BY 2, 1 LIMIT " + c.param(b.Limit)
+	sql := "SELECT key, min(since), -1, '', '', '', '', " + noSource + " FROM inorder_waits" + ofMachine + c.sql + "ORDER BY 2, 1 LIMIT " + c.param(b.Limit)
 	return collect(ctx, es, sql, scanListed, c.args...)
 }
 
@@ -154,7 +163,7 @@ func (es Entities) BrowseEntities(ctx context.Context, b Browse) ([]Listed, erro
 	if c.keysFrom(b.Prefix); b.After != nil {
 		c.and("key > " + c.param([]byte(b.After.Key)))
 	}
-	const columns = "SELECT key, 0, seq, '', '', state, '' FROM "
+	const columns = "SELECT key, 0, seq, '', '', state, '', " + noSource + " FROM "
 	keys, limit := "inorder_entities"+ofMachine+c.sql, " LIMIT "+c.param(b.Limit)
 	if b.State == "" {
 		return collect(ctx, es, columns+keys+"ORDER BY key"+limit, scanListed, c.args...)

@@ -34,15 +34,25 @@ func (es Entities) ClaimDeadlines(ctx context.Context, horizon entity.Micros, l 
 type DueDeadlines struct {
 	// Lagging wait for a consumer, or for its group to catch up. Delayed wait for their own entities.
 	Lagging, Delayed int64
-	// Oldest is when the first of the Lagging could have been claimed, or 0.
-	Oldest entity.Micros
+	// OldestLagging is when the first of those could have been claimed, and OldestDelayed
+	// when the first of those fell due. Either may be 0.
+	OldestLagging, OldestDelayed entity.Micros
 }
+
+// Only an entity that waits delays a deadline. A subquery for each, unlike a join,
+// leaves the database no plan that reads the deadlines which are pending.
+const (
+	delayedOfEntity = " FROM inorder_deadlines AS d WHERE d.key = w.key AND d.machine = $1 AND d.wake_at = 0 AND d.raised = 0)"
+	sumDelayed      = "SELECT CAST(coalesce(sum((SELECT count(*)" + delayedOfEntity + "), 0) AS bigint), coalesce(min((SELECT min(due_at)" + delayedOfEntity + "), 0) " +
+		"FROM (SELECT DISTINCT key FROM inorder_waits" + ofMachine + ") AS w"
+	sumLagging = "SELECT count(*), coalesce(min(wake_at), 0) FROM inorder_deadlines" + ofMachine + "AND wake_at > 0 AND wake_at <= $2"
+)
 
 // DueDeadlines reads only those that are due, and those of entities that wait.
 func (es Entities) DueDeadlines(ctx context.Context, now entity.Micros) (d DueDeadlines, err error) {
-	_, err = QueryRow(ctx, es, `SELECT count(*), coalesce(min(wake_at), 0), (SELECT count(*) FROM inorder_deadlines`+ofMachine+`AND wake_at = 0 AND raised = 0
-			AND key IN (SELECT key FROM inorder_waits`+ofMachine+`))
-		FROM inorder_deadlines`+ofMachine+"AND wake_at > 0 AND wake_at <= $2", []any{es.Machine.Name, now}, &d.Lagging, &d.Oldest, &d.Delayed)
+	if _, err = QueryRow(ctx, es, sumLagging, []any{es.Machine.Name, now}, &d.Lagging, &d.OldestLagging); err == nil {
+		_, err = QueryRow(ctx, es, sumDelayed, []any{es.Machine.Name}, &d.Delayed, &d.OldestDelayed)
+	}
 	return d, err
 }
 

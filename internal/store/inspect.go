@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/sequence"
@@ -14,15 +15,6 @@ type Target struct {
 	AnySource   bool
 }
 
-// Inspect is InspectTargets for any source of each entity.
-func (es Entities) Inspect(ctx context.Context, keys []string) ([]*entity.Snapshot, error) {
-	targets := make([]Target, len(keys))
-	for i, key := range keys {
-		targets[i] = Target{Key: key, AnySource: true}
-	}
-	return es.InspectTargets(ctx, targets)
-}
-
 // InspectTargets reads all that decides what a repair would do, without locking. Each
 // snapshot has its target's most pressing line in focus. An entity that the store lacks
 // has a Row.Revision of 0.
@@ -32,6 +24,26 @@ func (es Entities) InspectTargets(ctx context.Context, targets []Target) ([]*ent
 		return nil, err
 	}
 	return snapshots, readForRepair(ctx, es, snapshots, targets, func(int) bool { return true })
+}
+
+// InspectWaits reads entities, each with its most pressing line in focus. If kinds of wait
+// are given, that is among the lines which have one.
+func (es Entities) InspectWaits(ctx context.Context, keys, kinds []string) ([]*entity.Snapshot, error) {
+	snapshots := es.snapshots(keys)
+	if err := es.Run(ctx, rowsOf(readRow, snapshots)); err != nil {
+		return nil, err
+	}
+	var qs questions
+	for _, s := range snapshots {
+		qs.ask(askPressingOfKinds, s).Text(Printable(strings.Join(kinds, " "))).Int(1)
+	}
+	if err := qs.answer(ctx, es); err != nil {
+		return nil, err
+	}
+	for _, s := range snapshots {
+		qs.askLineInFocus(s)
+	}
+	return snapshots, qs.answer(ctx, es)
 }
 
 func keysOf(targets []Target) []string {

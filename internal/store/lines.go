@@ -27,6 +27,7 @@ var (
 	askWaitsAlike = newQuestion("alike:text n", selectWaits+"AND alike > '' AND alike = @alike ORDER BY arrival LIMIT @n", scanWait)
 
 	askPressingWaits    = newQuestion("n", selectWaits+pressingFirst, scanWait)
+	askPressingOfKinds  = newQuestion("kinds:text n", selectWaits+"AND (@kinds = '' OR ' ' || @kinds || ' ' LIKE '% ' || kind || ' %')"+pressingFirst, scanWait)
 	askPressingOfSource = newQuestion("source:bytea n", selectWaits+ofSource+pressingFirst, scanWait)
 
 	askPage = newQuestion("source:bytea apart:text n inline", selectParked+"ORDER BY rank, arrival LIMIT @n", scanParked)

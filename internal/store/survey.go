@@ -8,20 +8,63 @@ import (
 	"github.com/inorder/inorder/internal/entity"
 )
 
-// Waiting sums up the entities that have one kind of wait.
+// Waiting sums up the lines that have one kind of wait.
 type Waiting struct {
-	Kind             entity.WaitKind
-	Entities, Parked int64
-	Since            entity.Micros
+	Kind          entity.WaitKind
+	Lines, Parked int64
+	Since         entity.Micros
+	// Shared says that one of them may not be its entity's only line.
+	Shared bool
 }
 
 // Waits reads only the entities that wait.
 func (es Entities) Waits(ctx context.Context) ([]Waiting, error) {
-	return collect(ctx, es, "SELECT kind, count(*), CAST(sum(parked) AS bigint), min(since) FROM inorder_waits"+ofMachine+"GROUP BY kind",
+	return collect(ctx, es, "SELECT kind, count(*), CAST(sum(parked) AS bigint), min(since), max(alike) FROM inorder_waits"+ofMachine+"GROUP BY kind",
 		func(r Row) (w Waiting, err error) {
-			err = r.Scan((*string)(&w.Kind), &w.Entities, &w.Parked, &w.Since)
+			var alike string
+			err = r.Scan((*string)(&w.Kind), &w.Lines, &w.Parked, &w.Since, &alike)
+			w.Shared = alike != ""
 			return w, err
 		})
+}
+
+// Mix counts the entities whose lines have just these kinds of wait.
+type Mix struct {
+	Kinds    []entity.WaitKind
+	Entities int64
+}
+
+// Mixes counts each entity that waits once. It passes over the kinds that are not given.
+func (es Entities) Mixes(ctx context.Context, kinds []entity.WaitKind) ([]Mix, error) {
+	var c browseTerms
+	bit := "CASE kind"
+	for i, kind := range kinds {
+		bit += " WHEN " + c.param(string(kind)) + " THEN " + strconv.Itoa(1<<i)
+	}
+	return collect(ctx, es, "SELECT bits, count(*) FROM (SELECT sum(DISTINCT "+bit+" ELSE 0 END) AS bits FROM inorder_waits"+ofMachine+"GROUP BY key) AS w GROUP BY bits",
+		func(r Row) (m Mix, err error) {
+			var bits int64
+			err = r.Scan(&bits, &m.Entities)
+			for i, kind := range kinds {
+				if bits&(1<<i) != 0 {
+					m.Kinds = append(m.Kinds, kind)
+				}
+			}
+			return m, err
+		}, c.args...)
+}
+
+// Extent is how much there is of one entity, however little of it was read.
+type Extent struct{ Sources, Lines, Parked int64 }
+
+// Extent counts a stored entity's named sources, its lines and their events.
+func (es Entities) Extent(ctx context.Context, s *entity.Snapshot) (x Extent, err error) {
+	_, err = QueryRow(ctx, es, "SELECT (SELECT count(*) FROM inorder_sources"+ofMachine+ofKey+"), count(*), CAST(coalesce(sum(parked), 0) AS bigint) "+
+		"FROM inorder_waits"+ofMachine+ofKey, []any{es.Machine.Name, []byte(s.Key)}, &x.Sources, &x.Lines, &x.Parked)
+	for range s.Row.Sources.All() {
+		x.Sources++
+	}
+	return x, err
 }
 
 // States counts the entities in each state.
@@ -60,7 +103,7 @@ type Truncation struct {
 }
 
 var countTrouble = "SELECT (SELECT count(*) FROM inorder_malformed" + ofMachine + `),
-	(SELECT count(*) FROM inorder_waits AS w` + ofMachine + `AND kind = 'retry'
+	(SELECT count(DISTINCT key) FROM inorder_waits AS w` + ofMachine + `AND kind = 'retry'
 		AND (SELECT unknown FROM inorder_entities` + ofMachine + "AND key = w.key) = " + strconv.Itoa(unknownAll) + `),
 	count(*), coalesce(min(requested_at), 0) FROM inorder_repairs` + ofMachine + "AND done_at = 0"
 
