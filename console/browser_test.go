@@ -112,9 +112,13 @@ func TestScreenshots(t *testing.T) {
 	}
 	s := busyShop(t)
 	root := serve(t, console.Config{Store: s.Store, Machines: []config.Machine{s.Machine}})
-	for name, query := range map[string]string{"console": "", "stuck": "?view=stuck", "entity": "?key=order-10412"} {
+	w := workflow(t, admintest.SQLite(t))
+	flows := serve(t, console.Config{Store: w.Store, Machines: []config.Machine{w.Machine}, ShowPayloads: true})
+	for name, address := range map[string]string{
+		"console": root, "stuck": root + "?view=stuck", "entity": root + "?key=order-10412", "workflow": flows, "sources": flows + "?key=open",
+	} {
 		path := filepath.Join(*screenshots, name+".png")
-		chromium(t, root+query, "--screenshot="+path, "--window-size=1280,1180")
+		chromium(t, address, "--screenshot="+path, "--window-size=1280,1180")
 		if _, err := os.Stat(path); err != nil {
 			t.Error(err)
 		}

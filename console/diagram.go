@@ -11,6 +11,7 @@ import (
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/console/internal/layered"
+	"github.com/inorder/inorder/internal/duration"
 	"github.com/inorder/inorder/statemachine"
 )
 
@@ -47,6 +48,7 @@ type stateBox struct {
 	// Right is where the count ends, and Share the length of the bar for it.
 	Right, Share float64
 	Lines        []line
+	Final        bool
 }
 
 type arrow struct {
@@ -90,6 +92,9 @@ func draw(m *statemachine.Machine, counts map[string]int64, illegal []admin.Ille
 		case counts[name] == 0:
 			s.Class = "empty"
 		}
+		if m.IsFinal(name) {
+			s.Final, s.Lines = true, append(s.Lines, line{Text: "◉ final", Class: "loop"})
+		}
 		s.Share = max(min(float64(counts[name]), 2), fullBar*float64(counts[name])/float64(most))
 		s.addRefused(illegal)
 		s.measure()
@@ -119,8 +124,12 @@ func moves(m *statemachine.Machine) (edges []layered.Edge, events [][]string, lo
 	states, index := m.States(), map[[2]string]int{}
 	loops = map[string][]string{}
 	for _, move := range m.Moves() {
+		label := move.Event
+		if move.After > 0 {
+			label = "◷ " + label + " after " + duration.Format(move.After)
+		}
 		if move.From == move.To {
-			loops[move.From] = append(loops[move.From], move.Event)
+			loops[move.From] = append(loops[move.From], label)
 			continue
 		}
 		i, known := index[[2]string{move.From, move.To}]
@@ -129,7 +138,7 @@ func moves(m *statemachine.Machine) (edges []layered.Edge, events [][]string, lo
 			edges = append(edges, layered.Edge{From: slices.Index(states, move.From), To: slices.Index(states, move.To)})
 			events = append(events, nil)
 		}
-		events[i] = append(events[i], move.Event)
+		events[i] = append(events[i], label)
 	}
 	return edges, events, loops
 }

@@ -20,6 +20,8 @@ var formats = template.FuncMap{
 	"count":    humanize.Comma,
 	"records":  func(n int64) string { return words.Count(n, "record") },
 	"age":      age,
+	"due":      due,
+	"bytes":    func(n int64) string { return words.Count(n, "byte") },
 	"clock":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05") },
 	"key":      func(key admin.Text) string { return visible(string(key)) },
 	"keyParts": keyParts,
@@ -83,9 +85,19 @@ func payload(value admin.Text) string {
 }
 
 // age is the time since t, to the two largest units.
-func age(t time.Time) string {
+func age(t time.Time) string { return roughly(time.Since(t)) }
+
+// due says how far off t is, either way.
+func due(t time.Time) string {
+	if left := time.Until(t); left > 0 {
+		return "in " + roughly(left)
+	}
+	return age(t) + " ago"
+}
+
+func roughly(d time.Duration) string {
 	const day = 24 * time.Hour
-	switch d := max(time.Since(t), 0); {
+	switch d = max(d, 0); {
 	case d < time.Minute:
 		return fmt.Sprintf("%ds", d/time.Second)
 	case d < time.Hour:

@@ -24,6 +24,7 @@ var subjects = map[admin.Subject]subject{
 	admin.OfRejected:   {"Rejected events", "newest first", "No rejected event", "rejected"},
 	admin.OfMalformed:  {"Malformed records", "newest first", "No malformed record", "rejected"},
 	admin.OfRequests:   {"Pending repairs", "newest first", "No pending repair", "repairs"},
+	admin.OfDeadlines:  {"Due deadlines", "the latest first", "No due deadline", ""},
 }
 
 // list is a page of rows. Listing is nil until they are read.

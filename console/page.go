@@ -39,6 +39,9 @@ type page struct {
 	// Tab is that of this machine.
 	Tab *tab
 
+	// Defers and HasDeadlines say which figures the machine needs.
+	Defers, HasDeadlines bool
+
 	Diagram *diagram
 	Illegal *[]admin.IllegalMove
 	Trend   *trend

@@ -22,9 +22,13 @@ var windows = []window{
 	{"30d", 12 * time.Hour, 60, "Jan 2 15:04"},
 }
 
+// earlyEvent is shown only for a machine that defers, or once did.
+const earlyEvent = "early_event"
+
 var violationKinds = []struct{ name, meaning string }{
 	{"gap", "an event overtook an earlier one"},
-	{"gap_timeout", "the earlier one did not come in time"},
+	{earlyEvent, "the state does not allow the event yet"},
+	{"gap_timeout", "what it waited for did not come in time"},
 	{"illegal_transition", "the state forbids the event"},
 	{"conflict", "two events under one number"},
 	{"stale", "the entity had passed the number"},
@@ -68,6 +72,9 @@ func (m *machine) trend(ctx context.Context, w window, now time.Time) (trend, er
 	counts, err := m.ViolationTrend(ctx, start, w.period, w.Periods)
 	t := trend{window: w, Windows: windows, Start: label(0), Middle: label(w.Periods / 2), Since: start.Format(time.RFC3339)}
 	for _, kind := range violationKinds {
+		if kind.name == earlyEvent && !m.defers && counts[earlyEvent] == nil {
+			continue
+		}
 		s := series{Kind: kind.name, Meaning: kind.meaning}
 		for i, n := range counts[kind.name] {
 			if s.Total += n; n > 0 {

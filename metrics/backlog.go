@@ -23,16 +23,23 @@ const (
 )
 
 var (
-	storeUpDesc     = describe("inorder_store_up", "1 if the latest reading of the store's gauges succeeded.")
-	parkedDesc      = describe("inorder_parked_events", "Events parked in the store.")
-	waitingDesc     = describe("inorder_waiting_entities", "Entities with parked events, by what stops them.", "reason")
-	heldDesc        = describe("inorder_held_entities", "Entities that only an operator or a changed machine can free.")
-	oldestGapDesc   = describe("inorder_oldest_gap_seconds", "Age of the oldest open gap, or 0.")
-	oldestHeldDesc  = describe("inorder_oldest_held_seconds", "Age of the oldest hold, or 0.")
-	oldestRetryDesc = describe("inorder_oldest_retry_seconds", "Longest time that an event has kept failing, or 0.")
-	outboxDesc      = describe("inorder_oldest_outbox_seconds", "Age of the oldest unpublished message in the machine's store, or 0.")
+	storeUpDesc        = describe("inorder_store_up", "1 if the latest reading of the store's gauges succeeded.")
+	parkedDesc         = describe("inorder_parked_events", "Events parked in the store.")
+	waitingDesc        = describe("inorder_waiting_entities", "Entities with parked events, by what stops them.", "reason")
+	heldDesc           = describe("inorder_held_entities", "Entities that only an operator or a changed machine can free.")
+	oldestGapDesc      = describe("inorder_oldest_gap_seconds", "Age of the oldest open gap, or 0.")
+	oldestHeldDesc     = describe("inorder_oldest_held_seconds", "Age of the oldest hold, or 0.")
+	oldestRetryDesc    = describe("inorder_oldest_retry_seconds", "Longest time that an event has kept failing, or 0.")
+	deferredDesc       = describe("inorder_deferred_entities", "Entities with an event that their state does not allow yet.")
+	oldestDeferredDesc = describe("inorder_oldest_deferred_seconds", "Longest time that an event has been deferred, or 0.")
+	dueDesc            = describe("inorder_due_deadlines", "Deadlines that are due and not raised, by what they wait for.", "reason")
+	oldestDueDesc      = describe("inorder_oldest_due_deadline_seconds", "Longest time that a due deadline has waited, or 0.", "reason")
+	outboxDesc         = describe("inorder_oldest_outbox_seconds", "Age of the oldest unpublished message in the machine's store, or 0.")
 
-	backlogDescs = []*prometheus.Desc{storeUpDesc, parkedDesc, waitingDesc, heldDesc, oldestGapDesc, oldestHeldDesc, oldestRetryDesc, outboxDesc}
+	backlogDescs = []*prometheus.Desc{
+		storeUpDesc, parkedDesc, waitingDesc, heldDesc, oldestGapDesc, oldestHeldDesc, oldestRetryDesc,
+		deferredDesc, oldestDeferredDesc, dueDesc, oldestDueDesc, outboxDesc,
+	}
 )
 
 // reading is what waited in the store at one time.
@@ -122,6 +129,12 @@ func (s sampler) backlog(r *reading) {
 	s.gauge(oldestGapDesc, age(r.OldestGap))
 	s.gauge(oldestHeldDesc, age(r.OldestHeld))
 	s.gauge(oldestRetryDesc, age(r.oldestRetry))
+	s.gauge(deferredDesc, float64(r.Deferred))
+	s.gauge(oldestDeferredDesc, age(r.OldestDeferred))
+	s.gauge(dueDesc, float64(r.Deadlines.Lagging), admin.DeadlineLagging)
+	s.gauge(dueDesc, float64(r.Deadlines.Delayed), admin.DeadlineDelayed)
+	s.gauge(oldestDueDesc, age(r.Deadlines.OldestLagging), admin.DeadlineLagging)
+	s.gauge(oldestDueDesc, age(r.Deadlines.OldestDelayed), admin.DeadlineDelayed)
 	s.gauge(outboxDesc, age(r.oldestMessage))
 }
 

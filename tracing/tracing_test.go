@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -148,5 +149,20 @@ func BenchmarkSpansWithNoSDK(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		_ = h(b.Context(), e, nil)
+	}
+}
+
+func TestASpanHasItsSourceOrItsDeadline(t *testing.T) {
+	provider, recorder := recording()
+	due := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
+	for _, e := range []consumer.Event{{Source: "bank\xff"}, {Deadline: due}} {
+		if err := tracing.Spans(provider)(succeed)(t.Context(), e, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for i, want := range []attribute.KeyValue{attribute.String("inorder.source", "bank\uFFFD"), attribute.String("inorder.deadline", "2030-01-02T03:04:05Z")} {
+		if got := recorder.Ended()[i].Attributes(); !slices.Contains(got, want) {
+			t.Errorf("%v is not among %v", want, got)
+		}
 	}
 }

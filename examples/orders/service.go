@@ -35,13 +35,18 @@ func newConsumer(cfg *config.File, store consumer.Store, registry *prometheus.Re
 
 // newRoutes serves what operators need.
 func newRoutes(cfg *config.File, store consumer.Store, registry *prometheus.Registry, c *consumer.Consumer) (http.Handler, error) {
-	pages, err := console.New(console.Config{Store: store, Machines: cfg.Machines, ShowPayloads: true})
+	source, err := kafkaio.NewSource(cfg.Kafka) // only asked for the lag
+	if err != nil {
+		return nil, err
+	}
+	health := metrics.Health(c)
+	pages, err := console.New(console.Config{Store: store, Machines: cfg.Machines, Health: health, Source: source, ShowPayloads: true})
 	if err != nil {
 		return nil, err
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.Handle("/healthz", metrics.Health(c))
+	mux.Handle("/healthz", health)
 	mux.Handle("/", pages)
 	return mux, nil
 }

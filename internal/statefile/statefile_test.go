@@ -30,6 +30,7 @@ func readAll(r io.Reader, mode sequence.Mode) (rows string, err error) {
 var alike = map[string]string{
 	"plain":       "key,state,seq\n007,paid,3\nb,new,\n",
 	"spreadsheet": "Orders, as of \"today\";;\r\n;;\r\nSeq;Note;KEY;State;\r\n3;\"x;\r\ny\";007;paid;\r\n;;;;\r\n;;b;new;\r\n",
+	"no sources":  "key,state,seq,source,source\n007,paid,3, web,x\nb,new,,app,y\n",
 	"hint":        "sep=|\nkey|state|seq\n007|paid|3\nb|new|NULL",
 	"tabs":        "key\tnote\tstate\tseq\n007\t\tpaid\t3\nb\t\tnew\t\\N\n",
 	"typed":       "key, state, seq\n\n007, \"paid\", 3 \nb, new\n",

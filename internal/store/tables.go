@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/sequence"
@@ -35,7 +37,7 @@ type Standing struct {
 	Data []byte
 }
 
-// Standings streams each entity's unnamed source, and then its named ones. A Limit is on those of one entity.
+// Standings streams each entity's unnamed source, and then its named ones in order. A Limit is on those of one entity.
 func (es Entities) Standings(ctx context.Context, s Scope, fn func(Standing) error) error {
 	data := "NULL/*pg: ::bytea */"
 	if s.Bodies {
@@ -53,6 +55,8 @@ func (es Entities) eachPosition(ctx context.Context, filter string, fn func(Stan
 
 func (es Entities) standings(ctx context.Context, data, filter, limit string, fn func(Standing) error, args ...any) error {
 	var e Standing
+	var inRow map[string]entity.Packed
+	var left []string // of those, in order
 	named := func(name string, packed entity.Packed) error {
 		n, _, err := packed.Unpack()
 		if err != nil {
@@ -60,25 +64,35 @@ func (es Entities) standings(ctx context.Context, data, filter, limit string, fn
 		}
 		return fn(Standing{Key: e.Key, Source: name, State: e.State, Seq: n.Last, Sourced: true})
 	}
-	return es.query(ctx, "SELECT key, "+noBytes+"/*pg: ::bytea */ AS source, seq, state, sources, "+data+" FROM inorder_entities"+ofMachine+filter+
+	// before streams the row's sources that precede a name, or with none all that are left.
+	before := func(name string) (err error) {
+		for ; err == nil && len(left) > 0 && (name == "" || left[0] < name); left = left[1:] {
+			err = named(left[0], inRow[left[0]])
+		}
+		return err
+	}
+	if err := es.query(ctx, "SELECT key, "+noBytes+"/*pg: ::bytea */ AS source, seq, state, sources, "+data+" FROM inorder_entities"+ofMachine+filter+
 		"UNION ALL SELECT key, source, 0, '', packed, NULL FROM inorder_sources"+ofMachine+filter+"ORDER BY 1, 2"+limit, func(r Row) (err error) {
 		var row Standing
 		var source, packed []byte
 		if row.Key, err = scanKey(r, &source, (*int64)(&row.Seq), &row.State, &packed, &row.Data); err != nil {
 			return err
 		}
+		if err := before(string(source)); err != nil {
+			return err
+		}
 		if len(source) > 0 {
 			return named(string(source), entity.Packed(packed))
 		}
-		e, e.Sourced = row, len(packed) > 0
-		err = fn(e)
-		for name, p := range entity.Sources(packed).All() {
-			if err == nil {
-				err = named(name, p)
-			}
+		if e, e.Sourced = row, len(packed) > 0; e.Sourced {
+			inRow = maps.Collect(entity.Sources(packed).All())
+			left = slices.Sorted(maps.Keys(inRow))
 		}
+		return fn(e)
+	}, args...); err != nil {
 		return err
-	}, args...)
+	}
+	return before("")
 }
 
 // Kept is a parked, rejected or malformed record.

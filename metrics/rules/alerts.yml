@@ -27,6 +27,23 @@ groups:
           summary: "{{ $labels.machine }}: entities waiting for an overdue event: {{ $value }}"
           action: Find the keys with `inorder status`. Have the event sent again, or run `inorder skip KEY`.
 
+      - alert: InorderDeferredOld
+        expr: max by (job, machine) (inorder_waiting_entities{reason="deferred_timeout"}) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.machine }}: entities whose deferred event has timed out: {{ $value }}"
+          action: Find the keys with `inorder status`. `inorder explain KEY` names the state that the event awaits.
+
+      # A delayed deadline waits for a gap, a hold or a failure, and each has its own alert.
+      - alert: InorderDeadlinesOverdue
+        expr: max by (job, machine) (inorder_oldest_due_deadline_seconds{reason="lagging"}) > 300
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.machine }}: deadlines have been due for over ten minutes, and are not raised"
+          action: Run `inorder status` for the group's lag. Deadlines wait until it has caught up on every partition.
+
       # Some entity is always between two retries, so those count only when old.
       - alert: InorderEntitiesHeld
         expr: |

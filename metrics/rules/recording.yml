@@ -14,9 +14,9 @@ groups:
 
   - name: inorder-order
     rules:
-      # A gap is left out: it either heals or becomes a gap_timeout.
+      # A gap and an early event are left out: each either heals or becomes a gap_timeout.
       - record: kind:order_violation:increase10m
-        expr: sum by (job, machine, kind) (increase(order_violation_total{kind!="gap"}[10m]))
+        expr: sum by (job, machine, kind) (increase(order_violation_total{kind!~"gap|early_event"}[10m]))
 
       # Duplicates are left out, so that a redelivery does not dilute a share.
       - record: machine:inorder_consumed:increase10m

@@ -41,6 +41,46 @@ tests:
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[5h])', eval_time: 5h, exp_samples: []}
 
+  - name: early events, delayed deadlines and a short lag never alert
+    interval: 1m
+    input_series:
+      - {series: 'inorder_events_total{job="j",machine="m",outcome="applied"}', values: 0+100x60}
+      - {series: 'order_violation_total{job="j",machine="m",kind="early_event"}', values: 0+0x30 0+500x30}
+      - {series: 'inorder_waiting_entities{job="j",machine="m",reason="deferred"}', values: 80+0x60}
+      - {series: 'inorder_waiting_entities{job="j",machine="m",reason="queued"}', values: 5+0x60}
+      - {series: 'inorder_oldest_deferred_seconds{job="j",machine="m"}', values: 0+60x60}
+      - {series: 'inorder_oldest_due_deadline_seconds{job="j",machine="m",reason="delayed"}', values: 0+60x60}
+      - {series: 'inorder_oldest_due_deadline_seconds{job="j",machine="m",reason="lagging"}', values: 0+60x9 1+0x50}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
+
+  - name: a deferred event that timed out and a deadline that stays due page, until they are gone
+    interval: 1m
+    input_series:
+      - {series: 'inorder_waiting_entities{job="j",instance="a",machine="m",reason="deferred_timeout"}', values: 2+0x14 0+0x5}
+      - {series: 'inorder_waiting_entities{job="j",instance="b",machine="m",reason="deferred_timeout"}', values: 2+0x14 0+0x5}
+      - {series: 'inorder_oldest_due_deadline_seconds{job="j",instance="a",machine="m",reason="lagging"}', values: 0+60x14 0+0x5}
+      - {series: 'inorder_oldest_due_deadline_seconds{job="j",instance="b",machine="m",reason="lagging"}', values: 0+60x14 0+0x5}
+    alert_rule_test:
+      - {alertname: InorderDeferredOld, eval_time: 4m}
+      - alertname: InorderDeferredOld
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: j, machine: m, severity: page}
+            exp_annotations:
+              summary: "m: entities whose deferred event has timed out: 2"
+              action: Find the keys with `inorder status`. `inorder explain KEY` names the state that the event awaits.
+      - {alertname: InorderDeadlinesOverdue, eval_time: 10m}
+      - alertname: InorderDeadlinesOverdue
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: j, machine: m, severity: page}
+            exp_annotations:
+              summary: "m: deadlines have been due for over ten minutes, and are not raised"
+              action: Run `inorder status` for the group's lag. Deadlines wait until it has caught up on every partition.
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 16m, exp_samples: []}
+
   - name: illegal events that jump from 1% to 6% page, until they fall again
     interval: 1m
     input_series:

@@ -99,11 +99,16 @@ func (s *Service) Record(key, seq, eventType, value string) stream.Record {
 }
 
 // Records makes a key's records from a script such as "1:create 2:pay". A third
-// part, as in "3:edit:x", varies the payload.
+// part, as in "3:edit:x", varies the payload. A number may follow its source, as in "bank.1:pay".
 func (s *Service) Records(key, script string) (records []stream.Record) {
 	for event := range strings.FieldsSeq(script) {
 		parts := strings.Split(event, ":")
-		records = append(records, s.Record(key, parts[0], parts[1], fmt.Sprintf(`{"secret":%q}`, event)))
+		dot := strings.LastIndex(parts[0], ".")
+		r := s.Record(key, parts[0][dot+1:], parts[1], fmt.Sprintf(`{"secret":%q}`, event))
+		if dot >= 0 {
+			r.Headers = append(r.Headers, stream.Header{Name: "source", Value: []byte(parts[0][:dot])})
+		}
+		records = append(records, r)
 	}
 	return records
 }

@@ -36,7 +36,7 @@ var rows = []row{
 	{"Mutual exclusion (left) and order (right)", 2, []panel{
 		{"Lock contention", "percentunit", "The share of requests that found the lock taken. It says nothing about order.",
 			[]query{{"{{resource}}", highest("resource", "lock_contention_ratio"+ofJob)}}},
-		{"Order violations", "ops", "These can rise while every lock is healthy. A gap usually heals by itself.",
+		{"Order violations", "ops", "These can rise while every lock is healthy. A gap or an early event usually heals by itself.",
 			[]query{{"{{machine}} {{kind}}", rate("machine, kind", "order_violation_total"+ofMachine)}}},
 
 		{"Lock hold and wait, p99", "s", "For inorder_entity, the hold is the time from claiming rows to commit.",
@@ -55,6 +55,7 @@ var rows = []row{
 		{"Oldest wait", "s", "A line that only climbs is an entity that needs an operator.",
 			[]query{
 				{"{{machine}} gap", highest("machine", "inorder_oldest_gap_seconds"+ofMachine)},
+				{"{{machine}} deferred", highest("machine", "inorder_oldest_deferred_seconds"+ofMachine)},
 				{"{{machine}} held", highest("machine", "inorder_oldest_held_seconds"+ofMachine)},
 				{"{{machine}} retry", highest("machine", "inorder_oldest_retry_seconds"+ofMachine)},
 				{"outbox", highest("job", "inorder_oldest_outbox_seconds"+ofMachine)},
@@ -72,6 +73,14 @@ var rows = []row{
 				"timestamp(inorder_alive_timestamp_seconds"+ofMachine+") - inorder_alive_timestamp_seconds"+ofMachine)}}},
 		{"Log truncations", "short", "Times that Kafka lost records which had been read, since each replica started. `inorder status` has the offsets.",
 			[]query{{"{{machine}}", "sum by (machine) (inorder_truncations_total" + ofMachine + ")"}}},
+	}},
+	{"Workflows", 3, []panel{
+		{"Deferred entities", "short", "Each has an event that its state does not allow yet. That is no fault before gap_timeout.",
+			[]query{{"{{machine}}", highest("machine", "inorder_deferred_entities"+ofMachine)}}},
+		{"Due deadlines", "short", "Those that are lagging wait for the group to catch up, and those that are delayed for their entities' own events.",
+			[]query{{"{{machine}} {{reason}}", highest("machine, reason", "inorder_due_deadlines"+ofMachine)}}},
+		{"Oldest due deadline", "s", "While the group is current, none is lagging for more than a few seconds.",
+			[]query{{"{{machine}} {{reason}}", highest("machine, reason", "inorder_oldest_due_deadline_seconds"+ofMachine)}}},
 	}},
 	{"Work", 4, []panel{
 		{"Handler time", "s", "No lock is held while a handler runs.",
