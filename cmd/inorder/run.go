@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,6 +12,7 @@ import (
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/kafkaio"
+	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/delay"
 	"github.com/inorder/inorder/internal/words"
 	"github.com/inorder/inorder/metrics"
@@ -83,13 +85,7 @@ func (c *runCmd) Run(ctx context.Context, a *app) error {
 
 func consumerConfig(ctx context.Context, a *app, file *config.File) (cfg consumer.Config, err error) {
 	cfg = consumer.Config{Machines: a.machines(file), Logger: a.log}
-	if err := a.needBrokers(file); err != nil {
-		return cfg, err
-	}
-	if file.Kafka.Group == "" {
-		return cfg, fmt.Errorf("%s has no kafka.group", a.Config)
-	}
-	if cfg.Source, err = kafkaio.NewSource(file.Kafka); err != nil {
+	if cfg.Source, err = openSource(a, file, cfg.Machines); err != nil {
 		return cfg, err
 	}
 	if cfg.Registry, err = openRegistry(file); err != nil {
@@ -97,6 +93,37 @@ func consumerConfig(ctx context.Context, a *app, file *config.File) (cfg consume
 	}
 	cfg.Store, err = a.openStore(ctx, file, create)
 	return cfg, err
+}
+
+func openSource(a *app, file *config.File, machines []config.Machine) (stream.Source, error) {
+	if len(file.Kafka.Brokers) == 0 && !slices.ContainsFunc(machines, func(m config.Machine) bool { return len(m.Topics) > 0 }) {
+		return noKafka{file.Kafka.Group}, nil
+	}
+	if err := a.needBrokers(file); err != nil {
+		return nil, err
+	}
+	if file.Kafka.Group == "" {
+		return nil, fmt.Errorf("%s has no kafka.group", a.Config)
+	}
+	return kafkaio.NewSource(file.Kafka)
+}
+
+// noKafka is the source of machines that have no topics, and run for their deadlines alone.
+type noKafka struct{ group string }
+
+func (s noKafka) Group() string { return s.group }
+
+func (noKafka) Ends(context.Context, []string) (map[stream.Partition]stream.Offset, error) {
+	return map[stream.Partition]stream.Offset{}, nil
+}
+
+func (noKafka) Run(ctx context.Context, _ []string, sink stream.Sink) error {
+	assignment, err := sink.Assign(ctx, nil)
+	if err == nil {
+		<-ctx.Done()
+		assignment.Close(ctx)
+	}
+	return err
 }
 
 func (c *runCmd) consume(ctx context.Context, a *app, running *consumer.Consumer) error {

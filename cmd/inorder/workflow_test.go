@@ -72,7 +72,7 @@ func TestRunRaisesTheDeadlinesOfAMachineWithNoTopic(t *testing.T) {
     initial: active
     transitions: [{event: lapse, from: active, to: lapsed, after: 1ms}]
 `
-	s := newShell(t, broker(t)+"store: "+sqliteURL(t), machine)
+	s := newShell(t, "store: "+sqliteURL(t), machine)
 	s.pipe("key,state\nt,active\n", "import", "-")
 	s.eventually("the deadline to be due", func() bool { return strings.Contains(s.ok("explain", "t"), "It is lagging") })
 	s.has(s.ok("status"), "due deadlines 1 lagging, 0 delayed")
@@ -81,6 +81,7 @@ func TestRunRaisesTheDeadlinesOfAMachineWithNoTopic(t *testing.T) {
 	p.interrupt()
 	p.exits(exitDone)
 	s.has(s.ok("explain", "t"), "lapse (deadline) applied active -> lapsed")
+	s.has(s.ok("run", "--until-idle", "0s"), "applied 0")
 }
 
 func TestExplainGivesTheLagThatADeadlineWaitsFor(t *testing.T) {
