@@ -55,6 +55,7 @@ func Example() {
 	}
 	// Output:
 	// conflict 0
+	// early_event 0
 	// gap 1
 	// gap_timeout 0
 	// illegal_transition 0
