@@ -101,14 +101,16 @@ func sentence(s *entity.Snapshot, w *Wait) string {
 	it, parked, event := subject(s), words.Count(w.Parked, "event"), fmt.Sprintf("event %q", w.Type)
 	if w.Deadline {
 		event = "deadline's " + event
-	} else if s.Name != "" {
-		event += fmt.Sprintf(" of source %q", s.Name)
+	}
+	whose, its := "Its", "its"
+	if s.Name != "" {
+		whose, its, event = "The", "the", event+fmt.Sprintf(" of source %q", s.Name)
 	}
 	switch {
 	case s.AtGap():
 		return fmt.Sprintf("%s waits for %s, with %s parked.", it, s.Missing().String(), parked)
 	case s.Deferred():
-		return fmt.Sprintf("Its %s is deferred until %s, with %s parked.", event, w.awaited(), parked)
+		return fmt.Sprintf("%s %s is deferred until %s, with %s parked.", whose, event, w.awaited(), parked)
 	case s.Wait.Kind == entity.WaitReady, s.Wait.Kind.Defers():
 		return fmt.Sprintf("%s waits for a consumer to drain %s.", it, parked)
 	case s.Row.Unseen:
@@ -116,9 +118,9 @@ func sentence(s *entity.Snapshot, w *Wait) string {
 	case s.Wait.Kind == entity.WaitQueued:
 		return fmt.Sprintf("%s has %s queued behind the entity's other events.", it, parked)
 	case s.Wait.Kind == entity.WaitRetry:
-		return fmt.Sprintf("Its %s has failed %s and is being retried, with %s parked.", event, words.Count(w.Attempts, "time"), parked)
+		return fmt.Sprintf("%s %s has failed %s and is being retried, with %s parked.", whose, event, words.Count(w.Attempts, "time"), parked)
 	}
-	return fmt.Sprintf("It is held at its %s, with %s parked.", event, parked)
+	return fmt.Sprintf("It is held at %s %s, with %s parked.", its, event, parked)
 }
 
 func (a *Admin) remedies(s *entity.Snapshot, restart entity.Restart, unread bool) []Remedy {
