@@ -10,8 +10,8 @@ import (
 
 // retryMalformed is one request for all of the machine's malformed records, since most have no key.
 func (a *Admin) retryMalformed(ctx context.Context, r Request, receipt *Receipt) error {
-	if r.Where != (Filter{Reason: entity.Malformed}) {
-		return fmt.Errorf("%w: malformed records have no state or type to select by", ErrInvalid)
+	if r.Where != (Filter{Reason: entity.Malformed}) || r.Source != "" {
+		return fmt.Errorf("%w: malformed records have no state, type or source to select by", ErrInvalid)
 	}
 	records, ids, pending, err := a.entities.RequestMalformed(ctx, r.Reason, now(), r.DryRun)
 	if records > 0 {

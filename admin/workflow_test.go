@@ -86,6 +86,8 @@ func TestSourcesAreExplainedAndRepairedOneByOne(t *testing.T) {
 		contains(t, err, `no source "typo"`)
 		_, err = s.Skip(s.ctx, admin.Request{Key: "o", Source: "shop"})
 		equal(t, "nothing to do", errors.Is(err, admin.ErrNothingToDo), true)
+		_, err = s.Retry(s.ctx, admin.Request{Where: admin.Filter{Reason: "malformed"}, Source: "shop"})
+		equal(t, "malformed records of a source", errors.Is(err, admin.ErrInvalid), true)
 		_, err = must(admin.New(s.Store, admintest.Orders())).Skip(s.ctx, admin.Request{Key: "o", Source: "shop"})
 		contains(t, err, "has no sources")
 
