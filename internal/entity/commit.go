@@ -38,6 +38,9 @@ func (e *Entity) forget(p *Process) {
 	for _, ev := range e.queue[:e.view.admitted] {
 		ev.decided = false
 	}
+	if e.view.few != nil && e.call.Kind != Run { // a run may outlast its view
+		p.spareFew.Put(e.view.few)
+	}
 	p.spareViews.Put(e.view)
 	e.view = nil
 }
@@ -65,7 +68,7 @@ func (e *Entity) settle(p *Process) {
 	}
 	e.contested, e.backedUp = false, e.backedUp && len(e.queue) > 0
 	e.takeDuty(p)
-	if v.spent() {
+	if v.spent() || len(e.queue) == 0 && e.duty == noDuty && !e.call.active() {
 		e.forget(p)
 	} else {
 		v.nextDraft()
@@ -76,6 +79,10 @@ func (e *Entity) settle(p *Process) {
 func (e *Entity) takeDuty(p *Process) {
 	v := e.view
 	if e.duty == toReload {
+		return
+	}
+	if !v.Row.Parks() && len(e.leased) == 0 && !v.hasClaimed(p) {
+		e.duty, e.leaseEnds = noDuty, 0
 		return
 	}
 	e.leased = slices.DeleteFunc(e.leased, func(id LineID) bool { return v.loaded.findLine(id) != nil && !v.loaded.findLine(id).Unread })

@@ -52,7 +52,7 @@ func (c *Change) moveTo(m *Machine, state string, now Micros) {
 
 func (c *Change) startDeadlines(m *Machine, now Micros) {
 	var deadlines []Deadline
-	if !c.Row.Unseen {
+	if m.Table.HasDeadlines() && !c.Row.Unseen {
 		for _, declared := range m.Table.Deadlines(c.Row.State) {
 			deadlines = append(deadlines, newDeadline(declared, c.Row.Version, now))
 		}

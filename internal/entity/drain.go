@@ -242,7 +242,7 @@ func (d *decision) consume(w *Waiter, outcome, to string) {
 		d.src.Position, d.src.Wide = after, cmp.Or(w.Wide, d.src.Wide)
 	}
 	// An arrival that fills part of a gap leaves its clock running.
-	if (w.arrived == nil || !l.wait.Kind.isGap()) && !l.holdsAnother(w) {
+	if l.wait.Kind != "" && (w.arrived == nil || !l.wait.Kind.isGap()) && !l.holdsAnother(w) {
 		l.wait = Wait{}
 	}
 	d.pop(l)

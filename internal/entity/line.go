@@ -20,8 +20,7 @@ func (id LineID) Own() bool { return id == LineID{} }
 
 // Line is the start of one line. Whatever has parked events has a Wait.
 type Line struct {
-	ID   LineID
-	Wait Wait
+	ID LineID
 	// Page is the first of the Parked events, in the order they drain, and LastRank
 	// the rank of the last. While it is being decided, arrivals join the page.
 	Page     []Waiter
@@ -30,15 +29,16 @@ type Line struct {
 	// Unread says that only its wait is known.
 	Unread bool
 
+	// stop is why its first event does not go on, or free if that has yet to be found.
+	stop   stop
 	source *Source
-	// wait is as it has been decided, where Wait is as it is stored.
-	wait Wait
 	// beyond counts the stored events that follow the page.
 	beyond int64
 	// parks and unparks count what the draft does to it.
 	parks, unparks int64
-	// stop is why its first event does not go on, or free if that has yet to be found.
-	stop stop
+	// wait is as it has been decided, and Wait as it is stored. Most lines have neither,
+	// and are then not looked at past the Kind: that spares the processor's cache.
+	wait, Wait Wait
 }
 
 func (l *Line) idle() bool { return len(l.Page) == 0 && l.beyond == 0 }
@@ -85,7 +85,7 @@ func (l *Line) insert(w *Waiter) bool {
 }
 
 func (l *Line) waitsOn(w *Waiter) bool {
-	return l.wait.Head == w.Fingerprint && l.wait.HeadSeq == w.Seq
+	return l.wait.Kind != "" && l.wait.Head == w.Fingerprint && l.wait.HeadSeq == w.Seq
 }
 
 // holdsAnother says that w has got in front of an event that its handler held.

@@ -2,7 +2,6 @@ package entity
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 
 	"github.com/inorder/inorder/sequence"
@@ -98,32 +97,31 @@ func (l *Load) WantsDeadlines() bool { return l.Row.Timed && (l.woken || l.Row.P
 
 // Doubt is an event about which the store may remember more than its source says.
 type Doubt struct {
-	Identity
+	Seq         sequence.Number
+	Fingerprint int64
 	// Early says that it may belong to an earlier numbering.
 	Early bool
 }
 
-// ArrivalsInDoubt yields the events to ask about once their source is read. Most have none.
-func (l *Load) ArrivalsInDoubt(src *Source) iter.Seq[Doubt] {
-	return func(yield func(Doubt) bool) {
-		for _, ev := range l.queue {
-			if ev.Source == src.Name && l.inDoubt(src, ev) && !yield(Doubt{ev.Identity, ev.mayPrecede(src.ResetAt)}) {
-				return
-			}
+// ArrivalsInDoubt returns the events to ask about once their source is read. Most have none.
+func (l *Load) ArrivalsInDoubt(src *Source) (doubts []Doubt) {
+	for _, ev := range l.queue {
+		if ev.Source == src.Name && l.inDoubt(src, ev) {
+			doubts = append(doubts, Doubt{ev.Seq, ev.Fingerprint, ev.mayPrecede(src.ResetAt)})
 		}
 	}
+	return doubts
 }
 
 // ParkedInDoubt returns the line's source, and the events to ask about once its page is read.
-func (l *Line) ParkedInDoubt() (*Source, iter.Seq[Doubt]) {
+func (l *Line) ParkedInDoubt() (_ *Source, doubts []Doubt) {
 	n := &l.source.Numbering
-	return l.source, func(yield func(Doubt) bool) {
-		for i := range l.Page {
-			if w := &l.Page[i]; w.mayBeKnown(n) && !yield(Doubt{w.Identity, w.mayBeEarlyCopy(n)}) {
-				return
-			}
+	for i := range l.Page {
+		if w := &l.Page[i]; w.mayBeKnown(n) {
+			doubts = append(doubts, Doubt{w.Seq, w.Fingerprint, w.mayBeEarlyCopy(n)})
 		}
 	}
+	return l.source, doubts
 }
 
 // MayBeTorn says that the snapshot is of no use if the row has changed since it was

@@ -89,6 +89,7 @@ type Process struct {
 	Stopping bool
 
 	spareViews Spares[view]
+	spareFew   Spares[few]
 }
 
 // Listener hears what an [Entity] has finished with.

@@ -36,11 +36,14 @@ func (d *decision) joinRun(w *Waiter, to *string) bool {
 		if events == 1 && !d.advanced() && len(d.m.Table.Targets(d.Row.State, w.Type)) > 1 {
 			return false // alone, it has nothing to gain from a guess
 		}
-		d.run = make([]Task, 0, min(events, d.e.runLimit.events()))
+		d.run = d.makeRoom(d.p, min(events, d.e.runLimit.events()))
 	}
-	t := d.task(Handle, w, *to)
-	t.assumed = cmp.Or(d.e.choices[choiceOf(&t)], *to)
-	d.run, *to = append(d.run, t), t.assumed
+	d.run = append(d.run, d.task(Handle, w, *to))
+	t := &d.run[len(d.run)-1]
+	if d.e.choices != nil {
+		*to = cmp.Or(d.e.choices[choiceOf(t)], *to)
+	}
+	t.assumed = *to
 	return true
 }
 

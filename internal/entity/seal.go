@@ -42,6 +42,9 @@ func (d *decision) parkArrivals() {
 // or is queued behind one that has, so that no crash leaves it without a timer.
 func (d *decision) sealLine() {
 	l := d.line
+	if l.Parked+l.parks == 0 && l.wait.Kind == "" && !d.Base.Parks() {
+		return
+	}
 	waiting := l.Parked+l.parks-l.unparks > 0
 	switch {
 	case !waiting:

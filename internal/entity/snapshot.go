@@ -26,10 +26,10 @@ type Snapshot struct {
 	DataSize int64
 
 	own struct { // backs the above
-		source  Source
-		line    Line
 		sources [2]*Source
 		lines   [2]*Line
+		source  Source
+		line    Line
 	}
 }
 

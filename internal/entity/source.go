@@ -41,6 +41,8 @@ type Source struct {
 	Numbering
 	// Version is the entity's when the source's events were last moved on or repaired.
 	Version int64
+	// loaded is its numbering before any decision.
+	loaded Numbering
 	// Unread says that the store may have it apart from the entity's row. Read completes it.
 	Unread bool
 
@@ -51,8 +53,7 @@ type Source struct {
 	// Past is read only for repairs and imports.
 	Past *Past
 
-	// loaded is its numbering before any decision, and stored what the store has now.
-	loaded Numbering
+	// stored is what the store has now.
 	stored Packed
 }
 

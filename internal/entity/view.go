@@ -26,6 +26,26 @@ type view struct {
 
 	oneWaiter [1]Waiter // these back the slices of an entity with few events
 	oneStep   [1]Step
+	few       *few
+}
+
+// few backs the slices of an entity with a few more, as most have while a backlog lasts.
+type few struct {
+	steps [6]Step
+	run   [6]Task
+}
+
+// makeRoom has the draft take n more steps, and returns room for a run of as many.
+func (v *view) makeRoom(p *Process, n int) []Task {
+	if n += len(v.Steps); n > len(v.few.steps) {
+		v.Steps = slices.Grow(v.Steps, n-len(v.Steps))
+		return make([]Task, 0, n)
+	}
+	if v.few == nil {
+		v.few = p.spareFew.Get()
+	}
+	v.Steps = append(v.few.steps[:0], v.Steps...)
+	return v.few.run[:0]
 }
 
 // draft is what has been decided since the last commit.
@@ -62,7 +82,9 @@ func (v *view) open() {
 	v.Base, v.Row, v.Deadlines, v.recalled = l.Row, l.Row, l.Deadlines, len(l.queue)
 	v.Steps, l.queue = v.oneStep[:0], nil
 	for _, line := range l.Lines {
-		line.wait, line.beyond = line.Wait, line.Parked-int64(len(line.Page))
+		if line.Wait.Kind != "" || line.Parked > 0 {
+			line.wait, line.beyond = line.Wait, line.Parked-int64(len(line.Page))
+		}
 		for i := range line.Page {
 			if v.memory += waiterSize; line.Page[i].Body != nil {
 				v.memory += line.Page[i].Size
@@ -88,7 +110,9 @@ func (v *view) spent() bool {
 func (v *view) nextDraft() {
 	l := &v.loaded
 	for _, line := range l.Lines {
-		line.Wait, line.Parked, line.unparks, line.stop = line.wait, line.Parked-line.unparks, 0, free
+		if line.stop = free; len(v.Waits) > 0 {
+			line.Wait, line.Parked, line.unparks = line.wait, line.Parked-line.unparks, 0
+		}
 	}
 	for _, b := range v.Blocks {
 		src := l.findSource(b.Source)
@@ -99,7 +123,9 @@ func (v *view) nextDraft() {
 		src := l.findSource(r.Source)
 		src.Notes = append(src.Notes, Note{FromRejected, r.Seq, r.Fingerprint, r.ResetAt})
 	}
-	v.draft = draft{Change: Change{Base: v.Row, Row: v.Row, Steps: v.Steps[:0], Deadlines: v.Deadlines}}
+	row, steps, deadlines := v.Row, v.Steps[:0], v.Deadlines
+	v.draft = draft{}
+	v.Base, v.Row, v.Steps, v.Deadlines = row, row, steps, deadlines
 }
 
 // knows reports whether the view can judge an event that came after its load.
@@ -117,10 +143,14 @@ func (v *view) knows(ev *Event) bool {
 // pop takes a line's first event out of it, with an outcome.
 func (v *view) pop(l *Line) {
 	head := &l.Page[0]
-	if l.wait.Stamps = ""; !l.wait.Kind.isGap() && l.waitsOn(head) {
+	switch {
+	case l.wait.Kind == "":
+	case !l.wait.Kind.isGap() && l.waitsOn(head):
 		l.wait = Wait{}
-	} else if l.holdsAnother(head) {
-		l.wait.Attempts = 0
+	case l.holdsAnother(head):
+		l.wait.Stamps, l.wait.Attempts = "", 0
+	default:
+		l.wait.Stamps = ""
 	}
 	if head.arrived != nil {
 		head.arrived.decided = true

@@ -77,7 +77,7 @@ func (s *calls) collect() {
 		}
 		t.Returned(c.result)
 		c.result = entity.Result{}
-		l.table.touch(t)
+		l.table.step(t)
 	}
 }
 

@@ -129,7 +129,7 @@ func (s *commits) commit(batch []*tracked, ended func(took, queued time.Duration
 					s.failed(t, began)
 				}
 				t.commit.change = store.Change{}
-				l.table.touch(t)
+				l.table.step(t)
 			}
 		}
 	})

@@ -74,7 +74,7 @@ func (s *loads) load(batch []*tracked) {
 					t.Loaded(&l.process)
 					t.commit.justLoaded = true
 				}
-				l.table.touch(t)
+				l.table.step(t)
 			}
 		}
 	})

@@ -68,29 +68,39 @@ func (tb *table) touchAll() {
 	}
 }
 
-// advance hands each touched entity to the stage that it needs.
+// advance steps the touched entities.
 func (tb *table) advance() {
-	l := tb.l
 	for _, t := range tb.touched {
-		if t.touched = false; t.Phase() == entity.Deciding && !t.commit.resting() {
-			switch t.Next(&l.process) {
-			case entity.Loading:
-				l.loads.add(t)
-			case entity.LookingUp:
-				l.lookups.add(t)
-			case entity.Committing:
-				l.commits.add(t)
-			}
-		}
-		resident := t.Memory()
-		if l.resident, t.resident = l.resident+resident-t.resident, resident; t.Phase() == entity.Done {
-			tb.remove(t)
-		} else if t.WantsCall() {
-			l.calls.add(t)
-		}
+		t.touched = false
+		tb.step(t)
 	}
 	clear(tb.touched)
 	tb.touched = tb.touched[:0]
+}
+
+// step hands an entity to the stage that it needs, unless advance will. A batch is larger
+// than the processor's cache, so each of its entities goes on as soon as it has its result.
+func (tb *table) step(t *tracked) {
+	l := tb.l
+	if t.touched {
+		return
+	}
+	if t.Phase() == entity.Deciding && !t.commit.resting() {
+		switch t.Next(&l.process) {
+		case entity.Loading:
+			l.loads.add(t)
+		case entity.LookingUp:
+			l.lookups.add(t)
+		case entity.Committing:
+			l.commits.add(t)
+		}
+	}
+	resident := t.Memory()
+	if l.resident, t.resident = l.resident+resident-t.resident, resident; t.Phase() == entity.Done {
+		tb.remove(t)
+	} else if t.WantsCall() {
+		l.calls.add(t)
+	}
 }
 
 // accept queues each record with its entity.

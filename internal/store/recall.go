@@ -3,7 +3,6 @@ package store
 import (
 	"encoding/binary"
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/inorder/inorder/internal/entity"
@@ -41,9 +40,9 @@ var (
 )
 
 // recall asks for all that bears on some events of a source.
-func (qs *questions) recall(s *entity.Snapshot, src *entity.Source, doubts iter.Seq[entity.Doubt]) {
+func (qs *questions) recall(s *entity.Snapshot, src *entity.Source, doubts []entity.Doubt) {
 	var archived, early []sequence.Number
-	for d := range doubts {
+	for _, d := range doubts {
 		switch {
 		case d.Seq == sequence.None:
 			for bucket := range entity.Buckets(s.Row.Seen, d.Fingerprint) {

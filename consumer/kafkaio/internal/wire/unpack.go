@@ -23,6 +23,8 @@ type Unpacker struct {
 	raw      bytes.Reader
 	inflated bufio.Reader
 	records  recordDecoder
+	// usual is the size of the last delivery, and the best guess at the next.
+	usual int
 
 	// The delivery being built:
 	out       stream.Batch
@@ -100,7 +102,7 @@ func (u *Unpacker) unpackBatch(b *batch) error {
 			return err
 		}
 		if p.Offset >= u.out.Next { // a fetch starts with the whole batch around its offset
-			u.out.Records = slices.Grow(u.out.Records, min(left, deliveryRecords-len(u.out.Records)))
+			u.out.Records = slices.Grow(u.out.Records, min(max(left, u.usual-len(u.out.Records)), deliveryRecords-len(u.out.Records)))
 			u.add(&p)
 		}
 	}
@@ -125,7 +127,7 @@ func (u *Unpacker) flush() {
 	if u.out.Next == u.delivered {
 		return
 	}
-	u.delivered = u.out.Next
+	u.delivered, u.usual = u.out.Next, len(u.out.Records)
 	u.out.End = max(u.out.End, u.out.Next)
 	u.stopped = u.deliver(u.out)
 	u.out.Records, u.out.Unreadable, u.size = nil, nil, 0
