@@ -79,8 +79,13 @@ func (m *Machine) fitted(deadlines []Deadline, row *Row, now Micros) []Deadline 
 			*d = newDeadline(o, d.Version, d.Since)
 		}
 	}
-	slices.SortFunc(deadlines, func(a, b Deadline) int { return cmp.Or(cmp.Compare(a.DueAt, b.DueAt), cmp.Compare(a.Event, b.Event)) })
+	SortDeadlines(deadlines)
 	return deadlines
+}
+
+// SortDeadlines puts the soonest first.
+func SortDeadlines(deadlines []Deadline) {
+	slices.SortFunc(deadlines, func(a, b Deadline) int { return cmp.Or(cmp.Compare(a.DueAt, b.DueAt), cmp.Compare(a.Event, b.Event)) })
 }
 
 // FitDeadlines returns the change that gives an entity the deadlines which its machine

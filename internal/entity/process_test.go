@@ -258,7 +258,7 @@ func (p *process) poll() {
 		if p.check(err); len(claimed) == 0 && !p.lagging && p.entities.Machine.Table.HasDeadlines() {
 			_, err = p.entities.FitDeadlines(ctx, "", func() entity.Micros { return p.now })
 			p.check(err)
-			claimed, err = p.entities.ClaimDeadlines(ctx, p.now, p.lease(), 1)
+			claimed, err = p.entities.ClaimDeadlines(ctx, 0, p.now, p.lease(), 1)
 			p.check(err)
 		}
 		for _, timer := range claimed {

@@ -24,10 +24,12 @@ type timers struct {
 	horizons map[*Machine]*horizon
 	passes   map[*Machine]pass
 	retries  map[*Machine]*retry
+	// claimedTo is where the last claim of deadlines began, if it was full.
+	claimedTo map[*Machine]entity.Micros
 }
 
 func newTimers(l *loop) *timers {
-	return &timers{l, map[*Machine]*horizon{}, map[*Machine]pass{}, map[*Machine]*retry{}}
+	return &timers{l, map[*Machine]*horizon{}, map[*Machine]pass{}, map[*Machine]*retry{}, map[*Machine]entity.Micros{}}
 }
 
 // run polls while reading lasts. The end of a finite source lets a poll finish: one that
@@ -106,9 +108,24 @@ func (t *timers) claimDeadlines(ctx context.Context, m *Machine) (int, error) {
 	if !m.Table.HasDeadlines() {
 		return 0, nil
 	}
-	return t.whenRead(ctx, m, t.entities(m).AnyDeadline, func(es store.Entities, passed entity.Micros) (int, error) {
-		return t.claim(m, func(l store.Lease) ([]store.Claimed, error) { return es.ClaimDeadlines(ctx, passed, l, maxDeadlines) })
+	// The index keeps what was claimed until a vacuum, so a run of full claims does not start from its front each time.
+	first := t.claimedTo[m]
+	anyDue := func(ctx context.Context, now entity.Micros) (_ bool, err error) {
+		from := first
+		if first, err = t.entities(m).FirstDeadline(ctx, from, now); first == 0 && from != 0 && err == nil {
+			first, err = t.entities(m).FirstDeadline(ctx, 0, now)
+		}
+		return first != 0, err
+	}
+	n, err := t.whenRead(ctx, m, anyDue, func(es store.Entities, passed entity.Micros) (int, error) {
+		return t.claim(m, func(l store.Lease) ([]store.Claimed, error) {
+			return es.ClaimDeadlines(ctx, first, passed, l, maxDeadlines)
+		})
 	})
+	if t.claimedTo[m] = first; n < maxDeadlines {
+		delete(t.claimedTo, m)
+	}
+	return n, err
 }
 
 // repair carries out operators' requests, and skips the waits that are past hope.

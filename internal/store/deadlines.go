@@ -12,19 +12,20 @@ import (
 const fitKeys = 2000
 
 var (
-	claimDeadlines = claimRows("inorder_deadlines", "horizon", "wake_at > 0 AND wake_at <= @horizon ORDER BY wake_at", "key, "+noBytes+"/*pg: ::bytea */, ''")
+	claimDeadlines = claimRows("inorder_deadlines", "first horizon", "wake_at > 0 AND wake_at >= @first AND wake_at <= @horizon ORDER BY wake_at", "key, "+noBytes+"/*pg: ::bytea */, ''")
 	renewDeadlines = NewStatement(RefParams+"owner ends", "UPDATE inorder_deadlines AS t SET wake_at = @ends {FROM}"+ofTarget+"AND t.owner = @owner")
 )
 
-// AnyDeadline reports whether one could be claimed, were the group current.
-func (es Entities) AnyDeadline(ctx context.Context, now entity.Micros) (bool, error) {
-	return QueryRow(ctx, es, "SELECT 1 FROM inorder_deadlines"+ofMachine+"AND wake_at > 0 AND wake_at <= $2 ORDER BY wake_at LIMIT 1",
-		[]any{es.Machine.Name, now}, new(int64))
+// FirstDeadline returns the earliest time, from the one given on, of one that could be claimed were the group current, or 0.
+func (es Entities) FirstDeadline(ctx context.Context, from, now entity.Micros) (first entity.Micros, err error) {
+	_, err = QueryRow(ctx, es, "SELECT wake_at FROM inorder_deadlines"+ofMachine+"AND wake_at > 0 AND wake_at >= $2 AND wake_at <= $3 ORDER BY wake_at LIMIT 1",
+		[]any{es.Machine.Name, from, now}, &first)
+	return first, err
 }
 
-// ClaimDeadlines leases up to n deadlines that were due by the horizon: a time whose records have all been read.
-func (es Entities) ClaimDeadlines(ctx context.Context, horizon entity.Micros, l Lease, n int) (claimed []Claimed, err error) {
-	if err := es.InTx(ctx, func(c Conn) error { return c.Run(ctx, es.claim(claimDeadlines, l, n, &claimed).Int(horizon)) }); err != nil {
+// ClaimDeadlines leases up to n deadlines that were due from first to the horizon: a time whose records have all been read.
+func (es Entities) ClaimDeadlines(ctx context.Context, first, horizon entity.Micros, l Lease, n int) (claimed []Claimed, err error) {
+	if err := es.InTx(ctx, func(c Conn) error { return c.Run(ctx, es.claim(claimDeadlines, l, n, &claimed).Int(first, horizon)) }); err != nil {
 		return nil, err
 	}
 	return claimed, nil

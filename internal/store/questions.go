@@ -92,13 +92,14 @@ var (
 		var data []byte
 		return []any{&data}, func(s subject) error { s.of.Data = data; return nil }
 	})
-	askDeadlines = newQuestion("", "SELECT @i, event, version, since, due_at, wake_at, owner, raised FROM inorder_deadlines WHERE"+ofEntity+"ORDER BY due_at, event",
+	askDeadlines = newQuestion("", "SELECT @i, event, version, since, due_at, wake_at, owner, raised FROM inorder_deadlines WHERE"+ofEntity,
 		func() ([]any, func(subject) error) {
 			var d entity.Deadline
 			var raised int64
 			return []any{&d.Event, &d.Version, &d.Since, &d.DueAt, &d.WakeAt, &d.Owner, &raised}, func(s subject) error {
 				d.Raised = raised != 0
 				s.of.Deadlines = append(s.of.Deadlines, d)
+				entity.SortDeadlines(s.of.Deadlines) // ORDER BY would set up a sort for each entity
 				return nil
 			}
 		})
