@@ -126,7 +126,7 @@ func (d *decision) setAside(w *Waiter, outcome Outcome) stop {
 	switch {
 	case outcome != Defer && !l.wait.Kind.isGap():
 		l.wait = Wait{Kind: WaitGap, Since: w.At}
-	case outcome == Defer && !(l.wait.Kind.Defers() && l.waitsOn(w)):
+	case outcome == Defer && (!l.wait.Kind.Defers() || !l.waitsOn(w)):
 		d.countEarly(w)
 		d.waitOn(w, WaitDeferred)
 		l.wait.Since = w.DeferredAt
