@@ -140,7 +140,7 @@ func (a *Admin) remedies(s *entity.Snapshot, restart entity.Restart, unread bool
 	case s.Row.Unseen:
 		return append(remedies, a.remedy(entity.Retry, s, "Once the hook is fixed, ask it again now."))
 	case s.AtGap() && unread:
-		offer(entity.Skip, "The malformed record may be what is missing: have it sent again, or correct the mapping and read it again. Only if neither can be done")
+		offer(entity.Skip, "The malformed record may be what is missing: have it sent again, or correct the mapping and run `inorder retry --reason malformed`. Only if neither can be done")
 	case s.AtGap():
 		offer(entity.Skip, "If the producer cannot send what is missing")
 	case s.Deferred():

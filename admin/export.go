@@ -66,6 +66,7 @@ type standing struct {
 	Entity
 	Sourced
 	Carried
+	Position []byte `json:"position_base64,omitempty"`
 }
 
 // encodeStandings leaves out an unnamed source that says nothing, and gives its data to the next.
@@ -77,7 +78,7 @@ func encodeStandings(out *json.Encoder) func(store.Standing) error {
 				return nil
 			}
 		}
-		row := &standing{entityOf(s), sourced(s.Source), carried(data)}
+		row := &standing{entityOf(s), sourced(s.Source), carried(data), []byte(s.Wide)}
 		data = nil
 		return out.Encode(row)
 	}

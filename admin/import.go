@@ -26,6 +26,8 @@ type ImportRow struct {
 	// Source is whose number Seq is, if the machine has sources. An entity then has a row for
 	// each, all with one State. One that has no Seq starts at its first number, unless none has.
 	Source string
+	// Position is as an export gives it, where that is no 64-bit number and Seq only counts events.
+	Position []byte
 	// Data, unless it is empty, is what the entity is to carry. One of its rows is enough.
 	Data []byte
 }
@@ -90,7 +92,7 @@ func (a *Admin) Import(ctx context.Context, rows iter.Seq2[ImportRow, error]) (I
 }
 
 func (a *Admin) checkRow(row ImportRow, states []string) (placement, error) {
-	p := placement{key: row.Key, source: row.Source, data: string(row.Data), line: int64(row.Line), state: int64(slices.Index(states, row.State)), seq: int64(sequence.None)}
+	p := placement{key: row.Key, source: row.Source, wide: string(row.Position), data: string(row.Data), line: int64(row.Line), state: int64(slices.Index(states, row.State)), seq: int64(sequence.None)}
 	switch {
 	case row.Key == "":
 		return p, errors.New("the key is missing")
@@ -106,6 +108,8 @@ func (a *Admin) checkRow(row ImportRow, states []string) (placement, error) {
 		return p, fmt.Errorf("the source has %d bytes, over the limit of %d", len(row.Source), entity.MaxSource)
 	case len(row.Data) > entity.MaxData:
 		return p, fmt.Errorf("the data has %d bytes, over the limit of %d", len(row.Data), entity.MaxData)
+	case p.wide != "" && (row.Seq == nil || a.entities.Machine.Rules.Mode != sequence.Increasing):
+		return p, errors.New("a position needs a seq beside it, and the mode increasing")
 	case row.Seq != nil && *row.Seq < 0:
 		return p, fmt.Errorf("the number %d is negative", *row.Seq)
 	case row.Seq != nil:
@@ -131,13 +135,19 @@ func distinct(sorted *sorter, states []string, fn func(string, entity.Standing) 
 				return err
 			}
 			to, withData = entity.Standing{State: states[p.state]}, placement{}
-		case p.state != last.state || p.source == last.source && p.seq != last.seq:
+		case p.state != last.state || p.source == last.source && (p.seq != last.seq || p.wide != last.wide):
 			return p.conflict(last, "another state or number")
 		case p.data != "" && withData.data != "" && p.data != withData.data:
 			return p.conflict(withData, "other data")
 		}
 		if last = p; p.data != "" {
 			withData, to.Data = p, []byte(p.data)
+		}
+		if p.wide != "" {
+			if to.Wide == nil {
+				to.Wide = map[string]string{}
+			}
+			to.Wide[p.source] = p.wide
 		}
 		switch n := sequence.Number(p.seq); {
 		case n == sequence.None:

@@ -14,8 +14,8 @@ import (
 
 // placement is a checked ImportRow. Its state is an index.
 type placement struct {
-	key, source, data string
-	line, state, seq  int64
+	key, source, wide, data string
+	line, state, seq        int64
 }
 
 func (p placement) compare(o placement) int {
@@ -25,11 +25,13 @@ func (p placement) compare(o placement) int {
 	return cmp.Or(strings.Compare(p.source, o.source), cmp.Compare(p.line, o.line))
 }
 
-func (p placement) size() int { return placementBytes + len(p.key) + len(p.source) + len(p.data) }
+func (p placement) size() int {
+	return placementBytes + len(p.key) + len(p.source) + len(p.wide) + len(p.data)
+}
 
 const (
 	runBytes       = 16 << 20
-	placementBytes = 80
+	placementBytes = 96
 	blockBytes     = 32 << 10
 )
 
@@ -74,7 +76,7 @@ func (s *sorter) spill() error {
 		var b block
 		for size := 0; len(rows) > 0 && size < blockBytes; rows = rows[1:] {
 			p := rows[0]
-			b.Texts, b.Numbers, size = append(b.Texts, p.key, p.source, p.data), append(b.Numbers, p.line, p.state, p.seq), size+p.size()
+			b.Texts, b.Numbers, size = append(b.Texts, p.key, p.source, p.wide, p.data), append(b.Numbers, p.line, p.state, p.seq), size+p.size()
 		}
 		if err := out.Encode(b); err != nil {
 			return err
@@ -97,8 +99,8 @@ func (c *cursor) fill() error {
 	if err := c.in.Decode(&b); err != nil && !errors.Is(err, io.EOF) {
 		return fmt.Errorf("read the sorted rows back: %w", err)
 	}
-	for i := 0; i < len(b.Texts); i += 3 {
-		c.rows = append(c.rows, placement{b.Texts[i], b.Texts[i+1], b.Texts[i+2], b.Numbers[i], b.Numbers[i+1], b.Numbers[i+2]})
+	for texts, numbers := b.Texts, b.Numbers; len(texts) > 0; texts, numbers = texts[4:], numbers[3:] {
+		c.rows = append(c.rows, placement{texts[0], texts[1], texts[2], texts[3], numbers[0], numbers[1], numbers[2]})
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ func TestSorterMergesRunsInOrder(t *testing.T) {
 		s := sorter{runBytes: 1000 + random.IntN(60000)}
 		var want []placement
 		for line := range int64(random.IntN(5000)) {
-			want = append(want, placement{fmt.Sprint("\xff", random.IntN(2000)), fmt.Sprint(random.IntN(3)), fmt.Sprint(line), line, random.Int64N(5), random.Int64() - 1})
+			want = append(want, placement{fmt.Sprint("\xff", random.IntN(2000)), fmt.Sprint(random.IntN(3)), fmt.Sprint(-line), fmt.Sprint(line), line, random.Int64N(5), random.Int64() - 1})
 			if err := s.add(want[line]); err != nil || s.size >= s.runBytes {
 				t.Fatalf("seed %d: holds %d bytes, %v", seed, s.size, err)
 			}

@@ -255,3 +255,12 @@ func TestExplainIsBoundedForManySources(t *testing.T) {
 		}
 	})
 }
+
+func TestPositionsSurviveExportAndImport(t *testing.T) {
+	eachWorkflow(t, sequence.Increasing, func(t *testing.T, s *shop) {
+		const row = `{"key":"k","seq":2,"state":"unpaid","source":"shop","position_base64":"MDFI"}` + "\n"
+		equal(t, "imported", must(s.importText(row)), admin.Imported{Created: 1})
+		equal(t, "again", must(s.importText(row)), admin.Imported{Unchanged: 1})
+		equal(t, "exported", s.exportedEntities(), row)
+	})
+}

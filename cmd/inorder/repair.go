@@ -76,7 +76,7 @@ func (c *repairFlags) run(ctx context.Context, a *app, repair repairFunc) error 
 	if c.JSON {
 		return errors.Join(err, a.printJSON(r))
 	}
-	r.print(a)
+	r.print(a, c.Reason == "malformed")
 	return err
 }
 
@@ -101,12 +101,17 @@ func (c *repairFlags) await(ctx context.Context, a *app, m storedMachine, receip
 	return &results, err
 }
 
-func (r *repaired) print(a *app) {
+func (r *repaired) print(a *app, malformed bool) {
 	noun, whom := "entity", words.Count(r.Requested, "entity")
 	if r.Entities > 0 && r.Entities < r.Requested {
 		noun, whom = "source", words.Count(r.Requested, "source")+" of "+words.Count(r.Entities, "entity")
 	}
+	if malformed {
+		noun, whom = "machine", "the malformed records"
+	}
 	switch {
+	case r.Requested == 0 && malformed:
+		a.printf("No malformed record can be read again.")
 	case r.Requested == 0:
 		a.printf("No entity matches for which %s would do anything.", r.Action)
 	case r.DryRun:

@@ -70,8 +70,12 @@ func (s *Snapshot) Import(to Standing, now Micros) *Change {
 		if src.ResetAt != 0 {
 			return nil
 		}
-		behind = behind || said && at.Last > src.Last
-		ahead = ahead || said && at.Last < src.Last || !said && src.Name != "" && src.Last != sequence.None
+		order := cmp.Compare(to.Wide[src.Name], src.Wide)
+		if src.Wide == "" {
+			order = cmp.Or(order, cmp.Compare(at.Last, src.Last))
+		}
+		behind = behind || said && order > 0
+		ahead = ahead || said && order < 0 || !said && src.Name != "" && src.Last != sequence.None
 	}
 	if unmoved := s.MayBeUnmoved() && (s.Past == nil || !s.Past.Moved); !unmoved && (!behind || ahead) {
 		return nil

@@ -78,5 +78,8 @@ func (m *Machine) classify(n *Numbering, ev *Identity, prior sequence.Prior, beh
 		return m.Rules.Classify(at, ev.Seq, prior)
 	}
 	// Of two wide positions only their order counts, and a number comes before either.
-	return m.Rules.Classify(sequence.Position{Last: 1, High: 1, Floor: sequence.None}, sequence.Number(1+strings.Compare(ev.Wide, n.Wide)), prior)
+	if at = (sequence.Position{Last: 1, High: 1, Floor: sequence.None}); n.Last == n.Floor && n.Wide != "" { // it is where it was imported
+		at.Floor = 1
+	}
+	return m.Rules.Classify(at, sequence.Number(1+strings.Compare(ev.Wide, n.Wide)), prior)
 }

@@ -95,8 +95,11 @@ func (r *recollection) weighStep(s *Step, resetAt Micros) {
 // coveredByOldFloor says that ev is among the events that no step remembers, and
 // that the floor does not tell by their number alone.
 func (n *Numbering) coveredByOldFloor(ev *Event) bool {
+	if ev.Wide != "" { // the imported position is not kept once the source has moved on
+		return n.Floor >= 0 && ev.Wide < n.Wide && ev.before(n.FloorAt)
+	}
 	if ev.Seq == sequence.None {
-		return ev.Wide == "" && ev.before(n.FloorAt) && ev.Place == n.Place && int64(ev.Record.Offset) <= n.Offset
+		return ev.before(n.FloorAt) && ev.Place == n.Place && int64(ev.Record.Offset) <= n.Offset
 	}
 	return ev.Seq <= n.OldFloor && ev.before(n.FloorAt) && !ev.Record.Time.IsZero()
 }

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,6 +21,8 @@ type Standing struct {
 	// With neither, every source's numbering starts at the next number seen.
 	Seq     *sequence.Number
 	Sources map[string]sequence.Number
+	// Wide has the position of each source, named or not, whose number only counts events.
+	Wide map[string]string
 	// Data replaces the entity's, unless it is nil.
 	Data []byte
 }
@@ -82,6 +85,9 @@ func (c *Change) stand(s *Snapshot, to Standing, now Micros) {
 		for _, src := range s.Sources {
 			if at, said := to.of(s.Machine, src.Name); said {
 				src.stand(s.Machine, at, now)
+			}
+			if wide := to.Wide[src.Name]; wide > src.Wide {
+				src.Wide, src.Place, src.Floor, src.FloorAt = wide, cmp.Or(src.Place, 1), src.Last, now
 			}
 		}
 		c.Row.Numbering = s.Sources[0].Numbering

@@ -82,6 +82,10 @@ func (w *world) standing(args []string) (s entity.Standing) {
 	}
 	s = entity.Standing{State: args[0], Sources: map[string]sequence.Number{}}
 	for _, arg := range args[1:] {
+		if arg[0] >= 'A' && arg[0] <= 'Z' {
+			s.Wide = map[string]string{"": arg}
+			continue
+		}
 		if data, given := strings.CutPrefix(arg, "data="); given {
 			s.Data = []byte(data)
 		} else if source, n, named := strings.Cut(arg, "."); named {

@@ -30,13 +30,14 @@ const (
 	colSeq
 	colData
 	colDataBase64
+	colPositionBase64
 	// These are columns only for a machine with sources.
 	colSource
 	colSourceBase64
 	columns
 )
 
-var columnNames = [columns]string{"key", "key_base64", "state", "seq", "data", "data_base64", "source", "source_base64"}
+var columnNames = [columns]string{"key", "key_base64", "state", "seq", "data", "data_base64", "position_base64", "source", "source_base64"}
 
 // cells are a row's texts by column. An absent one is empty.
 type cells [columns]string
@@ -119,6 +120,12 @@ func (c cells) row(mode sequence.Mode) (admin.ImportRow, error) {
 	row := admin.ImportRow{Key: c[colKey], State: c[colState], Source: c[colSource]}
 	if c[colData] != "" {
 		row.Data = []byte(c[colData])
+	}
+	if c[colPositionBase64] != "" {
+		var err error
+		if row.Position, err = base64.StdEncoding.DecodeString(c[colPositionBase64]); err != nil {
+			return row, fmt.Errorf("%s: %w", columnNames[colPositionBase64], err)
+		}
 	}
 	if c[colSeq] == "" {
 		return row, nil

@@ -31,6 +31,8 @@ func list[T any](ctx context.Context, es Entities, s Scope, sql, all, one string
 type Standing struct {
 	Key, Source, State string
 	Seq                sequence.Number
+	// Wide is its position, if Seq only counts.
+	Wide string
 	// Sourced says that the entity has named sources.
 	Sourced bool
 	// Data is the entity's, if the scope asks for bodies. It comes with the unnamed source.
@@ -62,7 +64,7 @@ func (es Entities) standings(ctx context.Context, data, filter, limit string, fn
 		if err != nil {
 			return damage(e.Key, err)
 		}
-		return fn(Standing{Key: e.Key, Source: name, State: e.State, Seq: n.Last, Sourced: true})
+		return fn(Standing{Key: e.Key, Source: name, State: e.State, Seq: n.Last, Wide: n.Wide, Sourced: true})
 	}
 	// before streams the row's sources that precede a name, or with none all that are left.
 	before := func(name string) (err error) {
@@ -71,11 +73,11 @@ func (es Entities) standings(ctx context.Context, data, filter, limit string, fn
 		}
 		return err
 	}
-	if err := es.query(ctx, "SELECT key, "+noBytes+"/*pg: ::bytea */ AS source, seq, state, sources, "+data+" FROM inorder_entities"+ofMachine+filter+
-		"UNION ALL SELECT key, source, 0, '', packed, NULL FROM inorder_sources"+ofMachine+filter+"ORDER BY 1, 2"+limit, func(r Row) (err error) {
+	if err := es.query(ctx, "SELECT key, "+noBytes+"/*pg: ::bytea */ AS source, seq, state, wide, sources, "+data+" FROM inorder_entities"+ofMachine+filter+
+		"UNION ALL SELECT key, source, 0, '', NULL, packed, NULL FROM inorder_sources"+ofMachine+filter+"ORDER BY 1, 2"+limit, func(r Row) (err error) {
 		var row Standing
-		var source, packed []byte
-		if row.Key, err = scanKey(r, &source, (*int64)(&row.Seq), &row.State, &packed, &row.Data); err != nil {
+		var source, wide, packed []byte
+		if row.Key, err = scanKey(r, &source, (*int64)(&row.Seq), &row.State, &wide, &packed, &row.Data); err != nil {
 			return err
 		}
 		if err := before(string(source)); err != nil {
@@ -84,7 +86,7 @@ func (es Entities) standings(ctx context.Context, data, filter, limit string, fn
 		if len(source) > 0 {
 			return named(string(source), entity.Packed(packed))
 		}
-		if e, e.Sourced = row, len(packed) > 0; e.Sourced {
+		if e, e.Wide, e.Sourced = row, string(wide), len(packed) > 0; e.Sourced {
 			inRow = maps.Collect(entity.Sources(packed).All())
 			left = slices.Sorted(maps.Keys(inRow))
 		}
