@@ -11,18 +11,21 @@ import (
 
 // The handlers' tables have no constraint that could hide a repeat. An entity's
 // commits never overlap, so among its rows id gives their order. Events leave a
-// row in effects, and the messages that they emit leave one in receipts.
+// row in effects, and the messages that they emit leave one in receipts. Those of
+// orders leave one in orders, with the total that the entity then carries.
 const (
 	createTables = `CREATE TABLE effects (id bigserial, entity int, seq int, kind text,
 			from_state text, to_state text, rejected boolean, member smallint);
-		CREATE TABLE receipts (id bigserial, tally int, number int, entity int, seq int)`
+		CREATE TABLE receipts (id bigserial, tally int, number int, entity int, seq int);
+		CREATE TABLE orders (id bigserial, entity int, source text, seq int, kind text,
+			from_state text, to_state text, rejected boolean, total int, due timestamptz)`
 	insertEffect = `INSERT INTO effects (entity, seq, kind, from_state, to_state, rejected, member)
 		VALUES ($1, $2, $3, $4, $5, $6, $7)`
 	insertReceipt = "INSERT INTO receipts (tally, number, entity, seq) VALUES ($1, $2, $3, $4)"
 )
 
 // verdict counts what broke a guarantee.
-type verdict struct{ events, messages counts }
+type verdict struct{ events, messages, orders counts }
 
 // counts are of events, or of messages.
 type counts struct {

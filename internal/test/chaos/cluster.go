@@ -49,16 +49,17 @@ func startCluster(ctx context.Context) (*cluster, error) {
 // replicas lists the brokers that hold a partition. Events have two copies, so
 // that an unclean election leaves a broker to coordinate the groups. The outbox's
 // topic has three and needs two, so that it loses nothing: a relay cannot send
-// again what a broker has acknowledged.
+// again what a broker has acknowledged. So do those of orders, whose checker goes by
+// when a record was acknowledged.
 func replicas(topic string, partition int) []int {
 	ids := []int{partition % brokers, (partition + 1) % brokers, (partition + 2) % brokers}
-	if topic == outboxTopic {
+	if !slices.Contains(door.Topics, topic) {
 		return ids
 	}
 	return ids[:2]
 }
 
-func allTopics() []string { return slices.Concat(door.Topics, tally.Topics) }
+func allTopics() []string { return slices.Concat(door.Topics, tally.Topics, order.Topics) }
 
 func (c *cluster) createTopics() error {
 	var creating errgroup.Group
@@ -68,7 +69,7 @@ func (c *cluster) createTopics() error {
 			layout = append(layout, replicas(topic, i))
 		}
 		inSync := "min.insync.replicas=1"
-		if topic == outboxTopic {
+		if !slices.Contains(door.Topics, topic) {
 			inSync = "min.insync.replicas=2"
 		}
 		creating.Go(func() error { return c.kafka.CreateTopic(topic, layout, inSync) })

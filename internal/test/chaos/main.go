@@ -1,7 +1,8 @@
 // Chaos runs three consumer processes against three Apache Kafka brokers and a
 // Postgres with a standby, all its own and on loopback. It kills, freezes, restarts
 // and disconnects them, elects leaders that lack records and fails the database
-// over. Each process also relays the outbox and consumes what comes out. Chaos then
+// over. Each process also relays the outbox and consumes what comes out, and runs
+// orders that have two sources, deferred events, data, a choice and a deadline. Chaos then
 // judges the rows that the handlers wrote, and exits with status 1 if an event or
 // a message was lost, repeated, reordered, illegal or stuck.
 //

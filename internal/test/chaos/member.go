@@ -32,8 +32,8 @@ type memberSpec struct {
 	Database string
 	Brokers  []string
 	Seed     uint64
-	// Trial makes some handlers fail, take long or emit, and adds a relay and a
-	// consumer of what it publishes.
+	// Trial makes some handlers fail, take long or emit, and adds a relay, a
+	// consumer of what it publishes, and one of orders.
 	Trial bool
 	Bug   bug
 }
@@ -55,6 +55,7 @@ func becomeMember() {
 	if m.Trial {
 		parts.Go(func() { m.supervise(ctx, m.relay) })
 		parts.Go(func() { m.supervise(ctx, m.consumeTallies) })
+		parts.Go(func() { m.supervise(ctx, m.consumeOrders) })
 	}
 	parts.Wait()
 	stop()

@@ -13,8 +13,10 @@ type report struct {
 	workload workload
 	// resent counts the events that unclean elections took from the log.
 	resent int
-	faults map[fault]int
-	took   time.Duration
+	// expired counts the orders that did.
+	expired int
+	faults  map[fault]int
+	took    time.Duration
 }
 
 func (r report) String() string {
@@ -26,6 +28,6 @@ func (r report) String() string {
 	}
 	fmt.Fprintf(&b, "seed %d: %d events, %d messages and %d faults in %v; the log lost %d events, which were sent again\n",
 		r.workload.seed, r.workload.events(), r.workload.messages(), total, r.took.Round(time.Second), r.resent)
-	fmt.Fprintf(&b, "events: %v\nmessages: %v\n", r.events, r.messages)
+	fmt.Fprintf(&b, "events: %v\nmessages: %v\norders (%d, of which %d expired): %v\n", r.events, r.messages, r.workload.orders(), r.expired, r.orders)
 	return b.String()
 }

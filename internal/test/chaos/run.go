@@ -47,6 +47,9 @@ type trial struct {
 	struck                map[fault]int
 	// allowed carries one token for each half share that may be sent.
 	allowed chan struct{}
+	// orderRounds carries one for each round of orders, likewise.
+	orderRounds chan struct{}
+	sendings    map[orderEvent]sending
 }
 
 var errStalled = errors.New("nothing was written for too long")
@@ -74,6 +77,10 @@ func run(ctx context.Context, s settings, logger *log.Logger) (r report, err err
 	}
 	logger.Print("checking")
 	v, err := check(ctx, c.db, t.workload)
+	if err == nil {
+		v.orders, err = checkOrders(ctx, c.db, t.workload, t.sendings)
+	}
+	expired := t.count(ctx, "SELECT count(*) FROM orders WHERE kind = 'expire'")
 	if v != (verdict{}) || stalled != nil {
 		for _, m := range t.members {
 			logger.Print(m.processes()[0].Log())
@@ -82,7 +89,7 @@ func run(ctx context.Context, s settings, logger *log.Logger) (r report, err err
 	if v == (verdict{}) {
 		err = errors.Join(err, stalled) // everything has its row, yet offsets or parked events were left
 	}
-	return report{v, t.workload, t.producer.resent, t.struck, time.Since(began)}, err
+	return report{v, t.workload, t.producer.resent, expired, t.struck, time.Since(began)}, err
 }
 
 // newTrial starts the consumers.
@@ -113,10 +120,12 @@ func newTrial(c *cluster, s settings, logger *log.Logger) (*trial, error) {
 func (t *trial) play(ctx context.Context) error {
 	t.bursts = plan(t.faults, t.random)
 	t.allowed = make(chan struct{}, 2*(len(t.bursts)+1))
+	t.orderRounds, t.sendings = make(chan struct{}, cap(t.allowed)), map[orderEvent]sending{}
 	t.allow()
 	t.allow()
 	group, playing := errgroup.WithContext(ctx)
 	group.Go(func() error { return t.produce(playing) })
+	group.Go(func() error { return t.sendOrders(playing) })
 	group.Go(func() error { return t.inject(playing, group) })
 	if err := group.Wait(); err != nil {
 		return err
@@ -125,7 +134,10 @@ func (t *trial) play(ctx context.Context) error {
 	return t.settle(ctx)
 }
 
-func (t *trial) allow() { t.allowed <- struct{}{} }
+func (t *trial) allow() {
+	t.allowed <- struct{}{}
+	t.orderRounds <- struct{}{}
+}
 
 // halves returns the number of events in the first n half shares.
 func (t *trial) halves(n int) int { return n * t.workload.events() / cap(t.allowed) }
@@ -207,7 +219,8 @@ func (t *trial) settle(ctx context.Context) error {
 	}
 	return t.await(ctx, func(int) bool {
 		return done(door, "effects", t.workload.events()) && t.count(ctx, "SELECT count(*) FROM inorder_outbox") == 0 &&
-			done(tally, "receipts", t.workload.messages())
+			done(tally, "receipts", t.workload.messages()) && done(order, "orders", len(t.sendings)) &&
+			t.count(ctx, "SELECT count(DISTINCT entity) FROM orders WHERE to_state IN ('shipped', 'expired')") == t.workload.orders()
 	})
 }
 
@@ -218,7 +231,7 @@ func (t *trial) await(ctx context.Context, done func(written int) bool) error {
 		if done(written) {
 			return nil
 		}
-		if all := written + t.written(ctx, "receipts"); all > most {
+		if all := written + t.written(ctx, "receipts") + t.written(ctx, "orders"); all > most {
 			most, since = all, time.Now()
 		}
 		if err := errors.Join(t.membersAlive(), sleep(ctx, pollEvery)); err != nil {

@@ -91,6 +91,7 @@ func (w workload) roll(e event, purpose uint64) uint64 {
 const (
 	forKind = iota
 	forHandler
+	forAmount
 )
 
 // step is the model of the door, which shares no code with the library. One
