@@ -1,6 +1,7 @@
 package consumer_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -9,10 +10,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/sequence"
+	"github.com/inorder/inorder/statemachine"
 )
 
 const createEffects = `CREATE TABLE effects (id /*pg: serial */ /*sqlite: integer */ PRIMARY KEY,
@@ -40,6 +43,49 @@ func meetFate(_ context.Context, e consumer.Event, p struct{ Variant string }, w
 		w.Exec("INSERT INTO effects (machine, key, what) VALUES (NULL, NULL, NULL)")
 	}
 	return nil
+}
+
+// keepTotal adds to the entity's data, and lets that choose the state. Half of the events stage nothing else.
+func keepTotal(ctx context.Context, e consumer.Event, p struct{ Variant string }, total *int, w *consumer.Write) error {
+	if *total = (*total*31 + int(e.Seq) + len(e.Source)) % 1009; e.Type == "edit" && *total%3 > 0 {
+		w.To([]string{"created", "review"}[*total%2])
+	}
+	if p.Variant == "" && *total%4 < 2 {
+		return nil
+	}
+	noteEffect(w, e, fmt.Sprint(" ", e.Source, "=", *total))
+	return meetFate(ctx, e, p, w)
+}
+
+// asWorkflow gives the machine sources and choices. An order is paid only under review, and then open again.
+func asWorkflow(m *config.Machine) {
+	m.Fields.Source = []string{"header.source"}
+	m.Transitions[1] = statemachine.Transition{Event: "edit", From: []string{"created", "review"}, To: "created", Or: []string{"review"}}
+	m.Transitions[2] = statemachine.Transition{Event: "pay", From: []string{"review"}, To: "created"}
+}
+
+// fromSources deals one entity's events to more sources than its row holds. Some are payments, which may come too soon.
+func fromSources(r *rig, rng *rand.Rand, mode sequence.Mode) (records []stream.Record) {
+	var numbers [6]int
+	for i := range 150 {
+		source, word := rng.IntN(1+rng.IntN(len(numbers))), "edit"
+		switch {
+		case i == 3:
+			source, word = 5, "create"
+		case source < 2 && rng.IntN(8) == 0:
+			word = "pay"
+		case rng.IntN(12) == 0:
+			word += "~" + []string{"reject", "miss", "error", "sql"}[rng.IntN(4)]
+		}
+		numbers[source]++
+		record := r.record("a", fmt.Sprint(numbers[source], ":", word))
+		record.Headers = []stream.Header{{Name: "source", Value: bytes.Repeat([]byte("s"), 1+source)}}
+		if records = append(records, record); mode == sequence.Dense && i > 0 && rng.IntN(15) == 0 {
+			records[i-1].Offset, records[i].Offset = records[i].Offset, records[i-1].Offset
+			records[i-1], records[i] = records[i], records[i-1]
+		}
+	}
+	return records
 }
 
 // fatedRecords are mostly in order. In increasing mode they all are, since there a
@@ -71,28 +117,35 @@ func TestPureHandlersGiveTheResultsOfOrdinaryOnes(t *testing.T) {
 	onBothStores(t, func(t *testing.T, s consumer.Store) {
 		_, err := store.DriverOf(s).Exec(t.Context(), createEffects)
 		check(t, err)
-		for seed := range uint64(6) {
+		for seed := range uint64(9) {
 			mode := []sequence.Mode{sequence.Dense, sequence.Increasing, sequence.Arrival}[seed%3]
 			results := func(handle func(*consumer.Consumer, string, string, consumer.Handler)) string {
 				r := newRig(t, s)
 				modeIs(mode)(&r.machine)
+				handler, records := consumer.JSON(meetFate), fatedRecords
+				if seed >= 6 {
+					asWorkflow(&r.machine)
+					handler, records = consumer.JSONData(keepTotal), fromSources
+				}
 				r.setUp = func(c *consumer.Consumer, machine string) {
 					for _, eventType := range []string{"create", "edit", "pay"} {
-						handle(c, machine, eventType, consumer.JSON(meetFate))
+						handle(c, machine, eventType, handler)
 					}
-					if seed >= 3 {
+					if seed%6 >= 3 || seed == 6 {
 						c.OnReject(machine, func(_ context.Context, e consumer.Event, why consumer.Rejection, w *consumer.Write) error {
 							noteEffect(w, e, why.Reason)
 							return nil
 						})
 					}
 				}
-				for r.run(fatedRecords(r, rand.New(rand.NewPCG(seed, 1)), mode)...); strings.Contains(r.wait(), "retry"); {
+				for r.run(records(r, rand.New(rand.NewPCG(seed, 1)), mode)...); strings.Contains(r.wait(), "retry"); {
 					r.advance(time.Second)
 				}
-				return strings.Join([]string{r.history(), r.parked(), r.wait(), r.counted(),
+				return strings.Join([]string{r.history(), r.parked(), r.counted(),
+					r.column("SELECT kind FROM inorder_waits WHERE machine = $1 ORDER BY key, source, apart"),
 					r.column("SELECT what FROM effects WHERE machine = $1 ORDER BY key, id"),
-					r.column("SELECT reason FROM inorder_rejected WHERE machine = $1 ORDER BY key, after")}, "\n")
+					r.column("SELECT reason FROM inorder_rejected WHERE machine = $1 ORDER BY key, after"),
+					r.column("SELECT state || ' ' || coalesce(/*pg: encode(data, 'escape') */ /*sqlite: CAST(data AS text) */, '') FROM inorder_entities WHERE machine = $1 ORDER BY key")}, "\n")
 			}
 			equal(t, fmt.Sprint("seed ", seed), results((*consumer.Consumer).HandlePure), results((*consumer.Consumer).Handle))
 		}

@@ -40,7 +40,7 @@ func (w *world) writeLife(d *door) (script []sending) {
 	counts, reached, delays := map[string]int64{}, map[string]sequence.Number{}, map[string]float64{}
 	if w.sourced {
 		d.addSources(pick(w.scheduler, 1, 2, 3, 3, 6, 9))
-		length += len(d.sources)
+		length, joinAt = length+len(d.sources), w.roll(3*length)
 		for _, source := range d.sources {
 			delays[source] = w.dice.Float64() * float64(w.roll(5))
 		}
