@@ -43,13 +43,17 @@ type Line struct {
 
 func (l *Line) idle() bool { return len(l.Page) == 0 && l.beyond == 0 }
 
-// arrival is that of its first event, or an earlier one if that is unknown.
+// arrival is that of its first event, or an earlier one if that is unknown. Events that
+// were turned away do not cost the one that they got in front of its turn.
 func (l *Line) arrival() int64 {
-	switch {
-	case len(l.Page) > 0:
-		return l.Page[0].Arrival
-	case l.Unread:
+	if l.Unread {
 		return l.wait.Arrival
+	}
+	earliest := int64(math.MaxInt64)
+	for i := range l.Page {
+		if earliest = min(earliest, l.Page[i].Arrival); !l.Page[i].refused() || i == len(l.Page)-1 && l.beyond == 0 {
+			return earliest
+		}
 	}
 	return math.MinInt64
 }

@@ -60,7 +60,7 @@ func (d *decision) sealLine() {
 		d.Row.Waiting = waiting
 	} else if waiting {
 		if d.Row.OthersWait = true; len(l.Page) > 0 {
-			l.wait.Arrival = l.Page[0].Arrival
+			l.wait.Arrival = l.arrival()
 		}
 	}
 	if l.wait != l.Wait || l.parks+l.unparks > 0 {
