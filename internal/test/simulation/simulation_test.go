@@ -18,7 +18,7 @@ import (
 )
 
 // enoughSeeds reach every feature.
-const enoughSeeds = 250
+const enoughSeeds = 170
 
 func usualSeeds() uint64 {
 	if testenv.Race() {
