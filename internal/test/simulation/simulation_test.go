@@ -152,7 +152,7 @@ func TestCheckersCatchPlantedBugs(t *testing.T) {
 			t.Parallel()
 			run := simulator(t)
 			for seed := range uint64(enoughSeeds) {
-				if strings.HasPrefix(run(seed+1, planted.bug, false).failure, planted.symptom) {
+				if !isWorkflow(seed+1) && strings.HasPrefix(run(seed+1, planted.bug, false).failure, planted.symptom) {
 					t.Logf("caught by seed %d", seed+1)
 					return
 				}
