@@ -65,9 +65,7 @@ func (s *shared) bind(ctx context.Context) error {
 		}) != nil || err != nil {
 			return err
 		}
-		if !s.NoTimers {
-			s.rereadFirst(ctx, m)
-		}
+		s.rereadFirst(ctx, m)
 	}
 	return nil
 }
