@@ -223,7 +223,15 @@ const anyVersion = -1
 // requireAgreement compares the store with the model, now that it has followed the write.
 func (r *review) requireAgreement(was holding) {
 	now := &r.now
-	if !slices.EqualFunc(now.effects, r.owed, func(got, want effect) bool { return got == want || got == effect{anyVersion, want.what} }) {
+	cancelled := int64(0) // each such event raises the version too, and changes nothing else
+	for _, k := range was.parked {
+		if k.event.isRaised() && !now.isParked(k.event) && now.isOver(k.event) {
+			cancelled++
+		}
+	}
+	if !slices.EqualFunc(now.effects, r.owed, func(got, want effect) bool {
+		return got.what == want.what && (got.version == anyVersion || want.version <= got.version && got.version <= want.version+cancelled)
+	}) {
 		r.refuse("effects", "got %v, want %v", now.effects, r.owed)
 	}
 	if now.current != r.state || now.stored != r.data {

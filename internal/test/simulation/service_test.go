@@ -67,7 +67,9 @@ func (w *world) spawn(r release) {
 	p.ctx, p.stop = context.WithCancel(pipeline.WithRuntime(context.Background(), p.runtime))
 	w.processes = append(w.processes, p)
 	w.tell("p%d starts, release %d", p.id, r)
+	w.running[r]++
 	p.runtime.Go(func() {
+		defer func() { w.running[r]-- }()
 		if err := c.Run(p.ctx); err != nil && !errors.Is(err, errInjected) && !errors.Is(err, context.DeadlineExceeded) {
 			w.fail("Run: %v", err)
 		}

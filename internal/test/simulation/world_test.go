@@ -61,6 +61,7 @@ type world struct {
 
 	processes        []*process
 	spawned, runs    int
+	running          [newRelease + 1]int
 	handling         map[*door]int
 	byIdempotencyKey map[string]*event
 	keyed            map[*event]bool
@@ -177,6 +178,10 @@ func (w *world) storm() {
 		if p.link.by.release == oldRelease {
 			p.stop()
 		}
+	}
+	if w.timed && w.upgrades { // what an old release commits after it has left the group gets its deadlines at the next rebalance
+		w.await(context.Background(), 10*time.Millisecond, func() bool { return w.running[oldRelease] == 0 })
+		w.broker.rebalance(nil, nil)
 	}
 	if w.complete(); w.oneIn(3) {
 		w.rewind()
