@@ -11,7 +11,7 @@ import (
 
 // amend starts a change that outdates whatever else was decided from the snapshot.
 func (s *Snapshot) amend(now Micros) *Change {
-	c := &Change{Base: s.Row, Row: s.Row, At: now, Amendment: &Amendment{Source: s.Name}}
+	c := &Change{Base: s.Row, Row: s.Row, At: now, Rest: Rest{Amendment: &Amendment{Source: s.Name}}}
 	c.Row.Version++
 	c.Row.Revision = s.Row.nextRevision(now)
 	return c

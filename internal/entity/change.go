@@ -5,11 +5,25 @@ package entity
 type Change struct {
 	Base, Row Row
 	At        Micros
-
-	// Sources are those that it changes, and Row does not hold.
-	Sources []NamedSource
 	// Steps are those that it adds. They are with their sources, or in Blocks.
-	Steps     []Step
+	Steps []Step
+	// Staged is what commits along with it, from the entity's latest call.
+	Staged Staged
+	// OnlyRow, if set, says that it has nothing of Rest. Most changes do not, and with thousands
+	// under way, memory that is not looked at is time saved.
+	OnlyRow bool
+
+	// lenientFor is the owner whose change stays right if events were parked since
+	// the load, or 0. raced says that some may have been.
+	raced      bool
+	lenientFor int64
+	Rest
+}
+
+// Rest is all of a change but its row and steps.
+type Rest struct {
+	// Sources are those that it changes, and Row does not hold.
+	Sources   []NamedSource
 	Blocks    []Block
 	Sightings []Sighting
 	Park      []Waiter
@@ -25,17 +39,15 @@ type Change struct {
 	// Amendment is nil in what a consumer decides about events.
 	Amendment *Amendment
 
-	// Staged is what commits along with it, from the entity's latest call.
-	Staged Staged
 	// Duplicates counts the events that it drops, and Failure is that of the call
 	// whose event it parks. Neither is written.
 	Duplicates int
 	Failure    error
+}
 
-	// lenientFor is the owner whose change stays right if events were parked since
-	// the load, or 0. raced says that some may have been.
-	lenientFor int64
-	raced      bool
+func (r *Rest) empty() bool {
+	return len(r.Sources)+len(r.Blocks)+len(r.Sightings)+len(r.Park)+len(r.Defer)+len(r.Unpark)+len(r.Rejections)+len(r.Violations)+
+		len(r.Waits)+len(r.Deadlines)+r.Duplicates == 0 && !r.SetsDeadlines && !r.SetsData && r.Amendment == nil && r.Failure == nil
 }
 
 // LineWait replaces a line's wait, or ends it if it has no Kind.
@@ -95,7 +107,7 @@ func (c *Change) Rebase(stored *Row) bool {
 	case c.lenientFor == 0, !stored.onlyParkedSince(c.Base):
 		return false
 	}
-	c.Base, c.raced = *stored, true
+	c.Base, c.raced, c.OnlyRow = *stored, true, false
 	c.Row.Revision, c.Row.Waiting = stored.nextRevision(c.At), stored.Waiting
 	c.Row.High, c.Row.FloorAt = max(c.Row.High, stored.High), max(c.Row.FloorAt, stored.FloorAt)
 	if c.Waits = nil; stored.Waiting {

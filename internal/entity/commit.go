@@ -7,7 +7,10 @@ import (
 
 // Change returns what an entity that is Committing has decided, and about how many
 // bytes of events that concerns.
-func (e *Entity) Change() (_ *Change, bytes int64) { return &e.view.Change, e.view.bytes }
+func (e *Entity) Change() (_ *Change, bytes int64) {
+	e.view.OnlyRow = e.view.empty()
+	return &e.view.Change, e.view.bytes
+}
 
 // Committed says that the change is durable.
 func (e *Entity) Committed(p *Process) {
@@ -81,7 +84,7 @@ func (e *Entity) takeDuty(p *Process) {
 	if e.duty == toReload {
 		return
 	}
-	if !v.Row.Parks() && len(e.leased) == 0 && !v.hasClaimed(p) {
+	if !v.Row.Parks() && len(e.leased) == 0 && (v.OnlyRow || !v.hasClaimed(p)) {
 		e.duty, e.leaseEnds = noDuty, 0
 		return
 	}

@@ -111,7 +111,7 @@ func (v *view) hasClaimed(p *Process) bool {
 // raiseDeadline puts in line the event of the earliest deadline, if this process has
 // claimed that or a later one. It follows all stored events that can go on.
 func (d *decision) raiseDeadline() bool {
-	if !d.hasClaimed(d.p) {
+	if !d.Row.Timed || !d.hasClaimed(d.p) {
 		return false
 	}
 	d.reliance |= onParked

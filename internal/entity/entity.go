@@ -24,6 +24,8 @@ type Entity struct {
 	largeData int64
 	// leased is the lines that this process has claimed or is draining, apart from the entity's own.
 	leased []LineID
+	// spared is a revoked tenure of which it has no events. None arrives later.
+	spared Tenure
 	// standing is the lookup hook's answer.
 	standing *Standing
 	// leaseEnds is when its lease on stored events does, or 0.

@@ -50,26 +50,26 @@ type Identity struct {
 
 // Body is a record and what was decoded from it.
 type Body struct {
-	Record  stream.Record
 	ID      string
 	Payload []byte
+	Record  stream.Record
 }
 
 // Event is one that has arrived, and has no durable outcome yet.
 type Event struct {
-	Identity
-	Body
-	// Place stands for its partition if it has no number, and is not 0 then.
-	Place int64
-	// Size is the memory that it takes.
-	Size int64
-	// Tenure is the one under which it was delivered, or 0 if a hook supplied it.
-	Tenure Tenure
 	// Tag is the caller's.
 	Tag any
-
+	// Size is the memory that it takes.
+	Size int64
+	// Tenure is the one under which it was delivered, or 0 if it came another way.
+	Tenure Tenure
 	// decided says that it has an outcome once its entity's change commits.
 	decided bool
+
+	Identity
+	// Place stands for its partition if it has no number, and is not 0 then.
+	Place int64
+	Body
 }
 
 // before reports whether the record was written before a stored time.

@@ -10,8 +10,12 @@ func (p *Process) gaveUp(ev *Event) bool {
 // A call that has begun is seen through: if it is still running its event is parked
 // under this process's lease, so that the next owner does not run it as well.
 func (e *Entity) dropRevoked(p *Process) {
+	if e.spared == p.Revoked && !p.Stopping {
+		return
+	}
 	oldest := slices.IndexFunc(e.queue, func(ev *Event) bool { return ev.Tenure != 0 })
 	if !p.Stopping && (oldest < 0 || !p.gaveUp(e.queue[oldest])) {
+		e.spared = p.Revoked
 		return
 	}
 	c := &e.call

@@ -2,10 +2,7 @@ package entity
 
 // Row is where an entity stands.
 type Row struct {
-	// Numbering is that of the unnamed source, and Sources has the first named ones.
-	Numbering
-	Sources Sources
-	State   string
+	State string
 	// Version rises with whatever outdates a running handler, and Revision with
 	// every write. A Revision of 0 means that the store has no row.
 	Version, Revision int64
@@ -18,6 +15,9 @@ type Row struct {
 	Timed bool
 	// Unseen says that the lookup hook has yet to say where it stands.
 	Unseen bool
+	// Numbering is that of the unnamed source, and Sources has the first named ones.
+	Numbering
+	Sources Sources
 }
 
 // NewRow returns the row of an entity that the store does not have.

@@ -13,20 +13,19 @@ const (
 // view is an entity as it was loaded, plus what has been decided since. It may be
 // wrong at any moment; the commit of its change is what proves it right.
 type view struct {
-	// loaded keeps its Row. Its sources, lines, deadlines and data are as decided.
-	loaded Load
-	draft
-
 	// admitted and recalled count from the front of the queue: events that were
 	// judged, and events that the load asked about.
 	admitted, recalled int
 	// lookupFailure is what came of asking where an unseen entity stands.
 	lookupFailure error
 	memory        int64
+	few           *few
+	draft
 
 	oneWaiter [1]Waiter // these back the slices of an entity with few events
 	oneStep   [1]Step
-	few       *few
+	// loaded keeps its Row. Its sources, lines, deadlines and data are as decided.
+	loaded Load
 }
 
 // few backs the slices of an entity with a few more, as most have while a backlog lasts.
@@ -50,7 +49,12 @@ func (v *view) makeRoom(p *Process, n int) []Task {
 
 // draft is what has been decided since the last commit.
 type draft struct {
+	progress
 	Change
+}
+
+// progress is how far a draft has come.
+type progress struct {
 	// stop is why the decision does not go on. If it is runnable, it will go on at next.
 	stop     stop
 	next     *Line
@@ -102,17 +106,27 @@ func (v *view) advanced() bool { return v.Row.Version != v.Base.Version }
 // spent says that the view cannot serve after its commit. Events that were just
 // parked go with it, since their memory has been handed back.
 func (v *view) spent() bool {
-	return v.outgrown || v.raced || v.Staged == StagedCode || len(v.Park)+len(v.Sightings) > 0 || len(v.loaded.Lines) > maxLines ||
+	if spent := v.outgrown || v.raced || v.Staged == StagedCode || len(v.loaded.Lines) > maxLines; spent || v.OnlyRow {
+		return spent
+	}
+	return len(v.Park)+len(v.Sightings) > 0 ||
 		len(v.Rejections)+len(v.Blocks) > 0 &&
 			slices.ContainsFunc(v.loaded.Sources, func(s *Source) bool { return len(s.Notes)+len(s.Blocks) > maxRemembered })
 }
 
 func (v *view) nextDraft() {
+	if !v.OnlyRow {
+		v.takeInRest()
+	}
+	v.reconsider()
+	v.progress, v.Base, v.Steps, v.Staged, v.OnlyRow, v.lenientFor = progress{}, v.Row, v.Steps[:0], StagedNothing, false, 0
+}
+
+// takeInRest makes what has been committed part of what is stored.
+func (v *view) takeInRest() {
 	l := &v.loaded
 	for _, line := range l.Lines {
-		if line.stop = free; len(v.Waits) > 0 {
-			line.Wait, line.Parked, line.unparks = line.wait, line.Parked-line.unparks, 0
-		}
+		line.Wait, line.Parked, line.unparks = line.wait, line.Parked-line.unparks, 0
 	}
 	for _, b := range v.Blocks {
 		src := l.findSource(b.Source)
@@ -123,9 +137,7 @@ func (v *view) nextDraft() {
 		src := l.findSource(r.Source)
 		src.Notes = append(src.Notes, Note{FromRejected, r.Seq, r.Fingerprint, r.ResetAt})
 	}
-	row, steps, deadlines := v.Row, v.Steps[:0], v.Deadlines
-	v.draft = draft{}
-	v.Base, v.Row, v.Steps, v.Deadlines = row, row, steps, deadlines
+	v.Rest = Rest{Deadlines: v.Deadlines}
 }
 
 // knows reports whether the view can judge an event that came after its load.

@@ -63,7 +63,7 @@ func (s *commits) aheadOfLoads() bool { return s.loadedWeight > s.sizer.window()
 func (s *commits) add(t *tracked) {
 	c, bytes := t.Change()
 	run := &t.commit
-	if run.change = (store.Change{Ref: t.ref(), Change: c}); c.Staged != entity.StagedNothing {
+	if run.change = store.NewChange(t.ref(), c); c.Staged != entity.StagedNothing {
 		run.change.Ops = t.call.ops
 	}
 	rows := len(c.Steps) + 2*(len(c.Park)+len(c.Rejections)) + len(c.Unpark)

@@ -28,6 +28,9 @@ func (c *Counters) add(change *entity.Change) {
 			c.Events.add(outcome, 1)
 		}
 	}
+	if change.OnlyRow {
+		return
+	}
 	c.Events.add(entity.Rejected, len(change.Rejections))
 	c.Events.add(entity.Parked, len(change.Park))
 	c.Events.add(entity.Duplicate, change.Duplicates)

@@ -34,11 +34,14 @@ type monitor struct {
 }
 
 func (s *monitor) settled(t *tracked, c *entity.Change) {
-	if s.consumed += len(c.Steps); len(c.Unpark) > 0 {
-		s.progress = s.l.now
-	}
-	if c.Base.Revision == 0 {
+	if s.consumed += len(c.Steps); c.Base.Revision == 0 {
 		s.met++
+	}
+	if c.OnlyRow {
+		return
+	}
+	if len(c.Unpark) > 0 {
+		s.progress = s.l.now
 	}
 	for i := range c.Waits {
 		s.noteWait(t, c, &c.Waits[i])

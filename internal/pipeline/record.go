@@ -16,7 +16,6 @@ import (
 
 // record is one that is in flight. It holds an event, unless it is a tombstone or malformed.
 type record struct {
-	entity.Event
 	key       string
 	malformed error
 	// chunk is nil for a record that the gap hook supplied, or that is read again for a retry.
@@ -28,6 +27,7 @@ type record struct {
 	tombstone bool
 	// detached says that its bytes are its own, and charged that it holds its Size of the budget.
 	detached, charged bool
+	entity.Event
 }
 
 func newRecord(raw *stream.Record) *record {

@@ -20,6 +20,16 @@ type Change struct {
 	// Err is the error of the op to blame for Busy, Failed or Missed. With
 	// Unknown, it says that the connection broke while only this change used it.
 	Err error
+
+	// usual says that it is known to write only the usual columns of its row.
+	usual bool
+}
+
+// NewChange looks at a change while it is fresh in the processor's cache.
+func NewChange(ref Ref, decided *entity.Change) Change {
+	c := Change{Ref: ref, Change: decided}
+	c.usual = c.OnlyRow && widthOf(&c) == usualWidth
+	return c
 }
 
 // Creates reports whether the change is its entity's first.

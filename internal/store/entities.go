@@ -124,6 +124,9 @@ var (
 
 // widthOf returns the least that writes a change.
 func widthOf(c *Change) width {
+	if c.usual && c.OnlyRow {
+		return usualWidth
+	}
 	was := usualValues
 	if !c.Creates() {
 		was = rareOf(&c.Base)

@@ -93,6 +93,9 @@ func (w *writer) add(c *Change) {
 		width := widthOf(c)
 		w.to(updateRows+table(width)).row(c, width).Int(c.Base.Revision)
 	}
+	if c.OnlyRow {
+		return
+	}
 	for _, s := range c.Sources {
 		w.to(upsertSources).Ref(c.Ref).Text(s.Name).Int(s.Version).Text(string(s.Packed))
 	}
