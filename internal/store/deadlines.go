@@ -51,6 +51,9 @@ const (
 
 // DueDeadlines reads only those that are due, and those of entities that wait.
 func (es Entities) DueDeadlines(ctx context.Context, now entity.Micros) (d DueDeadlines, err error) {
+	if !es.Machine.Table.HasDeadlines() { // any that an earlier definition started are never raised
+		return d, nil
+	}
 	if _, err = QueryRow(ctx, es, sumLagging, []any{es.Machine.Name, now}, &d.Lagging, &d.OldestLagging); err == nil {
 		_, err = QueryRow(ctx, es, sumDelayed, []any{es.Machine.Name}, &d.Delayed, &d.OldestDelayed)
 	}

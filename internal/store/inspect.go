@@ -62,8 +62,9 @@ func (es Entities) InspectLines(ctx context.Context, key string, n int) (*entity
 		return nil, err
 	}
 	var qs questions
-	qs.ask(askPressingWaits, s).Int(int64(n))
-	qs.ask(askDeadlines, s)
+	if qs.ask(askPressingWaits, s).Int(int64(n)); es.Machine.Table.HasDeadlines() {
+		qs.ask(askDeadlines, s)
+	}
 	if err := qs.answer(ctx, es); err != nil {
 		return nil, err
 	}

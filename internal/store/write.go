@@ -72,7 +72,7 @@ type writer struct {
 func (w *writer) to(t table) *Set {
 	if w.sets[t] == nil {
 		w.sets[t] = writes[t].Set(w.expected)
-		w.sets[t].Exact = updateRows <= t && t < deleteRows
+		w.sets[t].Exact = updateRows <= t && t < deleteRows || t == deleteRaced
 	}
 	return w.sets[t]
 }
@@ -122,8 +122,12 @@ func (w *writer) add(c *Change) {
 }
 
 func (w *writer) addLines(c *Change) {
+	unpark := deleteParked
+	if c.Raced() { // its revision has not proved that they are there, and a restore may have lost them
+		unpark = deleteRaced
+	}
 	for _, s := range c.Unpark {
-		w.to(deleteParked).spot(c, s)
+		w.to(unpark).spot(c, s)
 	}
 	for i := range c.Park {
 		p := &c.Park[i]

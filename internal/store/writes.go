@@ -25,6 +25,7 @@ const (
 	insertBlocks
 	addSightings
 	deleteParked
+	deleteRaced
 	insertParked
 	deferParked
 	giveUpParked
@@ -54,6 +55,7 @@ var writes = [tables]*Statement{
 	addSightings: NewInsert("inorder_seen", RefParams+"bucket fingerprints:bytea", `ON CONFLICT (key, machine, bucket)
 		DO UPDATE SET fingerprints = CAST(inorder_seen.fingerprints || excluded.fingerprints AS /*pg: bytea */ /*sqlite: blob */)`),
 	deleteParked: NewStatement(spotParams, "DELETE FROM inorder_parked AS t {USING}"+ofSpot),
+	deleteRaced:  NewStatement(spotParams, "DELETE FROM inorder_parked AS t {USING}"+ofSpot),
 	insertParked: NewInsert("inorder_parked", identityParams+"rank arrival at deferred_at skips compensated anonymous apart:text verdict:text"+bodyParams, ""),
 	deferParked:  NewStatement(spotParams+" at", "UPDATE inorder_parked AS t SET deferred_at = @at {FROM}"+ofSpot),
 	giveUpParked: NewStatement(spotParams, "UPDATE inorder_parked AS t SET skips = t.skips + 1 {FROM}"+ofSpot),
