@@ -26,6 +26,7 @@ func (a *assignment) Deliver(ctx context.Context, b stream.Batch) error {
 	if m == nil || a.partitions[b.Partition] == nil {
 		return fmt.Errorf("the source delivered %v, which is not assigned", b.Partition)
 	}
+	a.track(&b, nil, 0) // the lag shows even if decoding has to wait
 	for rest := b.Records; len(rest) > 0; {
 		records, err := a.takeIn(ctx, m, &b, rest)
 		if err != nil {

@@ -215,3 +215,17 @@ func TestEventBehindABacklogIsNotSkipped(t *testing.T) {
 	w.applied("A", "1 2 3")
 	w.applied("B", "1 3") // a number that is in no partition is skipped
 }
+
+func TestLagShowsWhileDecodingWaits(t *testing.T) {
+	w := newWorld(t)
+	k := w.onKafka(1)
+	k.send(0, "A1", "A2", "A3")
+	m := w.start(func(s *setup) {
+		s.register = func(c *consumer.Consumer) {
+			c.DecodeWith("order", func(context.Context, stream.Record) (consumer.Decoded, error) {
+				return consumer.Decoded{}, consumer.ErrTryLater
+			})
+		}
+	})
+	eventually(t, "the lag", 3, func() int64 { return m.Stats().Lag[k.name] })
+}
