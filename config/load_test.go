@@ -174,7 +174,7 @@ func TestLoadMachinesNeedsOnlyItsOwnVariables(t *testing.T) {
 
 func TestPasswordsAreNotPrinted(t *testing.T) {
 	f := mustParse(t, full)
-	f.Kafka.SASL.ClientSecret = "hunter2"
+	f.Kafka.SASL.ClientSecret, f.Kafka.SASL.TokenURL = "hunter2", "https://login/token?key=hunter2"
 	for _, store := range []string{
 		f.Store,
 		"postgres://db/shop?password=hunter2",

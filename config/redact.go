@@ -31,22 +31,23 @@ func (s SASL) Format(state fmt.State, verb rune) {
 func (s SASL) MarshalJSON() ([]byte, error) { return json.Marshal(s.redacted()) }
 
 func (f File) redacted() redactedFile {
-	f.Store = redactStore(f.Store)
+	f.Store = redactURL(f.Store)
 	return redactedFile(f)
 }
 
 func (s SASL) redacted() redactedSASL {
 	s.Password, s.ClientSecret = hidden, hidden
+	s.TokenURL = redactURL(s.TokenURL)
 	return redactedSASL(s)
 }
 
-// redactStore hides the user, the password and the query. It does not parse
+// redactURL hides the user, the password and the query. It does not parse
 // the URL, because a password with an unescaped / or ? parses as something else.
-func redactStore(store string) string {
-	if store == "" || strings.HasPrefix(store, "sqlite:") {
-		return store
+func redactURL(address string) string {
+	if address == "" || strings.HasPrefix(address, "sqlite:") {
+		return address
 	}
-	scheme, rest, isURL := strings.Cut(store, "://")
+	scheme, rest, isURL := strings.Cut(address, "://")
 	rest, query, hasQuery := strings.Cut(rest, "?")
 	if !isURL || strings.Contains(scheme, "=") || strings.Contains(query, "@") {
 		return hidden

@@ -69,7 +69,7 @@ func (r Registry) Format(s fmt.State, verb rune) {
 func (r Registry) MarshalJSON() ([]byte, error) { return json.Marshal(r.redacted()) }
 
 func (r Registry) redacted() redactedRegistry {
-	if r.URL = redactStore(r.URL); r.Password != "" {
+	if r.URL = redactURL(r.URL); r.Password != "" {
 		r.Password = hidden
 	}
 	return redactedRegistry(r)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -124,8 +125,13 @@ func (c *tokenCache) get(ctx context.Context) (string, error) {
 	return c.token, nil
 }
 
-// tokenError leaves out the server's own words, which may quote the request.
+// tokenError leaves out the server's own words, which may quote the request, and the
+// URL's query, which may hold a secret.
 func tokenError(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		address, _, _ := strings.Cut(failed.URL, "?")
+		return &url.Error{Op: failed.Op, URL: address, Err: failed.Err}
+	}
 	refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok {
 		return err
