@@ -146,7 +146,7 @@ func (d *Decoder) decode(r *stream.Record, bodyIsJSON bool) (Event, error) {
 		}
 	}
 	if len(d.id.choices) > 0 {
-		if id, idErr = w.text(&d.id, checkID); errors.Is(idErr, d.id.absent) {
+		if id, idErr = w.id(&d.id); errors.Is(idErr, d.id.absent) {
 			idErr = nil
 		}
 	}

@@ -59,15 +59,18 @@ var samples = map[string][]sample{
 		{record("k", logged), Event{Key: "k", Seq: sequence.None, Wide: "tlog.07\x00n\x03402", Type: "put", Payload: []byte(logged)}},
 	},
 	"debezium-row": {
-		{record(`{"id":7}`, created), event("7", sequence.None, "c", `{"id":7}/10/c`, created)},
-		{record(`{"payload":{"id":7}}`, wrapped(updated)), event("7", sequence.None, "u", `{"payload":{"id":7}}/9007199254740993/u`, updated)},
-		{record(`{"sku":7}`, deleted), event(`{"sku":7}`, sequence.None, "d", `{"sku":7}/9007199254740999/d`, deleted)},
+		{record(`{"id":7}`, created), event("orders/7", sequence.None, "c", `{"id":7}/10/c`, created)},
+		{record(`{"payload":{"id":7}}`, wrapped(updated)), event("orders/7", sequence.None, "u", `{"payload":{"id":7}}/9007199254740993/u`, updated)},
+		{record(`{"sku":7}`, deleted), event(`orders/{"sku":7}`, sequence.None, "d", `{"sku":7}/9007199254740999/d`, deleted)},
 		{record(`{"id":7}`, null), Event{}},
 	},
+	"debezium-binlog": {
+		{record(`{"id":7}`, `{"after":`+openRow+`,"source":{"file":"log.07","pos":402,"row":1},"op":"c"}`), Event{Key: `orders/{"id":7}`, Seq: sequence.None, Wide: "tlog.07\x00n\x03402n\x011", Type: "c", Payload: []byte(openRow)}},
+	},
 	"debezium-status": {
-		{record(`{"id":7}`, created), event("7", sequence.None, "open", `{"id":7}/10/c`, openRow)},
-		{record(`{"id":7}`, updated), event("7", sequence.None, "paid", `{"id":7}/9007199254740993/u`, paidRow)},
-		{record(`{"id":7}`, deleted), event("7", sequence.None, "d", `{"id":7}/9007199254740999/d`, paidRow)},
+		{record(`{"id":7}`, created), event(`orders/{"id":7}`, sequence.None, "open", "10/c", openRow)},
+		{record(`{"id":7}`, updated), event(`orders/{"id":7}`, sequence.None, "paid", "9007199254740993/u", paidRow)},
+		{record(`{"id":7}`, deleted), event(`orders/{"id":7}`, sequence.None, "d", "9007199254740999/d", paidRow)},
 		{record(`{"id":7}`, null), Event{}},
 	},
 	"debezium-outbox": {
@@ -132,6 +135,7 @@ func TestDocumentedEnvelopes(t *testing.T) {
 		}
 		state := machine.Initial()
 		for i, s := range samples[name] {
+			s.record.Partition.Topic = "orders"
 			got, err := d.Decode(s.record)
 			if s.want.Key == "" && errors.Is(err, ErrTombstone) {
 				continue
@@ -150,6 +154,7 @@ func TestDocumentedEnvelopes(t *testing.T) {
 func BenchmarkDecode(b *testing.B) {
 	run := func(name string, m config.Machine, r *stream.Record) {
 		d := decoder(b, m)
+		r.Partition.Topic = "orders"
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			b.SetBytes(int64(r.Size()))

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"unsafe"
@@ -77,6 +78,19 @@ func (w *walk) text(f *field, check func(string) error) (string, error) {
 		return "", f.fault(which, err)
 	}
 	return text, nil
+}
+
+// id is text for an event's id. Parts that are too long together give their
+// digest, which tells events apart as well. Stored fingerprints depend on it.
+func (w *walk) id(f *field) (string, error) {
+	text, which, err := w.findText(f)
+	switch {
+	case err != nil || len(text) <= MaxID:
+		return text, err
+	case f.choices[which].all:
+		return fmt.Sprintf("%x", sha256.Sum256([]byte(text))), nil
+	}
+	return "", f.fault(which, checkID(text))
 }
 
 // bytes returns a field that may be absent, without copying the record.
