@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/inorder/inorder/config"
@@ -31,6 +33,8 @@ type machine struct {
 	onGap    GapHook
 	lookup   LookupHook
 	decoder  Decoder
+
+	frameWarning sync.Once
 }
 
 func newMachine(declared config.Machine) (m *machine, err error) {
@@ -44,7 +48,7 @@ func newMachine(declared config.Machine) (m *machine, err error) {
 }
 
 // forRun puts the registered functions into the pipeline's terms.
-func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry) *pipeline.Machine {
+func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry, log *slog.Logger) *pipeline.Machine {
 	core, handlers := *m.core, maps.Clone(m.handlers)
 	core.Handlers, core.OnReject, core.OnGap, core.OnUnseen = m.pure, m.onReject != nil, m.onGap != nil, m.lookup != nil
 	for eventType := range handlers {
@@ -54,8 +58,17 @@ func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry) *p
 	}
 	p := &pipeline.Machine{
 		Machine: &core, Topics: m.Topics, Counters: m.counters,
-		Binding: store.Binding{Mode: string(core.Rules.Mode), KeyFields: m.fields.KeyMapping(), Handled: len(handlers) > 0 || core.OnReject},
-		Decode:  func(_ context.Context, r *stream.Record) (decode.Event, error) { return m.fields.Decode(r) },
+		Binding: store.Binding{
+			Mode: string(core.Rules.Mode), Handled: len(handlers) > 0 || core.OnReject,
+			KeyFields: m.fields.KeyMapping(), Sources: m.fields.SourceMapping(), Positions: m.fields.PositionMapping(),
+		},
+		Decode: func(_ context.Context, r *stream.Record) (decode.Event, error) {
+			e, err := m.fields.Decode(r)
+			if m.fields.KeptFrame(e.Key) {
+				m.warnOfFrame(log)
+			}
+			return e, err
+		},
 		Call: func(ctx context.Context, key string, t *entity.Task) ([]store.Op, entity.Output, error) {
 			h := handlers[t.Type]
 			if h == nil {
@@ -80,16 +93,21 @@ func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry) *p
 		},
 	}
 	if m.decoder != nil {
-		p.Decode, p.Binding.KeyFields = m.decodeWithHook, "a Go decoder"
+		p.Decode, p.Binding.KeyFields, p.Binding.Positions = m.decodeWithHook, "a Go decoder", ""
 	} else if m.Format != config.FormatPlain {
 		p.Decode = func(ctx context.Context, r *stream.Record) (decode.Event, error) {
 			return m.fields.Read(ctx, registry, r)
 		}
 	}
-	if from := m.fields.SourceMapping(); from != "" {
-		p.Binding.KeyFields += " (with sources from " + from + ")"
-	}
 	return p
+}
+
+// warnOfFrame does not refuse the key, since a binary one may look the same.
+func (m *machine) warnOfFrame(log *slog.Logger) {
+	m.frameWarning.Do(func() {
+		log.Warn("a key starts like a schema registry's frame, and is taken as it is; unless keys are binary, set format: registry on the machine",
+			"machine", m.Name)
+	})
 }
 
 func (m *machine) call(ctx context.Context, h Handler, key string, t *entity.Task) (ops []store.Op, _ entity.Output, err error) {

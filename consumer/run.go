@@ -27,7 +27,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 		Report: func(f pipeline.Flow) { c.flow.Store(new(Flow(f))) },
 	}
 	for _, m := range c.machines {
-		cfg.Machines = append(cfg.Machines, m.forRun(c.wrappers, c.cfg.Registry))
+		cfg.Machines = append(cfg.Machines, m.forRun(c.wrappers, c.cfg.Registry, c.cfg.Logger))
 	}
 	if err := pipeline.Run(ctx, cfg); err != nil {
 		return fmt.Errorf("consumer: %w", err)

@@ -46,6 +46,12 @@ func startsFramed(s string) bool { return hasFrame([]byte(s[:min(len(s), frameSi
 // Unframes reports whether the machine's format takes b for a frame.
 func (d *Decoder) Unframes(b []byte) bool { return d.framed && hasFrame(b) }
 
+// KeptFrame reports whether an event's key looks like a record's framed key that
+// the plain format took as it is.
+func (d *Decoder) KeptFrame(key string) bool {
+	return key != "" && key[0] == 0 && !d.framed && startsFramed(key) && d.tree.readsKey(d.key)
+}
+
 // Read is [Decoder.Decode] in the machine's format. An error may also wrap
 // [ErrTryLater]. With a nil registry, only JSON can be read from a frame.
 func (d *Decoder) Read(ctx context.Context, registry Registry, r *stream.Record) (Event, error) {

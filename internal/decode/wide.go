@@ -3,6 +3,8 @@ package decode
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -79,9 +81,13 @@ func (w *walk) wide(nodes []int) (string, error) {
 
 func appendNumber(b []byte, text string) ([]byte, error) {
 	if !allDigits(text) {
+		if _, err := parseTime(text); err != nil {
+			return nil, fmt.Errorf("%.40q is neither a whole number of up to %d digits, with no sign, nor an RFC 3339 time with an offset%s",
+				text, MaxPosition, advice(text))
+		}
 		nanos, err := Number(text, sequence.Increasing)
 		if err != nil {
-			return nil, fmt.Errorf("%w; to compare it bytewise, add | text to its place", err)
+			return nil, err
 		}
 		text = strconv.FormatInt(int64(nanos), 10)
 	}
@@ -92,6 +98,23 @@ func appendNumber(b []byte, text string) ([]byte, error) {
 	return append(append(b, numberTag, byte(len(digits))), digits...), nil
 }
 
+var (
+	likeSeconds = regexp.MustCompile(`^\d{9,10}\.\d{1,9}$`)
+	// Numbers and times in other spellings would be out of order as text.
+	likeNumberOrTime = regexp.MustCompile(`^[^a-zA-Z]*$|^[-+]?[\d.]+[eE][-+]?\d+$|\d:\d\d`)
+)
+
+// advice names the filter that would read a position that is no number, if one would.
+func advice(text string) string {
+	switch {
+	case likeSeconds.MatchString(text):
+		return "; if it is seconds since 1970, add | seconds to its place"
+	case len(text) > MaxPosition || likeNumberOrTime.MatchString(text):
+		return ""
+	}
+	return "; if such values sort bytewise, add | text to its place"
+}
+
 func appendText(b []byte, text string) ([]byte, error) {
 	if err := checkRequired(text, MaxPosition); err != nil {
 		return nil, err
@@ -100,6 +123,31 @@ func appendText(b []byte, text string) ([]byte, error) {
 }
 
 func allDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
+// PositionMapping names the forms that a seq takes, which do not compare with one
+// another. It is empty if the only one is a number, wherever that is read from.
+func (d *Decoder) PositionMapping() string {
+	var forms []string
+	for _, c := range d.seq.choices {
+		var parts []string
+		for _, at := range c.nodes {
+			kind := "number"
+			if d.tree[at].Op == place.Text {
+				kind = "text"
+			}
+			parts = append(parts, kind)
+		}
+		if c.all {
+			parts = []string{place.All(parts...)}
+		}
+		forms = append(forms, parts...)
+	}
+	slices.Sort(forms)
+	if mapping := strings.Join(slices.Compact(forms), " or "); d.mode == sequence.Increasing && mapping != "number" {
+		return mapping
+	}
+	return ""
+}
 
 // TextPosition returns the [Event.Wide] that "| text" gives for a position.
 func (d *Decoder) TextPosition(text string) (string, error) {

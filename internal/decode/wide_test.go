@@ -56,6 +56,20 @@ func TestWidePositions(t *testing.T) {
 	}
 }
 
+func TestOnlyAFilterThatWouldHelpIsAdvised(t *testing.T) {
+	d := withSeq(t, sequence.Increasing, "body.a")
+	for value, want := range map[string]string{
+		`9.5`: "", `-1`: "", `""`: "", `1e3`: "", `"1,000"`: "", `"2026-03-01T12:00:00"`: "", `"2026-03-01"`: "",
+		`"` + strings.Repeat("x", MaxPosition+1) + `"`: "",
+		`1700000000.25`: "seconds to its place", `"01JNB0Z2"`: "text to its place",
+	} {
+		reason, filter, _ := strings.Cut(outcome(d, record("k", `{"type":"t","a":`+value+`}`)), "add | ")
+		if filter != want || !strings.Contains(reason, "up to 64 digits") {
+			t.Errorf("%s: %s%q; want %q", value, reason, filter, want)
+		}
+	}
+}
+
 // part is one part of a position, as a record holds it.
 type part struct {
 	value  string

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/inorder/inorder/sequence"
 )
@@ -12,7 +14,29 @@ import (
 // others' events look like duplicates.
 type Binding struct {
 	Group, Mode, KeyFields string
-	Handled                bool
+	// Sources and Positions are empty for a machine with no sources, and with plain numbers.
+	Sources, Positions string
+	Handled            bool
+}
+
+// The column key_fields holds the sources and positions too, each in brackets after the key.
+const sourcesMark, positionsMark = " (with sources from ", " (with positions of "
+
+func (b Binding) fields() string {
+	text := b.KeyFields
+	if b.Sources != "" {
+		text += sourcesMark + b.Sources + ")"
+	}
+	if b.Positions != "" {
+		text += positionsMark + b.Positions + ")"
+	}
+	return text
+}
+
+func (b *Binding) setFields(text string) {
+	text, positions, _ := strings.Cut(text, positionsMark)
+	key, sources, _ := strings.Cut(text, sourcesMark)
+	b.KeyFields, b.Sources, b.Positions = key, strings.TrimSuffix(sources, ")"), strings.TrimSuffix(positions, ")")
 }
 
 // ErrBound reports a process whose Binding differs from the stored one.
@@ -32,7 +56,7 @@ func Bind(ctx context.Context, d Driver, machine string, b Binding, looksUp bool
 			return err
 		}
 		_, err = c.Exec(ctx, "UPDATE inorder_bindings SET group_name = $2, mode = $3, key_fields = $4, handled = $5, looks_up = $6 WHERE machine = $1",
-			machine, b.Group, b.Mode, b.KeyFields, Flag(b.Handled), Flag(looksUp))
+			machine, b.Group, b.Mode, b.fields(), Flag(b.Handled), Flag(looksUp))
 		return err
 	})
 }
@@ -52,12 +76,14 @@ func CheckBinding(ctx context.Context, c Conn, machine string, b Binding) error 
 }
 
 func checkBinding(ctx context.Context, c Conn, machine string, b Binding, locking string) (old Binding, err error) {
+	var fields string
 	var handled, started, filled int64
 	_, err = QueryRow(ctx, c, `SELECT group_name, mode, key_fields, handled,
 			(SELECT count(*) FROM inorder_progress c WHERE c.group_name = m.group_name),
 			(SELECT count(*) FROM (SELECT 1 FROM inorder_entities LIMIT 1) AS one)
 		FROM inorder_bindings m WHERE machine = $1`+locking, []any{machine},
-		&old.Group, &old.Mode, &old.KeyFields, &handled, &started, &filled)
+		&old.Group, &old.Mode, &fields, &handled, &started, &filled)
+	old.setFields(fields)
 	old.Handled = handled != 0
 	// A consumer that never reached its broker, as one with a mistake in its
 	// settings, has no claim on the machine.
@@ -74,6 +100,8 @@ func checkBinding(ctx context.Context, c Conn, machine string, b Binding, lockin
 }
 
 func (b Binding) differs(old Binding) string {
+	const startsAgain = "after a rebind old events would count as new and numbering would start again"
+	b.setFields(b.fields()) // split as the stored one was, should a place's name hold a mark
 	switch {
 	case old.Mode == "":
 		return ""
@@ -81,6 +109,11 @@ func (b Binding) differs(old Binding) string {
 		return fmt.Sprintf("its sequence mode is %s, not %s, so stored numbers would be misread", old.Mode, b.Mode)
 	case b.KeyFields != old.KeyFields:
 		return fmt.Sprintf("its key is read from %s, not %s, so entities would be split", old.KeyFields, b.KeyFields)
+	case b.Sources != old.Sources:
+		return fmt.Sprintf("its source is read from %s, not %s, so %s", cmp.Or(old.Sources, "nowhere"), cmp.Or(b.Sources, "nowhere"), startsAgain)
+	case b.Positions != old.Positions:
+		return fmt.Sprintf("its seq is read as %s, not %s, so %s, or new events would be stale",
+			cmp.Or(old.Positions, "number"), cmp.Or(b.Positions, "number"), startsAgain)
 	case old.Group == "":
 		return ""
 	case b.Group != "" && b.Group != old.Group:
