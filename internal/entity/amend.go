@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
 	"slices"
@@ -57,33 +58,58 @@ func (s Steps) Moves() bool {
 
 func (s *Step) moves() bool { return s.Outcome == Applied || s.Outcome == Pruned }
 
-// Import returns the change that puts the entity at a standing, or nil. It sets one that
-// has never moved, or that is behind in some source and ahead in none; never one that was
-// reset. The snapshot's sources are changed.
-func (s *Snapshot) Import(to Standing, now Micros) *Change {
+// comparison is how an entity's sources lie against a standing.
+type comparison struct {
+	// behind and ahead are about the sources that the standing has.
+	behind, ahead bool
+	// omitted says that it lacks one which has a number, and omittedMoved one which is past its own import.
+	omitted, omittedMoved bool
+	reset                 bool
+}
+
+func (s *Snapshot) compare(to *Standing) (is comparison) {
 	for name := range s.Row.Sources.All() {
 		s.OpenSource(name)
 	}
-	behind, ahead := false, false
 	for _, src := range s.Sources {
-		at, said := to.of(s.Machine, src.Name)
-		if src.ResetAt != 0 {
+		is.reset = is.reset || src.ResetAt != 0
+		if at, said := to.of(s.Machine, src.Name); said {
+			order := cmp.Compare(to.Wide[src.Name], src.Wide)
+			if src.Wide == "" {
+				order = cmp.Or(order, cmp.Compare(at.Last, src.Last))
+			}
+			is.behind, is.ahead = is.behind || order > 0, is.ahead || order < 0
+		} else if src.Name != "" && src.Last != sequence.None {
+			is.omitted, is.omittedMoved = true, is.omittedMoved || src.Last > src.Floor
+		}
+	}
+	return is
+}
+
+// Import returns the change that puts the entity at a standing, or nil. It sets one that
+// has never moved, or that is behind in some source and ahead in none; never one that was
+// reset. A source that the standing omits, once past its own import, protects the state and
+// the data. An entity that has parked events and is just where the standing says takes only
+// its data. The snapshot's sources are changed.
+func (s *Snapshot) Import(to Standing, now Micros) *Change {
+	is := s.compare(&to)
+	newState := to.State != s.Row.State
+	newData := to.Data != nil && !bytes.Equal(to.Data, s.Data) // data that is too large to be at hand is taken to differ
+	unmoved := s.MayBeUnmoved() && (s.Past == nil || !s.Past.Moved)
+	forwards := is.behind && !is.ahead && (!is.omittedMoved || !newState && !newData)
+	mends := newData && !newState && s.Row.Parks() && !is.behind && !is.ahead && !is.omitted
+
+	c := s.amend(now)
+	switch {
+	case !is.reset && (unmoved || forwards):
+		c.stand(s, to, now)
+		if !mends && c.Row.State == s.Row.State && !s.Row.Unseen && s.Row.Revision != 0 &&
+			!slices.ContainsFunc(s.Sources, func(src *Source) bool { return src.Numbering != src.loaded }) {
 			return nil
 		}
-		order := cmp.Compare(to.Wide[src.Name], src.Wide)
-		if src.Wide == "" {
-			order = cmp.Or(order, cmp.Compare(at.Last, src.Last))
-		}
-		behind = behind || said && order > 0
-		ahead = ahead || said && order < 0 || !said && src.Name != "" && src.Last != sequence.None
-	}
-	if unmoved := s.MayBeUnmoved() && (s.Past == nil || !s.Past.Moved); !unmoved && (!behind || ahead) {
-		return nil
-	}
-	c := s.amend(now)
-	c.stand(s, to, now)
-	if c.Row.State == s.Row.State && !s.Row.Unseen && s.Row.Revision != 0 &&
-		!slices.ContainsFunc(s.Sources, func(src *Source) bool { return src.Numbering != src.loaded }) {
+	case mends:
+		c.Data, c.SetsData = to.Data, true
+	default:
 		return nil
 	}
 	c.keepAmended(s.Sources...)

@@ -84,8 +84,13 @@ func (r *review) followStanding() {
 func (r *review) requireImportable(s *standing) {
 	behind, ahead := false, false
 	for _, source := range r.door.sources {
-		c, seq := r.of(source), int64(s.seqs[source])
-		if behind, ahead = behind || seq > c.last, ahead || seq < c.last; c.numbering > 0 {
+		c := r.of(source)
+		if seq, said := s.seqs[source]; said {
+			behind, ahead = behind || int64(seq) > c.last, ahead || int64(seq) < c.last
+		} else if s.state != r.state { // a door has one standing, so no import has given this source a number
+			ahead = ahead || c.last > 0
+		}
+		if c.numbering > 0 {
 			r.refuse("standing", "it is imported after a reset")
 		}
 	}
