@@ -40,6 +40,8 @@ type Admin struct {
 	topics   []string
 	// sourced says that the machine has sources.
 	sourced bool
+	// checkSource refuses a source that the machine cannot have.
+	checkSource func(string) error
 }
 
 // New checks the machine, which needs no topics. It does no I/O.
@@ -54,7 +56,11 @@ func New(s consumer.Store, machine config.Machine) (*Admin, error) {
 	if err != nil {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
-	return &Admin{store.Entities{Driver: store.DriverOf(s), Machine: m}, slices.Clone(machine.Topics), len(machine.Fields.Source) > 0}, nil
+	machine.Topics, machine.Fields.Source = slices.Clone(machine.Topics), slices.Clone(machine.Fields.Source)
+	return &Admin{
+		entities: store.Entities{Driver: store.DriverOf(s), Machine: m}, topics: machine.Topics, sourced: len(machine.Fields.Source) > 0,
+		checkSource: func(source string) error { return compile.CheckSource(&machine, source) },
+	}, nil
 }
 
 // StoreID returns a short name that no other store has, not even a copy of this one.

@@ -120,8 +120,15 @@ func sentence(s *entity.Snapshot, w *Wait) string {
 	case s.Wait.Kind == entity.WaitRetry:
 		return fmt.Sprintf("%s %s has failed %s and is being retried, with %s parked.", whose, event, words.Count(w.Attempts, "time"), parked)
 	}
-	return fmt.Sprintf("It is held at %s %s, with %s parked.", its, event, parked)
+	held := fmt.Sprintf("It is held at %s %s, with %s parked.", its, event, parked)
+	if strings.Contains(w.Cause, unreadableData) {
+		held += " If its data is at fault, correct that in its rows of `inorder export entities`, and `inorder import` them."
+	}
+	return held
 }
+
+// unreadableData is how consumer.JSONData starts the cause of its hold.
+const unreadableData = "read the entity's data"
 
 func (a *Admin) remedies(s *entity.Snapshot, restart entity.Restart, unread bool) []Remedy {
 	remedies := []Remedy{}
@@ -151,7 +158,7 @@ func (a *Admin) remedies(s *entity.Snapshot, restart entity.Restart, unread bool
 	default:
 		offer(entity.Skip, "A changed machine frees the entity by itself. If the event is at fault")
 	}
-	if len(s.Rewind()) > 0 || raisesAgain(s.Repair(entity.Retry, now())) {
+	if len(s.Rewind()) > 0 && !s.Machine.Table.IsFinal(s.Row.State) || raisesAgain(s.Repair(entity.Retry, now())) {
 		offer(entity.Retry, "If the cause of the rejection is fixed")
 	}
 	if restart.Final { // life has gone on, so a stray event is likelier

@@ -28,8 +28,23 @@ func (a *Admin) History(ctx context.Context, key string, limit int) ([]Step, err
 	if limit <= 0 {
 		limit = math.MaxInt
 	}
-	stored, err := a.entities.History(ctx, key, limit)
+	stored, err := a.latestSteps(ctx, key, limit)
 	return convert(stored, func(s entity.Step) Step { return stepOf(key, s) }), err
+}
+
+// latestSteps looks in every source. The store reads only as many as it is asked for steps, those
+// changed last, and an import or a repair changes a source without a step.
+func (a *Admin) latestSteps(ctx context.Context, key string, limit int) ([]entity.Step, error) {
+	read := limit
+	if a.sourced {
+		extent, err := a.entities.Extent(ctx, &entity.Snapshot{Key: key})
+		if err != nil {
+			return nil, err
+		}
+		read = max(limit, int(extent.Sources))
+	}
+	steps, err := a.entities.History(ctx, key, read)
+	return steps[max(0, len(steps)-limit):], err
 }
 
 func (a *Admin) notFound(key string) error {

@@ -54,7 +54,8 @@ type SourceStanding struct {
 // ExplainOptions says how much [Admin.Explain] reads.
 type ExplainOptions struct {
 	// Limit bounds each kind of entry in the timeline: the first parked events,
-	// and the latest of everything else. It also bounds the waits and the sources. The default is 100.
+	// and the latest of everything else, with no violation from before the steps.
+	// It also bounds the waits and the sources. The default is 100.
 	Limit int
 	// Payloads adds the records of parked and rejected events, and malformed ones, and the entity's data.
 	Payloads bool
@@ -80,7 +81,7 @@ func (a *Admin) Explain(ctx context.Context, key string, opts ExplainOptions) (E
 		scope:        store.Scope{Key: key, Limit: limit + 1, Bodies: opts.Payloads},
 		payloadBytes: opts.PayloadBytes,
 	}
-	if err := t.read(ctx, a.entities); err != nil {
+	if err := t.read(ctx, a); err != nil {
 		return Explanation{}, err
 	}
 	x := Explanation{Machine: a.entities.Machine.Name, Remedies: []Remedy{}, Timeline: t.entries, Truncated: t.truncated}
@@ -91,7 +92,7 @@ func (a *Admin) Explain(ctx context.Context, key string, opts ExplainOptions) (E
 		x.Keyed, x.Summary = keyed(key), "It has had no event."+unreadable(t.malformed)
 		return x, nil
 	}
-	x.Entity = standingOf(s)
+	x.Entity, x.Deadlines = standingOf(s), deadlinesOf(s, waitsOf(s), t.rejections)
 	if err := a.describe(ctx, &x, s, limit, opts); err != nil {
 		return Explanation{}, err
 	}
@@ -114,10 +115,10 @@ func standingOf(s *entity.Snapshot) Entity {
 	return Entity{keyed(s.Key), number(s.Row.Last), s.Row.State}
 }
 
-// describe adds the entity's waits, deadlines, sources and data.
+// describe adds the entity's waits, sources and data.
 func (a *Admin) describe(ctx context.Context, x *Explanation, s *entity.Snapshot, limit int, opts ExplainOptions) error {
 	waits, listed := waitsOf(s), map[string]bool{"": true}
-	if x.Deadlines, x.DataBytes = deadlinesOf(s, waits), s.DataSize; len(waits) > 0 {
+	if x.DataBytes = s.DataSize; len(waits) > 0 {
 		x.Wait, x.Parked = &waits[0], waits[0].Parked
 	}
 	if s.Row.Sources == "" && !s.Row.OthersWait && (s.DataSize == 0 || !opts.Payloads) {

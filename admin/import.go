@@ -45,7 +45,7 @@ func (e *RowError) Unwrap() error { return e.Err }
 // Imported counts the entities of an import.
 type Imported struct {
 	Created int64 `json:"created"`
-	// Updated were stored already, and behind their rows. Their parked events drain.
+	// Updated were stored already, and behind their rows or given new data. Their parked events drain.
 	Updated int64 `json:"updated"`
 	// Unchanged had come as far as their rows, or further.
 	Unchanged int64 `json:"unchanged"`
@@ -60,8 +60,12 @@ const (
 // Import sets entities that are already under way, and never moves one
 // backwards. A row sets an entity that is behind its number, or that has had no
 // event applied, and never one that was reset. With sources, it must be behind in one
-// and ahead in none. Events that were rejected for
+// and ahead in none; a source that has no row, and has moved past its own import,
+// keeps the state and the data from changing. Events that were rejected for
 // want of the import stay so until [Admin.Retry].
+//
+// An entity that has parked events, is in its rows' state and is level in every
+// source takes their data, which is how bad data is repaired.
 //
 // It reads and checks all rows first, sorting large imports in temporary files,
 // and changes nothing if rows yields an error or one is bad ([RowError]). It
@@ -115,7 +119,7 @@ func (a *Admin) checkRow(row ImportRow, states []string) (placement, error) {
 	case row.Seq != nil:
 		p.seq = int64(*row.Seq)
 	}
-	return p, nil
+	return p, a.checkSource(row.Source)
 }
 
 // distinct hands fn each key once, in order, with all that its rows say.

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -62,7 +63,8 @@ const (
 //
 // Like Retry and Reset, it returns [ErrNothingToDo] or [ErrNotFound] for a key
 // that it could do nothing for, and an empty receipt for a filter that matches
-// no entity. A skip or a retry lapses if its entity moves on first.
+// no entity; or [ErrInvalid], if the machine has no such state or source.
+// A skip or a retry lapses if its entity moves on first.
 func (a *Admin) Skip(ctx context.Context, r Request) (Receipt, error) {
 	return a.request(ctx, entity.Skip, r)
 }
@@ -104,6 +106,9 @@ func (a *Admin) request(ctx context.Context, action string, r Request) (Receipt,
 	submit := func(snapshots []*entity.Snapshot) error { return a.submit(ctx, snapshots, r.Reason, &receipt) }
 	if r.Key == "" {
 		err := a.match(ctx, action, where, submit)
+		if err == nil && receipt.Requested == 0 {
+			err = a.checkNames(r)
+		}
 		return receipt, err
 	}
 	s, err := a.pick(ctx, action, r.Key, r.Source)
@@ -111,10 +116,23 @@ func (a *Admin) request(ctx context.Context, action string, r Request) (Receipt,
 		return receipt, err
 	}
 	if plan := s.Repair(action, now()); plan.Change == nil {
-		return receipt, fmt.Errorf("%s %q: %w: %s", action, r.Key, ErrNothingToDo, refusal(s, plan))
+		return receipt, cmp.Or(a.checkNames(r), fmt.Errorf("%s %q: %w: %s", action, r.Key, ErrNothingToDo, refusal(s, plan)))
 	}
 	err = submit([]*entity.Snapshot{s})
 	return receipt, err
+}
+
+// checkNames is for a request that came to nothing. One that finds something may
+// well name a state or a topic that the machine no longer has.
+func (a *Admin) checkNames(r Request) error {
+	m := a.entities.Machine
+	if states := m.Table.States(); r.Where.State != "" && !slices.Contains(states, r.Where.State) {
+		return fmt.Errorf("%w: machine %q has no state %.80q; it has %q", ErrInvalid, m.Name, r.Where.State, states)
+	}
+	if err := a.checkSource(r.Source); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return nil
 }
 
 // refusal says why a plan does nothing for the source in focus.

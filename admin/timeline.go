@@ -84,10 +84,12 @@ func cut(b []byte, n int) []byte {
 }
 
 // read gathers the entries in the order that they have within one instant.
-func (t *timeline) read(ctx context.Context, entities store.Entities) error {
-	steps, err := entities.History(ctx, t.scope.Key, t.scope.Limit)
+func (t *timeline) read(ctx context.Context, a *Admin) error {
+	entities := a.entities
+	var since entity.Micros // violations from before the steps that are shown would lack their sequel
+	steps, err := a.latestSteps(ctx, t.scope.Key, t.scope.Limit)
 	if t.entries, t.err = []Entry{}, err; len(steps) == t.scope.Limit {
-		t.truncated, steps = true, steps[1:]
+		t.truncated, since, steps = true, steps[0].At, steps[1:]
 	}
 	for _, p := range slices.Backward(take(ctx, t, entities.Repairs)) {
 		t.entries = append(t.entries, repairEntry(repairOf(p)))
@@ -99,8 +101,8 @@ func (t *timeline) read(ctx context.Context, entities store.Entities) error {
 	t.steps, t.rejections = steps, rejections
 	t.addSteps(steps, slices.Clone(rejections))
 	for _, v := range slices.Backward(take(ctx, t, entities.Violations)) {
-		if !slices.ContainsFunc(rejections, func(k store.Kept) bool { return k.Reason == v.Kind && k.Cause == v.Detail && k.At == v.At }) {
-			t.entries = append(t.entries, Entry{
+		if v.At >= since && !slices.ContainsFunc(rejections, func(k store.Kept) bool { return k.Reason == v.Kind && k.Cause == v.Detail && k.At == v.At }) {
+			t.entries = slices.Insert(t.entries, t.placeOf(v), Entry{
 				At: moment(v.At), Kind: "violation", Seq: number(v.Seq), Type: v.Type, Reason: v.Kind, Detail: v.Detail, Sourced: sourced(v.Source),
 			})
 		}
@@ -116,6 +118,22 @@ func (t *timeline) read(ctx context.Context, entities store.Entities) error {
 	}
 	slices.SortStableFunc(t.entries, func(a, b Entry) int { return a.At.Compare(b.At) })
 	return t.err
+}
+
+// placeOf returns where a violation goes. If its event came too soon and was consumed in the
+// same instant, that is before the step which left the violation's state, or before the event's own.
+func (t *timeline) placeOf(v store.Violation) int {
+	at := moment(v.At)
+	own := slices.IndexFunc(t.entries, func(e Entry) bool {
+		return e.To != "" && e.At.Equal(at) && e.Type == v.Type && e.Source == sourced(v.Source).Source && (v.Seq < 0 || e.Seq != nil && *e.Seq == v.Seq)
+	})
+	if own < 0 || v.Kind != entity.EarlyEvent && v.Kind != entity.Gap {
+		return len(t.entries)
+	}
+	if left := slices.IndexFunc(t.entries[:own], func(e Entry) bool { return e.At.Equal(at) && e.From == v.State && e.To != e.From }); left >= 0 {
+		return left
+	}
+	return own
 }
 
 // suspects returns the malformed records that may be what an entity at a gap is missing.

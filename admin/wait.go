@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -126,15 +127,17 @@ func (w *Wait) about() string {
 	return text
 }
 
-func deadlinesOf(s *entity.Snapshot, waits []Wait) (deadlines []Deadline) {
+func deadlinesOf(s *entity.Snapshot, waits []Wait, rejections []store.Kept) (deadlines []Deadline) {
 	delay := slices.IndexFunc(waits, func(w Wait) bool { return s.Machine.Delays(entity.WaitKind(w.Kind)) })
 	for _, stored := range s.Deadlines {
 		d := Deadline{Event: stored.Event, DueAt: moment(stored.DueAt)}
 		switch own := slices.IndexFunc(waits, func(w Wait) bool { return w.Deadline && w.Type == d.Event }); {
 		case stored.Raised && own >= 0:
 			d.Status, d.Detail = DeadlineRaised, "its event waits ("+waits[own].about()+")"
+		case stored.Raised && slices.ContainsFunc(rejections, func(k store.Kept) bool { return k.ByDeadline && k.Type == d.Event && k.At >= stored.Since }):
+			d.Status, d.Detail = DeadlineRaised, "its event was rejected, and only a retry brings it back"
 		case stored.Raised:
-			d.Status, d.Detail = DeadlineRaised, "it is raised once for each stay in the state"
+			d.Status, d.Detail = DeadlineRaised, "that happens once for each stay in the state"
 		case stored.DueAt > now():
 			d.Status, d.Detail = DeadlinePending, "leaving the state cancels it"
 		case delay >= 0:

@@ -190,6 +190,7 @@ func TestARejectedDeadlineIsRetriedPastAnotherSourcesWait(t *testing.T) {
 		s.Ago = 0
 		s.Consume()
 		equal(t, "commands", s.commands("o"), []string{"inorder skip --machine=order --source=depot o", "inorder retry --machine=order o"})
+		contains(t, s.explain("o").Deadlines[0].Detail, "its event was rejected")
 		for _, r := range []admin.Request{{Key: "o", DryRun: true}, {Where: admin.Filter{Reason: "handler"}, DryRun: true}} {
 			contains(t, must(s.Retry(s.ctx, r)).Sample, `raise the deadline "expire" again`)
 		}

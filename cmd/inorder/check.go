@@ -36,6 +36,9 @@ func (c *checkCmd) Run(ctx context.Context, a *app) error {
 			return err
 		}
 		a.printf("machine %s: %s", printable(m.Name()), printable(summarize(declared.WithDefaults(), m)))
+		for _, warning := range append(deadEnds(m), idleDeadlines(m)...) {
+			a.printf("  warning: %s", printable(warning))
+		}
 	}
 	if !c.Live && a.Store == "" {
 		return nil

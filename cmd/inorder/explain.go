@@ -205,3 +205,12 @@ func (a *app) storeFlags() string {
 	}
 	return flags
 }
+
+// explainCommand returns the command that explains any entity of a machine.
+func (a *app) explainCommand(m storedMachine) string {
+	command := "inorder " + a.storeFlags() + "explain "
+	if m.oneOfSeveral {
+		command += "--machine=" + words.Shell(m.Name) + " "
+	}
+	return command + "KEY"
+}

@@ -14,6 +14,8 @@ type storedMachine struct {
 	config.Machine
 	*admin.Admin
 	kafka config.Kafka
+	// oneOfSeveral says that the file has other machines.
+	oneOfSeveral bool
 }
 
 // openMachine opens the store for the one machine that a command works on.
@@ -44,7 +46,7 @@ func (a *app) openMachines(ctx context.Context, file *config.File, ifAbsent abse
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, storedMachine{m, adm, file.Kafka})
+		all = append(all, storedMachine{m, adm, file.Kafka, len(file.Machines) > 1})
 	}
 	return all, nil
 }

@@ -76,7 +76,7 @@ func (c *repairFlags) run(ctx context.Context, a *app, repair repairFunc) error 
 	if c.JSON {
 		return errors.Join(err, a.printJSON(r))
 	}
-	r.print(a, c.Reason == "malformed")
+	r.print(a, c.Reason == "malformed", a.explainCommand(m))
 	return err
 }
 
@@ -101,7 +101,7 @@ func (c *repairFlags) await(ctx context.Context, a *app, m storedMachine, receip
 	return &results, err
 }
 
-func (r *repaired) print(a *app, malformed bool) {
+func (r *repaired) print(a *app, malformed bool, explain string) {
 	noun, whom := "entity", words.Count(r.Requested, "entity")
 	if r.Entities > 0 && r.Entities < r.Requested {
 		noun, whom = "source", words.Count(r.Requested, "source")+" of "+words.Count(r.Entities, "entity")
@@ -124,6 +124,9 @@ func (r *repaired) print(a *app, malformed bool) {
 		a.printf("Requested %s for %s: %s done, %s lapsed, %s pending.", r.Action, whom,
 			humanize.Comma(r.Results.Done), humanize.Comma(r.Results.Lapsed), humanize.Comma(r.Results.Pending))
 		printEffects(a, r.Results.Sample, r.Results.Done+r.Results.Lapsed)
+		if r.Results.Done > 0 {
+			a.printf("The freed events drain next, and may be held again: `%s` shows how an entity stands.", printable(explain))
+		}
 	}
 	if r.AlreadyPending > 0 {
 		a.printf("%s had this request already.", words.Count(r.AlreadyPending, noun))

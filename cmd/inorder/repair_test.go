@@ -21,7 +21,7 @@ func (s shell) follow(action string, key ...string) {
 	s.has(s.ok(append([]string{"explain"}, key...)...), command)
 	args, sameConfig := strings.CutPrefix(command, "inorder -c "+words.Shell(s.config))
 	s.equal(sameConfig, true)
-	s.has(s.ok(append(strings.Fields(args), "--wait", "--note", "ticket 7")...), "1 done")
+	s.has(s.ok(append(strings.Fields(args), "--wait", "--note", "ticket 7")...), "1 done", "may be held again", "explain KEY")
 }
 
 func TestFromStatusToDrained(t *testing.T) {

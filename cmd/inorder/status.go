@@ -49,7 +49,7 @@ func (c *statusCmd) Run(ctx context.Context, a *app) error {
 		}
 		if !c.JSON {
 			a.printHeading(i, m.Name)
-			s.print(a)
+			s.print(a, a.explainCommand(m))
 		} else if err := a.printJSON(s); err != nil {
 			return err
 		}
@@ -63,7 +63,7 @@ type status struct {
 	Stuck []admin.Stuck `json:"stuck,omitempty"`
 }
 
-func (s *status) print(a *app) {
+func (s *status) print(a *app, explain string) {
 	t := a.table()
 	t.row("entities", s.Entities)
 	t.row("parked", s.Parked)
@@ -87,7 +87,7 @@ func (s *status) print(a *app) {
 	t.counts("entities that wait", sum(s.Waits))
 	t.end()
 	if len(s.Stuck) > 0 {
-		a.printf("\nwaiting the longest (see `inorder explain KEY`)")
+		a.printf("\nwaiting the longest (see `%s`)", printable(explain))
 		t.row("  KEY", "STATE", "FOR", "PARKED", "REASON", "CAUSE")
 		for _, e := range s.Stuck {
 			t.row("  "+showKey(e.Keyed), e.State, age(e.Wait.Since), e.Wait.Parked, e.Wait.Kind, ofSource(e.Wait.Sourced, e.Wait.Cause))

@@ -93,3 +93,21 @@ func TestExplainGivesTheLagThatADeadlineWaitsFor(t *testing.T) {
 	s.pipe(lines("o 1 pay"), "publish", "-", "--topic", "users")
 	s.eventually("the lag to be given", func() bool { return strings.Contains(s.ok("explain", "o"), "The group is 1 record behind.") })
 }
+
+func TestMistakenNamesAreRefusedAndHintsNameTheMachine(t *testing.T) {
+	t.Parallel()
+	store := sqliteURL(t)
+	s := newShell(t, "store: "+store, fulfilment+"  - name: view\n")
+	s.ok(append([]string{"replay", "--machine", "order", "--store", store}, topicFiles(t)...)...)
+	s.has(s.ok("status"), "explain --machine=order KEY")
+
+	const noSource = `no source "typo"; its sources are its topics, ["orders" "users"]`
+	s.has(s.fails(exitFailed, "import", "--machine", "order", write(t, "rows.csv", "key,state,source,seq\nk,paid,typo,1\n")), "rows.csv:2:", noSource)
+	s.has(s.fails(exitUsage, "skip", "--machine", "order", "--source", "typo", "gap"), noSource)
+	s.has(s.fails(exitUsage, "skip", "--machine", "order", "--source", "typo", "--reason", "gap"), noSource)
+	s.has(s.fails(exitUsage, "skip", "--machine", "order", "--state", "unpayd"), `no state "unpayd"`)
+	s.has(s.ok("skip", "--machine", "order", "--state", "shipped"), "No entity matches")
+
+	retired := newShell(t, "store: "+store, strings.Replace(fulfilment, "[orders, users]", "[orders]", 1))
+	s.has(retired.ok("skip", "gap", "--source", "users", "--dry-run"), "give up on number 1")
+}

@@ -20,6 +20,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -53,6 +54,8 @@ type world struct {
 	tb       testing.TB
 	store    consumer.Store
 	machines []config.Machine
+	// declared are the machines as they were given, some perhaps with no topic.
+	declared config.File
 	source   feed.Source
 	registry registry
 	offset   stream.Offset
@@ -80,7 +83,7 @@ func New(tb testing.TB, cfg consumer.Config) *Harness {
 	if cfg.Source != nil || cfg.Now != nil {
 		tb.Fatal("consumertest: the harness supplies Source and Now")
 	}
-	w := &world{tb: tb, store: cfg.Store, registry: registry{cfg.Registry}}
+	w := &world{tb: tb, store: cfg.Store, registry: registry{cfg.Registry}, declared: config.File{Machines: slices.Clone(cfg.Machines)}}
 	w.micros.Store(time.Now().UnixMicro())
 	for _, m := range cfg.Machines {
 		if len(m.Topics) == 0 {
@@ -159,7 +162,7 @@ func (h *Harness) run(records []stream.Record) {
 // Admin returns the machine's operator interface, for repairs and imports.
 func (h *Harness) Admin() *admin.Admin {
 	h.tb.Helper()
-	a, err := admin.New(h.store, h.machine)
+	a, err := admin.New(h.store, h.asDeclared())
 	h.check(err)
 	return a
 }
@@ -189,4 +192,11 @@ func (w *world) check(err error) {
 	if err != nil {
 		w.tb.Fatalf("consumertest: %v", err)
 	}
+}
+
+func (h *Harness) asDeclared() config.Machine {
+	h.tb.Helper()
+	m, err := h.declared.Machine(h.machine.Name)
+	h.check(err)
+	return m
 }

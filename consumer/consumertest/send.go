@@ -5,8 +5,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/compile"
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/transition"
@@ -85,12 +87,17 @@ func (h *Harness) Send(events ...Event) {
 // malformed are only counted. A record keeps its topic and partition, and goes to
 // the machine that reads that topic, or else to this one. It gets the next
 // offset and, where it lacks them, the machine's first topic and the clock's time.
+// If this machine's sources are its topics, a topic that no machine reads ends the test.
 func (h *Harness) SendRecords(records ...stream.Record) {
 	h.tb.Helper()
 	records = slices.Clone(records)
+	declared := h.asDeclared()
 	for i := range records {
 		r := &records[i]
 		r.Partition.Topic, r.Offset = cmp.Or(r.Partition.Topic, h.machine.Topics[0]), h.offset
+		if !slices.ContainsFunc(h.machines, func(m config.Machine) bool { return slices.Contains(m.Topics, r.Partition.Topic) }) {
+			h.check(compile.CheckSource(&declared, r.Partition.Topic))
+		}
 		if h.offset++; r.Time.IsZero() {
 			r.Time = h.Now()
 		}

@@ -75,3 +75,13 @@ machines:
 	equal(t, fired, []time.Duration{27 * day, 27 * day, 30 * day, 30 * day})
 	equal(t, h.History("t"), []string{"start: new -> running", "warn: running -> warned", "end: warned -> ended"})
 }
+
+func TestASourceThatIsNoTopicEndsTheTest(t *testing.T) {
+	machine := config.Machine{Name: "order", Topics: []string{"orders", "payments"}, Fields: config.Fields{Source: []string{"record.topic"}}}
+	tb := fatality{t, make(chan string, 1)}
+	go func() {
+		consumertest.New(tb, consumer.Config{Machines: []config.Machine{machine}}).Send(consumertest.EventsOn("typo", "o", "pay")...)
+		tb.message <- "it passed"
+	}()
+	equal(t, <-tb.message, `consumertest: machine "order" has no source "typo"; its sources are its topics, ["orders" "payments"]`)
+}
