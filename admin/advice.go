@@ -110,7 +110,7 @@ func sentence(s *entity.Snapshot, w *Wait) string {
 	case s.AtGap():
 		return fmt.Sprintf("%s waits for %s, with %s parked.", it, s.Missing().String(), parked)
 	case s.Deferred():
-		return fmt.Sprintf("%s %s is deferred until %s, with %s parked.", whose, event, w.awaited(), parked)
+		return fmt.Sprintf("%s %s is deferred until state %s, with %s parked.", whose, event, w.Awaits, parked)
 	case s.Wait.Kind == entity.WaitReady, s.Wait.Kind.Defers():
 		return fmt.Sprintf("%s waits for a consumer to drain %s.", it, parked)
 	case s.Row.Unseen:

@@ -27,9 +27,9 @@ type ImportRow struct {
 	// each, all with one State. One that has no Seq starts at its first number, unless none has.
 	Source string
 	// Position is as an export gives it, where that is no 64-bit number and Seq only counts events.
-	Position []byte
+	Position string
 	// Data, unless it is empty, is what the entity is to carry. One of its rows is enough.
-	Data []byte
+	Data string
 }
 
 // RowError is a bad row, which kept an import from changing anything.
@@ -96,7 +96,7 @@ func (a *Admin) Import(ctx context.Context, rows iter.Seq2[ImportRow, error]) (I
 }
 
 func (a *Admin) checkRow(row ImportRow, states []string) (placement, error) {
-	p := placement{key: row.Key, source: row.Source, wide: string(row.Position), data: string(row.Data), line: int64(row.Line), state: int64(slices.Index(states, row.State)), seq: int64(sequence.None)}
+	p := placement{key: row.Key, source: row.Source, wide: row.Position, data: row.Data, line: int64(row.Line), state: int64(slices.Index(states, row.State)), seq: int64(sequence.None)}
 	switch {
 	case row.Key == "":
 		return p, errors.New("the key is missing")

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/base64"
 	"time"
 	"unicode/utf8"
 
@@ -39,12 +40,12 @@ func keyed(key string) (k Keyed) {
 // direct transition have none. Source always holds it; SourceBase64 does too if it is not UTF-8.
 type Sourced struct {
 	Source       Text   `json:"source,omitempty,omitzero"`
-	SourceBase64 []byte `json:"source_base64,omitempty"`
+	SourceBase64 string `json:"source_base64,omitempty"`
 }
 
-func sourced(source string) (s Sourced) {
-	s.Source, s.SourceBase64 = text([]byte(source))
-	return s
+func sourced(source string) Sourced {
+	name, raw := text([]byte(source))
+	return Sourced{name, base64.StdEncoding.EncodeToString(raw)}
 }
 
 // Carried is the data that an entity carries. Data always holds it; DataBase64 does

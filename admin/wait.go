@@ -35,8 +35,8 @@ type Wait struct {
 	Sourced
 	// Deadline says that a deadline raised the event.
 	Deadline bool `json:"deadline,omitempty"`
-	// Awaits lists the states that would allow an event that is deferred.
-	Awaits []string `json:"awaits,omitempty"`
+	// Awaits names the states that would allow an event that is deferred: `"paid" or "review"`.
+	Awaits string `json:"awaits,omitempty"`
 }
 
 // Deadline is an event that is due to an entity for staying in its state.
@@ -72,8 +72,8 @@ func waitOf(s *entity.Snapshot) *Wait {
 	case s.AtGap():
 		w.Cause = "missing " + s.Missing().String()
 	case s.Deferred():
-		w.Awaits = s.Awaited()
-		w.Cause = fmt.Sprintf("%q awaits %s", w.Type, w.awaited())
+		w.Awaits = english.WordSeries(convert(s.Awaited(), strconv.Quote), "or")
+		w.Cause = fmt.Sprintf("%q awaits state %s", w.Type, w.Awaits)
 	case s.Wait.Kind == entity.WaitRetry:
 		w.Attempts = s.Wait.Attempts
 		if s.Wait.Owner == 0 && s.Wait.WakeAt > entity.WakeNow {
@@ -81,11 +81,6 @@ func waitOf(s *entity.Snapshot) *Wait {
 		}
 	}
 	return w
-}
-
-// awaited names the states that a deferred event waits for.
-func (w *Wait) awaited() string {
-	return "state " + english.WordSeries(convert(w.Awaits, strconv.Quote), "or")
 }
 
 // urgency is lowest for what an operator would see to first.

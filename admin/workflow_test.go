@@ -72,7 +72,7 @@ func TestSourcesAreExplainedAndRepairedOneByOne(t *testing.T) {
 		x := s.explain("o")
 		equal(t, "summary", x.Summary, `Source "bank" waits for numbers 1 to 2, with 1 event parked. `+
 			`The event "ship" of source "depot" is deferred until state "paid", with 1 event parked.`)
-		equal(t, "awaits", x.Waits[1].Awaits, []string{"paid"})
+		equal(t, "awaits", x.Waits[1].Awaits, `"paid"`)
 		equal(t, "commands", s.commands("o"), []string{"inorder skip --machine=order --source=bank o", "inorder skip --machine=order --source=depot o"})
 		equal(t, "deadline", x.Deadlines[0].Event+" "+x.Deadlines[0].Status, "expire pending")
 		const data = `{"secret":"shop.2:edit"}`

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"slices"
@@ -124,7 +125,7 @@ func standingOf(side store.Side) *standing {
 	for _, name := range slices.Sorted(maps.Keys(side.Sources))[:min(len(side.Sources), listedSources)] {
 		at := admin.SourceStanding{Sourced: admin.Sourced{Source: admin.Text(name)}, Seq: new(side.Sources[name])}
 		if at.Source.IsZero() {
-			at.SourceBase64 = []byte(name)
+			at.SourceBase64 = base64.StdEncoding.EncodeToString([]byte(name))
 		}
 		s.Sources = append(s.Sources, at)
 	}

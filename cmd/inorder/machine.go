@@ -85,8 +85,8 @@ func showKey(k admin.Keyed) string {
 
 // showSource does the same for a source.
 func showSource(s admin.Sourced) string {
-	if s.SourceBase64 != nil {
-		return "--source-base64 " + base64.StdEncoding.EncodeToString(s.SourceBase64)
+	if s.SourceBase64 != "" {
+		return "--source-base64 " + s.SourceBase64
 	}
 	return string(s.Source)
 }

@@ -117,16 +117,11 @@ func (c cells) row(mode sequence.Mode) (admin.ImportRow, error) {
 	if err := cmp.Or(c.decode(colKey), c.decode(colSource), c.decode(colData)); err != nil {
 		return admin.ImportRow{}, err
 	}
-	row := admin.ImportRow{Key: c[colKey], State: c[colState], Source: c[colSource]}
-	if c[colData] != "" {
-		row.Data = []byte(c[colData])
+	position, err := base64.StdEncoding.DecodeString(c[colPositionBase64])
+	if err != nil {
+		return admin.ImportRow{}, fmt.Errorf("%s: %w", columnNames[colPositionBase64], err)
 	}
-	if c[colPositionBase64] != "" {
-		var err error
-		if row.Position, err = base64.StdEncoding.DecodeString(c[colPositionBase64]); err != nil {
-			return row, fmt.Errorf("%s: %w", columnNames[colPositionBase64], err)
-		}
-	}
+	row := admin.ImportRow{Key: c[colKey], State: c[colState], Source: c[colSource], Position: string(position), Data: c[colData]}
 	if c[colSeq] == "" {
 		return row, nil
 	}
