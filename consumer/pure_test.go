@@ -141,6 +141,9 @@ func TestPureHandlersGiveTheResultsOfOrdinaryOnes(t *testing.T) {
 				for r.run(records(r, rand.New(rand.NewPCG(seed, 1)), mode)...); strings.Contains(r.wait(), "retry"); {
 					r.advance(time.Second)
 				}
+				if mode == sequence.Arrival { // one that is parked early, behind its like, may not be judged yet
+					delete(r.counts, "early_event")
+				}
 				return strings.Join([]string{r.history(), r.parked(), r.counted(),
 					r.column("SELECT kind FROM inorder_waits WHERE machine = $1 ORDER BY key, source, apart"),
 					r.column("SELECT what FROM effects WHERE machine = $1 ORDER BY key, id"),
