@@ -124,10 +124,12 @@ func TestBatchingNeverChangesAnOutcome(t *testing.T) {
 					}
 					records = append(records, r.record(pick("a,b,c"), word))
 				}
-				if feed(r, records); mode == sequence.Increasing {
-					r.counts["stale"], r.counts["conflict"] = r.counts["stale"]+r.counts["conflict"], 0
+				feed(r, records)
+				counted := r.counted()
+				if mode == sequence.Increasing {
+					counted = fmt.Sprint(r.counts["duplicate"], r.counts["illegal_transition"], r.counts["stale"]+r.counts["conflict"])
 				}
-				got := r.history() + " | " + r.parked() + " | " + r.counted()
+				got := r.history() + " | " + r.parked() + " | " + counted
 				if want == "" {
 					want = got
 				}

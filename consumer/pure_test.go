@@ -141,10 +141,11 @@ func TestPureHandlersGiveTheResultsOfOrdinaryOnes(t *testing.T) {
 				for r.run(records(r, rand.New(rand.NewPCG(seed, 1)), mode)...); strings.Contains(r.wait(), "retry"); {
 					r.advance(time.Second)
 				}
+				counted := r.counted()
 				if mode == sequence.Arrival { // one that is parked early, behind its like, may not be judged yet
-					delete(r.counts, "early_event")
+					counted = strings.Replace(counted, fmt.Sprint("early_event=", r.counts["early_event"]), "early_event", 1)
 				}
-				return strings.Join([]string{r.history(), r.parked(), r.counted(),
+				return strings.Join([]string{r.history(), r.parked(), counted,
 					r.column("SELECT kind FROM inorder_waits WHERE machine = $1 ORDER BY key, source, apart"),
 					r.column("SELECT what FROM effects WHERE machine = $1 ORDER BY key, id"),
 					r.column("SELECT reason FROM inorder_rejected WHERE machine = $1 ORDER BY key, after"),
