@@ -29,6 +29,8 @@ type loop struct {
 	// what was read back from the parked table: the last third of MaxMemory.
 	freed, resident int64
 	whenIdle        []chan struct{}
+	// runners are those that are idle.
+	runners []*runner
 }
 
 func newLoop(s *shared) *loop {

@@ -63,15 +63,6 @@ func (s *shared) micros() entity.Micros { return s.Now().UnixMicro() }
 // post has the loop run job. It never blocks.
 func (s *shared) post(job func()) { s.mail.put(job) }
 
-// offload runs blocking work away from the loop, then its result on the loop.
-func (s *shared) offload(limit time.Duration, work func(context.Context) (then func())) {
-	s.goroutines.start(func() {
-		ctx, cancel := context.WithTimeout(s.work, limit)
-		defer cancel()
-		s.post(work(ctx))
-	})
-}
-
 // persist calls try until it succeeds or ctx ends.
 func (s *shared) persist(ctx context.Context, what string, try func() error) error {
 	for failures := 1; ; failures++ {
