@@ -8,11 +8,11 @@ import (
 
 func (d *decision) leased() bool { return d.line.wait.Owner == d.p.Owner }
 
-// othersLease says that another process is seeing to the line's events. One
-// that has claimed a gap has only its timer, which must not outlast the gap.
+// othersLease says that another process is seeing to the line's events. One that has
+// claimed a gap or a deferred event has only its timer, which must not outlast that wait.
 func (d *decision) othersLease() bool {
 	w := &d.line.wait
-	return w.Owner != 0 && !d.leased() && w.WakeAt > d.p.Now && !w.Kind.isGap()
+	return w.Owner != 0 && !d.leased() && w.WakeAt > d.p.Now && !w.Kind.isGap() && !w.Kind.Defers()
 }
 
 // mustWait says that the first event is not this process's to try now.
