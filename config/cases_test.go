@@ -28,6 +28,7 @@ machines:
       - {event: 1.50, from: [no, 010], to: true}
       - {event: expire, from: "*", to: [gone, no, 010], after: 30d12h}
     final: gone
+    retain: 90d
     ignore: [été]
     on_illegal: hold
     fields:
@@ -44,6 +45,7 @@ var validFiles = []string{
 	minimal,
 	full,
 	"machines: [{name: projection}]\n",
+	minimal + "    topics: t\n  - {name: projection, topics: [t, u]}\n",
 	"machines: [{name: projection, transitions: [], ignore: a}]\n",
 	minimal + "      - {event: e, from: '*', to: [a], after: 1.5d}\n    ignore: '*'\n",
 	minimal + "      - {event: e, from: ['*'], to: a}\n    ignore: [b, '*']\n    final: []\n",
@@ -116,7 +118,11 @@ var badFiles = []struct {
 	{minimal + "      - {event: pay, from: old, to: x}\n", 6, `unreachable state "old"`, true},
 	{minimal + "    ignore:\n      - a\n      - create\n", 8, "both ignored and declared", true},
 	{minimal + "    topics: [a b]\n", 6, "not a topic name", false},
-	{minimal + "    topics: t\n  - {name: b, topics: t, initial: a, transitions: [{event: e, from: a, to: a}]}\n", 7, `already feeds machine "order"`, true},
+	{minimal + "    topics:\n      - t\n      - t\n", 8, `topics[1]: topic "t" is listed twice`, false},
+	{minimal + "    retain: 90d\n", 6, "final lists none", false},
+	{minimal + "    final: []\n    retain: 90d\n", 7, "final lists none", false},
+	{minimal + "    final: created\n    retain: 0s\n", 7, "above zero", true},
+	{minimal + "    final: created\n    retain: -1d\n", 7, "above zero", false},
 	{minimal + minimal[len("machines:\n"):], 6, `already named "order"`, true},
 	{minimal + "    fields:\n      key:\n        - body.id\n        - headers.id\n", 9, `bad place "headers.id"`, false},
 	{minimal + "    fields: {seq: body.n | int64be}\n", 6, "int64be reads the bytes", false},

@@ -47,6 +47,9 @@ type Machine struct {
 	Format Format `yaml:"format"`
 	// Final lists states that have no way out.
 	Final []string `yaml:"final"`
+	// Retain is how long an entity is kept once it is in a final state. Zero
+	// means for ever.
+	Retain time.Duration `yaml:"retain"`
 }
 
 // OnIllegal is what happens to an event that its entity's state does not allow.

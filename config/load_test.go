@@ -54,7 +54,7 @@ func TestEveryKey(t *testing.T) {
 				{Event: "1.50", From: []string{"no", "010"}, To: "true"},
 				{Event: "expire", From: []string{"*"}, To: "gone", Or: []string{"no", "010"}, After: 732 * time.Hour},
 			},
-			Final:  []string{"gone"},
+			Final: []string{"gone"}, Retain: 2160 * time.Hour,
 			Ignore: []string{"été"}, OnIllegal: Hold,
 			Fields: Fields{
 				Key: []string{"record.key | json.id"}, Seq: []string{"header.n | int64be", "body.n"},
@@ -82,6 +82,12 @@ func TestErrorsNameFileLineAndCause(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestRetainInGoIsNotNegative(t *testing.T) {
+	machines := mustParse(t, full).Machines
+	machines[0].Retain = -time.Hour
+	equal(t, fmt.Sprint(Validate(machines)), "machines[0].retain: -1h0m0s is negative")
 }
 
 func TestErrorsKeepTheirKind(t *testing.T) {

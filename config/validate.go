@@ -55,7 +55,6 @@ func checkMachines(machines []Machine) *Error {
 		return faultf("machines", "missing: declare at least one")
 	}
 	named := map[string]bool{}
-	feeds := map[string]string{}
 	for i, m := range machines {
 		path := index("machines", i)
 		if fault := m.WithDefaults().check(); fault != nil {
@@ -66,16 +65,6 @@ func checkMachines(machines []Machine) *Error {
 			return faultf(join(path, "name"), "another machine is already named %q", m.Name)
 		}
 		named[m.Name] = true
-		for j, topic := range m.Topics {
-			at := index(join(path, "topics"), j)
-			if err := topicname.Check(topic); err != nil {
-				return faultf(at, "%v", err)
-			}
-			if other, ok := feeds[topic]; ok {
-				return faultf(at, "topic %q already feeds machine %q, and a topic feeds one machine", topic, other)
-			}
-			feeds[topic] = m.Name
-		}
 	}
 	return nil
 }
@@ -92,7 +81,33 @@ func (m Machine) check() *Error {
 		m.Sequence.check(),
 		m.checkMode(),
 		m.checkFields(),
+		m.checkRetain(),
+		m.checkTopics(),
 	)
+}
+
+func (m Machine) checkTopics() *Error {
+	listed := map[string]bool{}
+	for i, topic := range m.Topics {
+		if err := topicname.Check(topic); err != nil {
+			return faultf(index("topics", i), "%v", err)
+		}
+		if listed[topic] {
+			return faultf(index("topics", i), "topic %q is listed twice", topic)
+		}
+		listed[topic] = true
+	}
+	return nil
+}
+
+func (m Machine) checkRetain() *Error {
+	switch {
+	case m.Retain < 0:
+		return faultf("retain", "%s is negative", m.Retain)
+	case m.Retain > 0 && len(m.Final) == 0:
+		return faultf("retain", "it removes entities that are in a final state, and final lists none")
+	}
+	return nil
 }
 
 func (s Sequence) check() *Error {
