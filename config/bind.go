@@ -63,6 +63,8 @@ func (b *binder) bind(n *yaml.Node, v reflect.Value, path string) *Error {
 		return b.bindStruct(n, v, path, map[string]bool{}, 0)
 	case reflect.Slice:
 		return b.bindSlice(n, v, path)
+	case reflect.Map:
+		return b.bindRenames(n, v, path)
 	}
 	return b.bindScalar(n, v, path)
 }

@@ -29,6 +29,8 @@ machines:
       - {event: expire, from: "*", to: [gone, no, 010], after: 30d12h}
     final: gone
     retain: 90d
+    retired: limbo
+    renamed: {states: {yes: 010}, events: {v1: 1.50, a.b: v1}}
     ignore: [été]
     on_illegal: hold
     fields:
@@ -45,6 +47,7 @@ var validFiles = []string{
 	minimal,
 	full,
 	"machines: [{name: projection}]\n",
+	"machines: [{name: projection, renamed: {states: , events: {a: b}}}]\n",
 	minimal + "    topics: t\n  - {name: projection, topics: [t, u]}\n",
 	"machines: [{name: projection, transitions: [], ignore: a}]\n",
 	minimal + "      - {event: e, from: '*', to: [a], after: 1.5d}\n    ignore: '*'\n",
@@ -119,6 +122,15 @@ var badFiles = []struct {
 	{minimal + "    ignore:\n      - a\n      - create\n", 8, "both ignored and declared", true},
 	{minimal + "    topics: [a b]\n", 6, "not a topic name", false},
 	{minimal + "    topics:\n      - t\n      - t\n", 8, `topics[1]: topic "t" is listed twice`, false},
+	{minimal + "    retired:\n      - old\n      - created\n", 8, `retired[1]: bad retired state: a new entity can still get to "created"`, true},
+	{minimal + "    renamed: {paid: created}\n", 6, "the keys here are states, events", false},
+	{minimal + "    renamed: {states: [a, created]}\n", 6, "want a mapping of old names to new ones, not a list", false},
+	{minimal + "    renamed: {states: {a: [created]}}\n", 6, "want a single value", false},
+	{minimal + "    renamed: {states: {a: }}\n", 6, `renamed.states["a"]: missing`, false},
+	{minimal + "    renamed: {events: {'*': create}}\n", 6, "cannot name a state or an event", false},
+	{minimal + "    renamed:\n      states:\n        a: new\n        a: created\n", 9, `duplicate key "a", first on line 8`, true},
+	{minimal + "    renamed:\n      events:\n        a: create\n        b.c: craete\n", 9, `the machine has no event "craete"`, true},
+	{minimal + "    renamed:\n      states:\n        <<: {a: new}\n", 8, "want an old name", true},
 	{minimal + "    retain: 90d\n", 6, "final lists none", false},
 	{minimal + "    final: []\n    retain: 90d\n", 7, "final lists none", false},
 	{minimal + "    final: created\n    retain: 0s\n", 7, "above zero", true},

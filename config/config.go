@@ -50,6 +50,10 @@ type Machine struct {
 	// Retain is how long an entity is kept once it is in a final state. Zero
 	// means for ever.
 	Retain time.Duration `yaml:"retain"`
+	// Retired lists states that nothing leads to any more, and that entities may still be in.
+	Retired []string `yaml:"retired"`
+	// Renamed has old names of states and events, which are read as the new ones.
+	Renamed statemachine.Renamed `yaml:"renamed"`
 }
 
 // OnIllegal is what happens to an event that its entity's state does not allow.

@@ -18,7 +18,7 @@ func ExampleParse() {
 `))
 	fmt.Println(err)
 	// Output:
-	// inorder.yaml:6: machines[0].transitions[1].from[0]: unreachable state "craeted": nothing leads to it from "new"
+	// inorder.yaml:6: machines[0].transitions[1].from[0]: unreachable state "craeted": nothing leads to it from "new"; if entities are still in it, list it in retired
 }
 
 func ExampleValidate() {

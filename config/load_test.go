@@ -54,8 +54,9 @@ func TestEveryKey(t *testing.T) {
 				{Event: "1.50", From: []string{"no", "010"}, To: "true"},
 				{Event: "expire", From: []string{"*"}, To: "gone", Or: []string{"no", "010"}, After: 732 * time.Hour},
 			},
-			Final: []string{"gone"}, Retain: 2160 * time.Hour,
-			Ignore: []string{"été"}, OnIllegal: Hold,
+			Final: []string{"gone"}, Retain: 2160 * time.Hour, Retired: []string{"limbo"},
+			Renamed: statemachine.Renamed{States: map[string]string{"yes": "010"}, Events: map[string]string{"v1": "1.50", "a.b": "v1"}},
+			Ignore:  []string{"été"}, OnIllegal: Hold,
 			Fields: Fields{
 				Key: []string{"record.key | json.id"}, Seq: []string{"header.n | int64be", "body.n"},
 				Type: []string{`body.a\.b`}, ID: []string{}, Payload: []string{"body.data | json"},

@@ -43,8 +43,8 @@ func placesOr(places []string, defaults ...string) []string {
 	return defaults
 }
 
-// Compile builds m's state machine. It looks only at the name, the initial and
-// final states, the transitions and the ignore list; [Validate] checks everything.
+// Compile builds m's state machine. It looks only at the name, the states, the
+// transitions, the ignore list and the renames; [Validate] checks everything.
 func (m Machine) Compile() (*statemachine.Machine, error) {
 	return statemachine.New(statemachine.Definition{
 		Name:        m.Name,
@@ -52,6 +52,8 @@ func (m Machine) Compile() (*statemachine.Machine, error) {
 		Transitions: m.Transitions,
 		Ignore:      m.Ignore,
 		Final:       m.Final,
+		Retired:     m.Retired,
+		Renamed:     m.Renamed,
 	})
 }
 

@@ -34,13 +34,16 @@ func New(d Definition) (*Machine, error) {
 		ignoresRest: slices.Contains(d.Ignore, wildcard),
 	}
 	m.addNames(d)
-	if err := m.markFinal(d.Final); err != nil {
+	if err := cmp.Or(m.markFinal(d.Final), m.rename(d.Renamed)); err != nil {
 		return nil, err
 	}
 	for _, step := range []func() error{m.expand, m.tabulate, m.checkReach} {
 		if err := step(); err != nil {
 			return nil, err
 		}
+	}
+	if err := m.checkRetired(d.Retired); err != nil {
+		return nil, err
 	}
 	m.lookAhead()
 	return m, nil
@@ -65,6 +68,10 @@ func (m *Machine) addNames(d Definition) {
 			m.addStates(t.From...)
 		}
 		m.addStates(t.targets()...)
+	}
+	for _, name := range d.Retired {
+		m.addStates(name)
+		m.state[name].retired = true
 	}
 }
 

@@ -20,7 +20,7 @@ const (
 )
 
 // Definition declares a machine. Its states and events are the ones that its
-// transitions name. With neither Initial nor Transitions it is a projection:
+// transitions name, and the states that are retired. With neither Initial nor Transitions it is a projection:
 // its one state, "active", allows every event that is not ignored.
 type Definition struct {
 	Name string
@@ -32,6 +32,10 @@ type Definition struct {
 	Ignore []string
 	// Final lists states that have no way out.
 	Final []string
+	// Retired lists states that nothing leads to any more, and that entities may still be in.
+	Retired []string
+	// Renamed has the names that are read as others.
+	Renamed Renamed
 }
 
 // Transition lets Event move an entity from any state in From to To.
@@ -66,6 +70,8 @@ var (
 	ErrRepeated    = errors.New("repeated state")
 	ErrFinal       = errors.New("bad final state")
 	ErrDeadline    = errors.New("bad deadline")
+	ErrRetired     = errors.New("bad retired state")
+	ErrRenamed     = errors.New("bad rename")
 	ErrWildcard    = errors.New(`misplaced "*"`)
 )
 

@@ -64,14 +64,15 @@ type Machine struct {
 	// undeclared stands for the events that are not in the map, in a projection.
 	undeclared                *event
 	ignoresRest, hasDeadlines bool
+	oldStates, oldEvents      renames
 }
 
 type state struct {
-	name      string
-	index     int
-	final     bool
-	next      []*state // where its moves lead
-	deadlines []Deadline
+	name           string
+	index          int
+	final, retired bool
+	next           []*state // where its moves lead
+	deadlines      []Deadline
 	// The events that it allows, and that the states after it do, as bits by index.
 	allows, later big.Int
 }
@@ -83,18 +84,21 @@ type event struct {
 
 // lookUp returns nil for an event that no state allows.
 func (m *Machine) lookUp(name string) *event {
-	if e, declared := m.event[name]; declared {
+	if e, declared := m.event[m.CurrentEvent(name)]; declared {
 		return e
 	}
 	return m.undeclared
 }
 
+// find returns nil for a state that is not declared.
+func (m *Machine) find(name string) *state { return m.state[m.CurrentState(name)] }
+
 // Next judges event in state. If the verdict is [Legal], to is the first of
 // the [Machine.Targets], and otherwise it is state.
 func (m *Machine) Next(state, event string) (to string, v Verdict) {
-	e := m.lookUp(event)
+	state, e := m.CurrentState(state), m.lookUp(event)
 	if e == nil {
-		if _, listed := m.event[event]; listed || m.ignoresRest {
+		if _, listed := m.event[m.CurrentEvent(event)]; listed || m.ignoresRest {
 			return state, Ignored
 		}
 		return state, UnknownEvent
@@ -112,7 +116,7 @@ func (m *Machine) Next(state, event string) (to string, v Verdict) {
 // first, or nil unless it is [Legal] there. The slice is shared: do not change it.
 func (m *Machine) Targets(state, event string) []string {
 	if e := m.lookUp(event); e != nil {
-		return e.targets[state]
+		return e.targets[m.CurrentState(state)]
 	}
 	return nil
 }
@@ -120,7 +124,7 @@ func (m *Machine) Targets(state, event string) []string {
 // Deadlines returns a state's deadlines, the soonest first and equal ones as
 // they were declared. The slice is shared: do not change it.
 func (m *Machine) Deadlines(state string) []Deadline {
-	if s := m.state[state]; s != nil {
+	if s := m.find(state); s != nil {
 		return s.deadlines
 	}
 	return nil
@@ -131,9 +135,18 @@ func (m *Machine) HasDeadlines() bool { return m.hasDeadlines }
 
 // IsFinal reports whether state is declared final.
 func (m *Machine) IsFinal(state string) bool {
-	s := m.state[state]
+	s := m.find(state)
 	return s != nil && s.final
 }
+
+// IsRetired reports whether state is declared retired.
+func (m *Machine) IsRetired(state string) bool {
+	s := m.find(state)
+	return s != nil && s.retired
+}
+
+// HasState reports whether state is declared.
+func (m *Machine) HasState(state string) bool { return m.find(state) != nil }
 
 // AllowsAll reports whether the machine is a projection, whose one state allows
 // every event that is not ignored. It has no events, transitions or moves to list.

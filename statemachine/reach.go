@@ -1,11 +1,14 @@
 package statemachine
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // AllowsLater reports whether event is [Legal] in some state that one or more
 // transitions lead to from state, by any of their targets. Deadlines count.
 func (m *Machine) AllowsLater(state, event string) bool {
-	s, e := m.state[state], m.lookUp(event)
+	s, e := m.find(state), m.lookUp(event)
 	return s != nil && e != nil && s.later.Bit(e.index) == 1
 }
 
@@ -16,7 +19,7 @@ func (m *Machine) Awaited(state, event string) []string {
 		return nil
 	}
 	var awaited []string
-	for i, reached := range m.reachable(m.state[state]) {
+	for i, reached := range m.reachable(m.find(state)) {
 		if name := m.states[i].name; reached && m.Targets(name, event) != nil {
 			awaited = append(awaited, name)
 		}
@@ -25,9 +28,9 @@ func (m *Machine) Awaited(state, event string) []string {
 }
 
 // reachable says by index which states one or more transitions lead to.
-func (m *Machine) reachable(from *state) []bool {
+func (m *Machine) reachable(from ...*state) []bool {
 	reached := make([]bool, len(m.states))
-	for queue := []*state{from}; len(queue) > 0; queue = queue[1:] {
+	for queue := slices.Clip(from); len(queue) > 0; queue = queue[1:] {
 		for _, to := range queue[0].next {
 			if !reached[to.index] {
 				reached[to.index] = true
@@ -64,5 +67,14 @@ func (m *Machine) lookAhead() {
 			open = open[:depth-1]
 		}
 	}
-	visit(m.states[0])
+	for _, s := range m.starts() {
+		if low[s.index] == unseen {
+			visit(s)
+		}
+	}
+}
+
+// starts returns the states that an entity can be in although nothing leads to them.
+func (m *Machine) starts() []*state {
+	return slices.DeleteFunc(slices.Clone(m.states), func(s *state) bool { return s.index != 0 && !s.retired })
 }

@@ -12,6 +12,12 @@ func (d Definition) checkParts() error {
 	if err := CheckName(d.Name); err != nil {
 		return &Error{"name", err}
 	}
+	if i, err := checkStates(d.Retired); err != nil {
+		return &Error{fmt.Sprintf("retired[%d]", i), err}
+	}
+	if d.isProjection() && len(d.Retired) > 0 {
+		return &Error{"retired", fmt.Errorf("%w: with no transitions nothing could leave it; rename it to %q", ErrRetired, projectionState)}
+	}
 	if d.isProjection() {
 		return d.checkIgnore()
 	}
@@ -113,7 +119,7 @@ func (m *Machine) markFinal(final []string) error {
 	for i, name := range final {
 		switch s := m.state[name]; {
 		case s == nil:
-			return fault(i, fmt.Errorf("%w: no transition leads to %q", ErrFinal, name))
+			return fault(i, fmt.Errorf("%w: no transition leads to %q; if entities are still in it, list it in retired too", ErrFinal, name))
 		case name == m.Initial():
 			return fault(i, fmt.Errorf("%w: %q is the initial state", ErrFinal, name))
 		default:
@@ -136,18 +142,29 @@ func (m *Machine) checkReach() error {
 			entered[to.index] = entered[to.index] || from != to
 		}
 	}
-	return cmp.Or(m.checkStartsIn(entered), m.checkStartsIn(m.reachable(initial)))
+	return cmp.Or(m.checkStartsIn(entered), m.checkStartsIn(m.reachable(m.starts()...)))
+}
+
+// checkRetired refuses one that a new entity can still get to.
+func (m *Machine) checkRetired(retired []string) error {
+	reached := m.reachable(m.states[0])
+	for i, name := range retired {
+		if s := m.state[name]; s.index == 0 || reached[s.index] {
+			return &Error{fmt.Sprintf("retired[%d]", i), fmt.Errorf("%w: a new entity can still get to %q", ErrRetired, name)}
+		}
+	}
+	return nil
 }
 
 // checkStartsIn blames a rule that names its state ahead of one from "*".
 func (m *Machine) checkStartsIn(states []bool) error {
 	for _, fromAny := range [...]bool{false, true} {
 		i := slices.IndexFunc(m.rules, func(r rule) bool {
-			return r.from.index != 0 && !states[r.from.index] && m.transitions[r.transition].fromAny() == fromAny
+			return r.from.index != 0 && !r.from.retired && !states[r.from.index] && m.transitions[r.transition].fromAny() == fromAny
 		})
 		if i >= 0 {
 			r := m.rules[i]
-			return r.fault(fmt.Errorf("%w %q: nothing leads to it from %q", ErrUnreachable, r.from.name, m.Initial()))
+			return r.fault(fmt.Errorf("%w %q: nothing leads to it from %q; if entities are still in it, list it in retired", ErrUnreachable, r.from.name, m.Initial()))
 		}
 	}
 	return nil
