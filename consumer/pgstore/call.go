@@ -82,14 +82,17 @@ func (tx *callTx) permit(r reach) error {
 	return nil
 }
 
+func (tx *callTx) reachOf(sql string) reach {
+	if store.CheckStatement(sql) != nil {
+		return endsTransaction
+	}
+	return tx.batch.encoder.setters.reachOf(sql)
+}
+
 // allowed replaces SQL that must not run with SQL that fails, which every method
 // then reports in its own way.
 func (tx *callTx) allowed(sql string) string {
-	r := endsTransaction
-	if store.CheckStatement(sql) == nil {
-		r = tx.batch.encoder.setters.reachOf(sql)
-	}
-	if err := tx.permit(r); err != nil {
+	if err := tx.permit(tx.reachOf(sql)); err != nil {
 		return "DO $$ BEGIN RAISE $message$" + err.Error() + "$message$; END $$"
 	}
 	return sql

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder/internal/delay"
 )
@@ -24,9 +23,10 @@ var errPrimaryMoved = errors.New("the database's primary is now another server")
 // They come from the service's pool for as long as that leads to the primary. It
 // may not: pgx waits two minutes for a host that hangs before it tries the next,
 // is content with a standby, and cannot be told otherwise once a pool is made. The
-// store then uses a substitute, with the same settings and hooks.
+// store then uses a substitute, with the same settings and hooks. A *sql.DB gets
+// none, since its hooks cannot be seen.
 type connections struct {
-	service  *pgxpool.Pool
+	service  pool
 	current  atomic.Pointer[route]
 	watchdog watchdog
 	// seen is the server that the latest new connection led to.
@@ -40,7 +40,7 @@ type connections struct {
 
 // route is a pool that connections are taken from.
 type route struct {
-	pool *pgxpool.Pool
+	pool pool
 	// left ends when the store gives the route up.
 	left  context.Context
 	leave func()
@@ -48,13 +48,13 @@ type route struct {
 	users, uses atomic.Int64
 }
 
-func newRoute(pool *pgxpool.Pool) *route {
+func newRoute(pool pool) *route {
 	r := &route{pool: pool}
 	r.left, r.leave = context.WithCancel(context.Background())
 	return r
 }
 
-func newConnections(pool *pgxpool.Pool) *connections {
+func newConnections(pool pool) *connections {
 	c := &connections{service: pool}
 	c.current.Store(newRoute(pool))
 	c.seen.Store(&server{})
@@ -108,10 +108,10 @@ func (c *connections) acquire(ctx context.Context) (*pgx.Conn, *server, func(), 
 		r.uses.Add(1)
 		waiting, cancel := context.WithCancel(ctx)
 		stop := context.AfterFunc(r.left, cancel)
-		conn, at, err := c.take(waiting, r.pool)
+		conn, at, release, err := c.take(waiting, r.pool)
 		stop()
 		if cancel(); err == nil {
-			return conn.Conn(), at, func() { conn.Release(); r.users.Add(-1) }, nil
+			return conn, at, func() { release(); r.users.Add(-1) }, nil
 		}
 		if r.users.Add(-1); r.left.Err() == nil || ctx.Err() != nil {
 			return nil, nil, nil, err
@@ -120,22 +120,22 @@ func (c *connections) acquire(ctx context.Context) (*pgx.Conn, *server, func(), 
 }
 
 // take returns a connection, and the server that it was made to.
-func (c *connections) take(ctx context.Context, pool *pgxpool.Pool) (*pgxpool.Conn, *server, error) {
+func (c *connections) take(ctx context.Context, pool pool) (*pgx.Conn, *server, func(), error) {
 	const key = "inorder.server"
-	conn, err := pool.Acquire(ctx)
+	conn, release, err := pool.take(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
-	data := conn.Conn().PgConn().CustomData()
+	data := conn.PgConn().CustomData()
 	if at, ok := data[key].(*server); ok {
-		return conn, at, nil
+		return conn, at, release, nil
 	}
-	at, err := identify(ctx, conn.Conn())
+	at, err := identify(ctx, conn)
 	if err != nil {
-		conn.Release()
-		return nil, nil, err
+		release()
+		return nil, nil, nil, err
 	}
 	data[key] = &at
 	c.seen.Store(&at)
-	return conn, &at, nil
+	return conn, &at, release, nil
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/lock/rowlock"
@@ -40,7 +39,7 @@ type driver struct {
 	recent   recentTrouble
 }
 
-func newDriver(pool *pgxpool.Pool, o options) *driver {
+func newDriver(pool pool, o options) *driver {
 	cfg := pool.Config()
 	return &driver{
 		options: o, conns: newConnections(pool), lanes: max(1, int(cfg.MaxConns)-1),

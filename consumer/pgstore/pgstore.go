@@ -1,6 +1,8 @@
 // Package pgstore keeps a consumer's entities in PostgreSQL, in the service's
 // own database and pool, so that a handler's writes commit with its event.
 //
+// [New] takes pgx's pool. [NewSQL] takes a *sql.DB, for GORM, sqlx or plain database/sql.
+//
 // It works behind PgBouncer in transaction mode. Before PgBouncer 1.21, set
 // default_query_exec_mode=cache_describe on the pool.
 package pgstore
@@ -21,6 +23,8 @@ import (
 // ErrSchema reports tables that are missing, or of another version.
 var ErrSchema = store.ErrSchema
 
+var errNilPool = errors.New("pgstore: the pool is nil")
+
 const (
 	migrationLock = 0x696e6f7264657201 // advisory lock keys: "inorder" and a number
 	serialLock    = 0x696e6f7264657202
@@ -31,7 +35,8 @@ type handle = store.Handle
 // Store is a consumer.Store in PostgreSQL.
 type Store struct {
 	handle
-	d *driver
+	d    *driver
+	pool *pgxpool.Pool
 }
 
 // Option changes a default. Give Migrate and New the same ones.
@@ -51,6 +56,20 @@ func Schema(name string) Option { return func(o *options) { o.schema = name } }
 // former primary, and while the pool cannot reach the new one it makes its own,
 // with the pool's settings.
 func New(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error) {
+	if pool == nil {
+		return nil, errNilPool
+	}
+	d, err := open(ctx, pgxPool{pool}, opts)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{handle: store.NewHandle(d), d: d, pool: pool}, nil
+}
+
+// Pool returns the pool that the store was made with.
+func (s *Store) Pool() *pgxpool.Pool { return s.pool }
+
+func open(ctx context.Context, pool pool, opts []Option) (*driver, error) {
 	d, err := connect(ctx, pool, opts)
 	if err != nil {
 		return nil, err
@@ -58,13 +77,20 @@ func New(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error
 	if err := store.CheckSchema(ctx, d); err != nil {
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
-	return &Store{handle: store.NewHandle(d), d: d}, nil
+	return d, nil
 }
 
 // Migrate creates or upgrades the tables, in one transaction. It is safe to
 // repeat, and to run from several processes at once. An upgrade locks the tables
 // and can take minutes; it says so in the default logger, and stops when ctx ends.
 func Migrate(ctx context.Context, pool *pgxpool.Pool, opts ...Option) error {
+	if pool == nil {
+		return errNilPool
+	}
+	return migrate(ctx, pgxPool{pool}, opts)
+}
+
+func migrate(ctx context.Context, pool pool, opts []Option) error {
 	d, err := connect(ctx, pool, opts)
 	if err != nil {
 		return err
@@ -109,10 +135,7 @@ func Migrations(opts ...Option) []string {
 // of its own, which is slower. One that calls tx.Conn also costs a connection.
 func InTx(w *consumer.Write, fn func(ctx context.Context, tx pgx.Tx) error) { store.StageCall(w, fn) }
 
-func connect(ctx context.Context, pool *pgxpool.Pool, opts []Option) (*driver, error) {
-	if pool == nil {
-		return nil, errors.New("pgstore: the pool is nil")
-	}
+func connect(ctx context.Context, pool pool, opts []Option) (*driver, error) {
 	d, cfg := newDriver(pool, gather(opts)), pool.Config()
 	ctx, cancel := context.WithTimeout(ctx, patience+searchLimit(cfg))
 	defer cancel()

@@ -34,29 +34,34 @@ func identify(ctx context.Context, conn *pgx.Conn) (s server, err error) {
 }
 
 // leadsTo returns the server behind a pool, or none if it does not answer in time.
-func leadsTo(ctx context.Context, pool *pgxpool.Pool, limit time.Duration) (s server) {
+func leadsTo(ctx context.Context, pool pool, limit time.Duration) (s server) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	_ = pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) (err error) { // the work that waits reports its own error
-		s, err = identify(ctx, conn.Conn())
-		return err
-	})
+	// The work that waits reports its own error.
+	if conn, release, err := pool.take(ctx); err == nil {
+		defer release()
+		s, _ = identify(ctx, conn)
+	}
 	return s
+}
+
+func hosts(cfg *pgx.ConnConfig) int {
+	all := map[pgconn.FallbackConfig]bool{{Host: cfg.Host, Port: cfg.Port}: true}
+	for _, other := range cfg.Fallbacks {
+		all[pgconn.FallbackConfig{Host: other.Host, Port: other.Port}] = true
+	}
+	return len(all)
 }
 
 // searchLimit is the time for finding the primary if all other hosts hang.
 func searchLimit(cfg *pgxpool.Config) time.Duration {
-	hosts := map[pgconn.FallbackConfig]bool{{Host: cfg.ConnConfig.Host, Port: cfg.ConnConfig.Port}: true}
-	for _, other := range cfg.ConnConfig.Fallbacks {
-		hosts[pgconn.FallbackConfig{Host: other.Host, Port: other.Port}] = true
-	}
-	return time.Duration(len(hosts)) * hostLimit
+	return time.Duration(hosts(cfg.ConnConfig)) * hostLimit
 }
 
 // substitute is a pool like the service's that passes over hosts which hang or
 // are read-only. After pin it dials only the address that it dialled last, so that
 // it neither waits for those hosts again nor goes back to a former primary.
-func (c *connections) substitute(ctx context.Context) (pool *pgxpool.Pool, pin func(), err error) {
+func (c *connections) substitute(ctx context.Context) (pool pgxPool, pin func(), err error) {
 	cfg := c.service.Config()
 	cfg.MinConns, cfg.MinIdleConns = 0, 0
 	conn := cfg.ConnConfig
@@ -75,7 +80,7 @@ func (c *connections) substitute(ctx context.Context) (pool *pgxpool.Pool, pin f
 		last.Store(&addr)
 		return dial(ctx, network, addr)
 	}
-	pool, err = pgxpool.NewWithConfig(ctx, cfg)
+	pool.Pool, err = pgxpool.NewWithConfig(ctx, cfg)
 	return pool, func() { pinned.Store(last.Load()) }, err
 }
 
@@ -98,7 +103,11 @@ func (c *connections) findPrimary(ctx context.Context, misled bool) server {
 	}
 	// A name may stand for several addresses, so there is time for one more.
 	primary := leadsTo(ctx, fresh, searchLimit(fresh.Config())+hostLimit)
-	if primary.writable && !c.redirect(ctx, primary, misled) && ctx.Err() == nil {
+	_, replaceable := c.service.(pgxPool)
+	if !primary.writable && !replaceable && misled {
+		c.service.Reset() // the search may have failed only for want of a hook
+	}
+	if primary.writable && !c.redirect(ctx, primary, misled) && replaceable && ctx.Err() == nil {
 		pin()
 		c.moveTo(fresh)
 	} else {
@@ -121,7 +130,7 @@ func (c *connections) redirect(ctx context.Context, primary server, misled bool)
 	pool := c.current.Load().pool
 	if misled || *c.seen.Load() != primary {
 		pool.Reset()
-	} else if pool.Stat().ConstructingConns() == 0 {
+	} else if !pool.dialing() {
 		return true // it is only busy
 	}
 	if leadsTo(ctx, pool, patience) != primary {
@@ -133,7 +142,7 @@ func (c *connections) redirect(ctx context.Context, primary server, misled bool)
 }
 
 // moveTo has all who await a connection ask this pool for it.
-func (c *connections) moveTo(pool *pgxpool.Pool) {
+func (c *connections) moveTo(pool pool) {
 	next := newRoute(pool)
 	c.retire(c.current.Swap(next), pool)
 	if pool != c.service {
@@ -141,9 +150,9 @@ func (c *connections) moveTo(pool *pgxpool.Pool) {
 	}
 }
 
-func (c *connections) retire(former *route, inUse *pgxpool.Pool) {
+func (c *connections) retire(former *route, inUse pool) {
 	if former.leave(); former.pool != c.service && former.pool != inUse {
-		go former.pool.Close() // it waits for connections that may hang
+		go former.pool.(pgxPool).Close() // it waits for connections that may hang
 	}
 }
 

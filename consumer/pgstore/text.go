@@ -87,10 +87,34 @@ func (e *escaper) restore(rows pgx.Rows) {
 	values := rows.RawValues()
 	for i, field := range rows.FieldDescriptions() {
 		if field.DataTypeOID == pgtype.TextOID && escaped.Match(values[i]) {
-			values[i] = escaped.ReplaceAllFunc(values[i], func(escape []byte) []byte {
-				char, _ := strconv.ParseInt(string(escape[1:]), 16, 32) // the pattern has matched
-				return []byte(string(rune(char)))
-			})
+			values[i] = []byte(unescape(string(values[i])))
 		}
 	}
+}
+
+// restoring undoes them as a row is scanned, where its bytes are out of reach.
+func (e *escaper) restoring(row store.Row) store.Row {
+	if e == nil {
+		return row
+	}
+	return escapedRow{row}
+}
+
+type escapedRow struct{ store.Row }
+
+func (r escapedRow) Scan(dest ...any) error {
+	err := r.Row.Scan(dest...)
+	for _, d := range dest {
+		if v := reflect.Indirect(reflect.ValueOf(d)); v.Kind() == reflect.String {
+			v.SetString(unescape(v.String()))
+		}
+	}
+	return err
+}
+
+func unescape(s string) string {
+	return escaped.ReplaceAllStringFunc(s, func(escape string) string {
+		char, _ := strconv.ParseInt(escape[1:], 16, 32) // the pattern has matched
+		return string(rune(char))
+	})
 }

@@ -9,6 +9,7 @@ import (
 
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"github.com/inorder/inorder/internal/sqltx"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -163,7 +164,7 @@ func (b *batch) runOp(ctx context.Context, op store.Op) (err error) {
 	if op.Call != nil {
 		ctx, cancel := context.WithTimeout(ctx, callLimit)
 		defer cancel()
-		return op.Call(ctx, b.tx)
+		return sqltx.LendFrom(ctx, b.guard.conn, func(ctx context.Context, tx *sql.Tx) error { return op.Call(ctx, tx) })
 	}
 	if op.Own {
 		op.SQL = store.SQLite.Render(op.SQL)

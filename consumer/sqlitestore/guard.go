@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"modernc.org/sqlite"
+
+	"github.com/inorder/inorder/internal/sqltx"
 )
 
 // savepoint is the name of the one that undoes a change.
@@ -29,10 +31,10 @@ type guard struct {
 	// While it is shut, SQLite makes every commit a rollback.
 	shut, rolledBack atomic.Bool
 
-	authorizing bool     // authorize is registered
-	watching    bool     // a handler's statements are running
-	refused     bool     // one of them was not authorized
-	savepoints  []string // that they have open
+	authorizing bool // authorize is registered
+	watching    bool // a handler's statements are running
+	refused     bool // one of them was not authorized
+	savepoints  sqltx.Savepoints
 }
 
 // hooks is the driver's connection.
@@ -114,17 +116,12 @@ func (g *guard) allows(action sqlite.AuthorizerActionCode, first, second string)
 
 // ownsSavepoint follows a handler's savepoints as SQLite does.
 func (g *guard) ownsSavepoint(verb, name string) bool {
-	if verb == "begin" {
-		g.savepoints = append(g.savepoints, name)
+	switch verb {
+	case "begin":
+		g.savepoints.Begin(name)
 		return true
+	case "release":
+		return g.savepoints.Release(name)
 	}
-	for i, open := range slices.Backward(g.savepoints) {
-		if open == name {
-			if g.savepoints = g.savepoints[:i+1]; verb == "release" {
-				g.savepoints = g.savepoints[:i]
-			}
-			return true
-		}
-	}
-	return false
+	return g.savepoints.RollBackTo(name)
 }

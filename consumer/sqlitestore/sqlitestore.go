@@ -89,7 +89,11 @@ func (s *Store) Close() error { return errors.Join(s.d.own.Close(), s.d.service.
 
 // InTx stages fn to run inside the transaction that commits the event, for
 // read-modify-write and generated queries. Other events share the transaction
-// and wait meanwhile, so fn should do nothing but use tx, and must not end it
-// or change a PRAGMA. It may run more than once; only one run is committed. An error,
+// and wait meanwhile, so fn should do nothing but use tx, and must not change
+// a PRAGMA. It may run more than once; only one run is committed. An error,
 // consumer.Reject or consumer.Hold from it counts as the handler's.
+//
+// Nothing that fn does with tx ends the event's transaction. Its Commit only says
+// that fn has finished. A Rollback before that fails the event, even if fn returns
+// nil. Savepoints work. tx.Stmt does not: prepare statements on tx itself.
 func InTx(w *consumer.Write, fn func(ctx context.Context, tx *sql.Tx) error) { store.StageCall(w, fn) }

@@ -84,7 +84,6 @@ func TestMistakeCostsOnlyItsEvent(t *testing.T) {
 		}),
 		"ATTACH":                execs("ATTACH ':memory:' AS other"),
 		"the store's savepoint": execs("INSERT INTO parents VALUES (1); SAVEPOINT inorder; SELECT nonsense"),
-		"InTx commits":          calls(func(_ context.Context, _ *sqlitestore.Store, tx *sql.Tx) error { return tx.Commit() }),
 		"InTx rolls back":       calls(func(_ context.Context, _ *sqlitestore.Store, tx *sql.Tx) error { return tx.Rollback() }),
 		"InTx writes outside its transaction": calls(func(ctx context.Context, s *sqlitestore.Store, _ *sql.Tx) error {
 			conn, err := s.DB().Conn(ctx)

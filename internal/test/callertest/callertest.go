@@ -48,6 +48,7 @@ func (db DB) Do(fn func(*Tx) error) error {
 func Each(t *testing.T, test func(*testing.T, DB)) {
 	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
 	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t, testenv.PostgresURL(t))) })
+	t.Run("postgres-sql", func(t *testing.T) { test(t, PostgresSQL(t, testenv.PostgresURL(t)).Store) })
 }
 
 // SQLite opens a new file.

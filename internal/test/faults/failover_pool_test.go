@@ -14,11 +14,11 @@ import (
 
 // pairWorld has a standby that has caught up with a consumer's first event. Its
 // observer moves to the standby. The consumer's pool has no setting but its size.
-func pairWorld(t *testing.T, url func(*testenv.PostgresPair) string) (*world, *testenv.PostgresPair, *member) {
+func pairWorld(t *testing.T, url func(*testenv.PostgresPair) string, options ...func(*setup)) (*world, *testenv.PostgresPair, *member) {
 	t.Parallel()
 	pair := testenv.NewPostgresPair(t, "fsync=off")
 	w := worldAt(t, pair.Primary().URL)
-	m := w.start(func(s *setup) { s.url = url(pair) })
+	m := w.start(append(options, func(s *setup) { s.url = url(pair) })...)
 	w.journal.send("A1")
 	w.landed("A1")
 	check(t, pair.AwaitStandby())
@@ -49,10 +49,14 @@ func goesOn(w *world) {
 
 func TestReadOnlyConnectionsAreDropped(t *testing.T) {
 	w, pair, _ := pairWorld(t, oneAddress)
+	meetsTheStandby(w, pair)
+}
+
+func meetsTheStandby(w *world, pair *testenv.PostgresPair) {
 	pair.Front.PointAt(pair.Standby().Addr)
 	pair.Front.Cut()
 	w.journal.send("B1")
-	eventually(t, "the standby is met", true, func() bool { return strings.Contains(pair.Standby().Log(), "read-only transaction") })
+	eventually(w.t, "the standby is met", true, func() bool { return strings.Contains(pair.Standby().Log(), "read-only transaction") })
 	pair.Front.PointAt(pair.Primary().Addr)
 	goesOn(w)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/test/admintest"
+	"github.com/inorder/inorder/internal/test/callertest"
 	"github.com/inorder/inorder/internal/test/testenv"
 )
 
@@ -27,6 +28,8 @@ func stageMove(t *testing.T, s consumer.Store, w *consumer.Write, key, event str
 	switch s := s.(type) {
 	case *pgstore.Store:
 		pgstore.InTx(w, func(ctx context.Context, tx pgx.Tx) error { return then(s.Transition(ctx, tx, machine, key, event)) })
+	case *pgstore.SQLStore:
+		pgstore.InSQLTx(w, func(ctx context.Context, tx *sql.Tx) error { return then(s.Transition(ctx, tx, machine, key, event)) })
 	case *sqlitestore.Store:
 		sqlitestore.InTx(w, func(ctx context.Context, tx *sql.Tx) error { return then(s.Transition(ctx, tx, machine, key, event)) })
 	}
@@ -40,6 +43,9 @@ func inEveryProtocol(t *testing.T, keys []string, handle func(*testing.T, consum
 	for name, open := range map[string]func(*testing.T) consumer.Store{
 		"sqlite":   func(t *testing.T) consumer.Store { return admintest.SQLite(t) },
 		"postgres": func(t *testing.T) consumer.Store { return admintest.Postgres(t, testenv.PostgresURL(t)) },
+		"database/sql": func(t *testing.T) consumer.Store {
+			return callertest.PostgresSQL(t, testenv.PostgresURL(t)).Store.Store
+		},
 	} {
 		for _, failing := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, " failing=", failing), func(t *testing.T) {

@@ -156,12 +156,13 @@ type setup struct {
 	consumer.Config
 	url        string
 	pool       func(*pgxpool.Config)
+	sql        bool // through a *sql.DB with the pool's settings
 	noHandlers bool
 	register   func(*consumer.Consumer)
 }
 
 func (w *world) start(options ...func(*setup)) *member {
-	s := setup{url: w.url, pool: func(*pgxpool.Config) {}, Config: consumer.Config{
+	s := setup{url: w.url, sql: *allSQL, pool: func(*pgxpool.Config) {}, Config: consumer.Config{
 		Machines: []config.Machine{w.machine}, Source: w.source(), RetryMax: time.Second,
 		Logger: slog.New(slog.NewTextHandler(w.t.Output(), nil)),
 	}}
@@ -170,8 +171,14 @@ func (w *world) start(options ...func(*setup)) *member {
 	}
 	m := &member{t: w.t, pool: w.pool(s.url, s.pool), done: make(chan struct{})}
 	var err error
-	s.Store, err = pgstore.New(w.t.Context(), m.pool)
-	check(w.t, err)
+	switch {
+	case s.Store != nil:
+	case s.sql:
+		s.Store = w.sqlStore(m.pool.Config())
+	default:
+		s.Store, err = pgstore.New(w.t.Context(), m.pool)
+		check(w.t, err)
+	}
 	m.Consumer, err = consumer.New(s.Config)
 	check(w.t, err)
 	if !s.noHandlers {
