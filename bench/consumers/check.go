@@ -56,7 +56,7 @@ func expect(w workload, contender string, m *statemachine.Machine, events []even
 		want.entities[e.Key] = entity{e.Seq, state}
 	}
 	switch contender {
-	case inorder, inorderPure:
+	case inorder, inorderPure, inorderSQL:
 		want.history = len(events)
 	case floor:
 		clear(want.entities)

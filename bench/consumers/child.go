@@ -109,7 +109,7 @@ func newChild(ctx context.Context, input *bufio.Reader) (c *child, r runner, err
 		return nil, r, err
 	}
 	switch c.Contender {
-	case inorder, inorderPure:
+	case inorder, inorderPure, inorderSQL:
 		r, err = c.newInorder(ctx)
 	case batching:
 		r.run = c.runBatching

@@ -20,7 +20,11 @@ import (
 
 // newInorder sets up a consumer with every default. The types below only watch.
 func (c *child) newInorder(ctx context.Context) (runner, error) {
-	pg, err := pgstore.New(ctx, c.pool)
+	open, stage := func(ctx context.Context) (consumer.Store, error) { return pgstore.New(ctx, c.pool) }, stage
+	if c.Contender == inorderSQL {
+		open, stage = c.sqlStore, stageSQL
+	}
+	pg, err := open(ctx)
 	if err != nil {
 		return runner{}, err
 	}

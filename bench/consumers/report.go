@@ -112,6 +112,7 @@ func (r report) printPeers() {
 		if c.w.against == "" {
 			perEvent = slices.Concat(perEvent, c.versus(inorder, peer, c.w.target), c.versus(inorderPure, peer, c.w.pure))
 		}
+		perEvent = append(perEvent, c.versus(inorderSQL, inorder, overPgx[c.Workload])...)
 		for _, ours := range []string{inorder, inorderPure} {
 			batched = append(batched, c.versus(ours, batching, c.w.overBatching[ours])...)
 		}
@@ -195,7 +196,7 @@ func (c comparison) details(contender string) []string {
 	}
 	workers := fmt.Sprint(c.Tuning.Workers)
 	switch contender {
-	case inorder, inorderPure, batching, floor, watermillKafka:
+	case inorder, inorderPure, inorderSQL, batching, floor, watermillKafka:
 		workers = "-"
 	case parallelConsumer:
 		workers = fmt.Sprint(min(c.Tuning.Workers, maxThreads))

@@ -23,9 +23,11 @@ const (
 	floor            = "floor"
 )
 
-var contenders = []string{inorder, inorderPure, handWritten, forUpdate, redisLock, watermillKafka, parallelConsumer, batching, floor}
+var contenders = []string{inorder, inorderPure, inorderSQL, handWritten, forUpdate, redisLock, watermillKafka, parallelConsumer, batching, floor}
 
-func isOurs(contender string) bool { return contender == inorder || contender == inorderPure }
+func isOurs(contender string) bool {
+	return contender == inorder || contender == inorderPure || contender == inorderSQL
+}
 
 // tuning is what one process gets. inorder has no workers to set.
 type tuning struct{ Workers, Pool int }
@@ -177,7 +179,7 @@ func (w workload) field(list string) []string {
 func (w workload) suits(contender string) bool {
 	plain := w.write == insertReceipt && w.latency == 0 && w.processes <= 1 && w.perSecond == 0
 	switch {
-	case contender == inorder:
+	case contender == inorder, contender == inorderSQL:
 		return true
 	case contender == inorderPure:
 		return w.write != noWrite && w.write != foldBalance && w.wait == 0
@@ -198,7 +200,7 @@ func (w workload) suits(contender string) bool {
 // size is how many events a contender consumes.
 func (w workload) size(contender string) int {
 	switch contender {
-	case inorder, floor:
+	case inorder, inorderSQL, floor:
 		return w.events
 	case inorderPure, batching:
 		return max(w.events, w.batched)
