@@ -12,7 +12,7 @@ import (
 // ErrNotConsumed reports a group that has read none of a machine's topics into this store.
 var ErrNotConsumed = errors.New("the group has read none of the machine's topics into this store")
 
-// Lag is how far a group is behind on a machine's topics, whichever of its processes run.
+// Lag is how far a machine is behind on its topics, whichever of its group's processes run.
 type Lag struct {
 	// Records counts the offsets after the store's checkpoints, which trail a
 	// running consumer by half a second.
@@ -24,7 +24,7 @@ type Lag struct {
 // Lag compares the store's checkpoints with the ends of the source's partitions. It
 // does not join the group, and returns [ErrNotConsumed] without asking the source.
 func (a *Admin) Lag(ctx context.Context, source stream.Source) (Lag, error) {
-	checkpoints, err := store.ReadCheckpoints(ctx, a.entities, source.Group())
+	checkpoints, err := store.ReadProgress(ctx, a.entities, source.Group(), a.entities.Machine.Name)
 	if err != nil {
 		return Lag{}, err
 	}

@@ -125,6 +125,9 @@ func (w *Wait) about() string {
 func deadlinesOf(s *entity.Snapshot, waits []Wait, rejections []store.Kept) (deadlines []Deadline) {
 	delay := slices.IndexFunc(waits, func(w Wait) bool { return s.Machine.Delays(entity.WaitKind(w.Kind)) })
 	for _, stored := range s.Deadlines {
+		if stored.Event == entity.Removal {
+			continue
+		}
 		d := Deadline{Event: stored.Event, DueAt: moment(stored.DueAt)}
 		switch own := slices.IndexFunc(waits, func(w Wait) bool { return w.Deadline && w.Type == d.Event }); {
 		case stored.Raised && own >= 0:

@@ -156,7 +156,8 @@ func (b broker) Ends(context.Context, []string) (map[stream.Partition]stream.Off
 func consumed(t *testing.T) console.Config {
 	s := shop(t)
 	progress := store.GroupProgress{Driver: store.DriverOf(s.Store), Group: "shop"}
-	testenv.Check(t, progress.Set(t.Context(), store.Checkpoints{{Topic: "orders"}: {Offset: 100}}))
+	_, err := progress.Begin(t.Context(), store.Checkpoints{{Topic: "orders"}: {Offset: 100}}, []store.Reader{{Machine: s.Machine.Name, Topics: s.Machine.Topics}})
+	testenv.Check(t, err)
 	return console.Config{Store: s.Store, Machines: []config.Machine{s.Machine}}
 }
 

@@ -33,8 +33,12 @@ type Message struct {
 
 // Emit stages a message for the outbox. It takes the next number of its topic
 // and key as the event commits, and a relay from package outbox publishes it.
-// An invalid message holds the entity, since no retry would help.
+// An invalid message holds the entity, since no retry would help. If
+// [Event.Replay] is set, it does nothing.
 func (w *Write) Emit(topic, key string, m Message) {
+	if w.replay {
+		return
+	}
 	op, err := outgoing.Op(topic, key, outgoing.Message(m))
 	if err != nil {
 		op = store.Op{Call: func(context.Context, any) error { return Hold(err) }}

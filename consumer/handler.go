@@ -48,6 +48,9 @@ type Event struct {
 	// Attempt is 1, plus the number of failures recorded for the event.
 	Attempt int
 	Record  stream.Record
+	// Replay says that a rebuild runs this again for an event that it has committed for
+	// before. [Write.Emit] then sends nothing; leave out other effects outside the tables too.
+	Replay bool
 
 	// discriminant is its number, or with none more of its fingerprint.
 	resetAt, discriminant, fingerprint int64
@@ -75,6 +78,7 @@ type staged = store.Staged
 type Write struct {
 	staged
 	output entity.Output
+	replay bool
 }
 
 // To chooses which of its transition's targets the event leads to. Without it that is

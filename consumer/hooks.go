@@ -111,6 +111,25 @@ func (c *Consumer) OnUnseen(machineName string, hook LookupHook) {
 	c.register(machineName, hook == nil, func(m *machine) error { m.lookup = hook; return nil })
 }
 
+// RebuildHook stages the statements that clear the tables which a machine's handlers
+// write. If it fails, or after a crash, it is called again.
+type RebuildHook func(ctx context.Context, w *Write) error
+
+// OnRebuild registers the hook that runs as a rebuild starts: once no event from before
+// it can commit any more, and before the first is handled again.
+func (c *Consumer) OnRebuild(machineName string, hook RebuildHook) {
+	c.register(machineName, hook == nil, func(m *machine) error { m.onRebuild = hook; return nil })
+}
+
+// ForgetHook stages the statements that erase a key from the service's own tables. They
+// commit together with its removal from the machine's. If it fails it is called again.
+type ForgetHook func(ctx context.Context, key string, w *Write) error
+
+// OnForget registers the hook for a machine's keys that an operator has it forget.
+func (c *Consumer) OnForget(machineName string, hook ForgetHook) {
+	c.register(machineName, hook == nil, func(m *machine) error { m.onForget = hook; return nil })
+}
+
 // Decoded is what a [Decoder] finds in a record.
 type Decoded struct {
 	Key string

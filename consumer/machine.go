@@ -34,6 +34,9 @@ type machine struct {
 	lookup   LookupHook
 	decoder  Decoder
 
+	onRebuild RebuildHook
+	onForget  ForgetHook
+
 	frameWarning sync.Once
 }
 
@@ -69,12 +72,12 @@ func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry, lo
 			}
 			return e, err
 		},
-		Call: func(ctx context.Context, key string, t *entity.Task) ([]store.Op, entity.Output, error) {
+		Call: func(ctx context.Context, key string, t *entity.Task, replay bool) ([]store.Op, entity.Output, error) {
 			h := handlers[t.Type]
 			if h == nil {
 				h = handlers[entity.AnyType]
 			}
-			return m.call(ctx, h, key, t)
+			return m.call(ctx, h, key, t, replay)
 		},
 		Backfill: func(ctx context.Context, key, source string, gap entity.Span) ([]stream.Record, error) {
 			return m.onGap(ctx, Gap{Machine: m.Name, Key: key, Source: source, From: gap.From, To: gap.To})
@@ -91,6 +94,18 @@ func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry, lo
 			}
 			return entity.Standings(keys, found)
 		},
+	}
+	if m.onRebuild != nil {
+		p.Clear = func(ctx context.Context) ([]store.Op, error) {
+			w := new(Write)
+			return w.unstage(m.onRebuild(ctx, w))
+		}
+	}
+	if m.onForget != nil {
+		p.Erase = func(ctx context.Context, key string) ([]store.Op, error) {
+			w := new(Write)
+			return w.unstage(m.onForget(ctx, key, w))
+		}
 	}
 	if m.decoder != nil {
 		p.Decode, p.Binding.KeyFields, p.Binding.Positions = m.decodeWithHook, "a Go decoder", ""
@@ -110,10 +125,10 @@ func (m *machine) warnOfFrame(log *slog.Logger) {
 	})
 }
 
-func (m *machine) call(ctx context.Context, h Handler, key string, t *entity.Task) (ops []store.Op, _ entity.Output, err error) {
+func (m *machine) call(ctx context.Context, h Handler, key string, t *entity.Task, replay bool) (ops []store.Op, _ entity.Output, err error) {
 	e := Event{
 		Machine: m.Name, Key: key, Source: t.Source, Seq: t.Number, Type: t.Type, ID: t.Body.ID, Payload: t.Body.Payload,
-		From: t.From, To: t.To, Data: t.Data, Attempt: t.Attempt, Record: t.Body.Record,
+		From: t.From, To: t.To, Data: t.Data, Attempt: t.Attempt, Record: t.Body.Record, Replay: replay,
 		resetAt: t.ResetAt, discriminant: int64(t.Seq), fingerprint: t.Fingerprint,
 	}
 	switch t.Seq {
@@ -122,19 +137,25 @@ func (m *machine) call(ctx context.Context, h Handler, key string, t *entity.Tas
 	case entity.ByDeadline:
 		e.Deadline, e.Record = time.UnixMicro(t.DueAt), stream.Record{}
 	}
-	w := new(Write) // never reused, in case the service's code keeps it
+	w := &Write{replay: replay} // never reused, in case the service's code keeps it
 	if t.Kind == entity.Compensate {
 		err = m.onReject(ctx, e, Rejection(*t.Refusal), w)
 	} else {
 		err = h(ctx, e, w)
 	}
-	ops = store.Unstage(w)
+	ops, err = w.unstage(err)
+	return ops, w.output, err
+}
+
+// unstage returns what was staged by code that ended with err, or why it must not run.
+func (w *Write) unstage(err error) ([]store.Op, error) {
+	ops := store.Unstage(w)
 	for i := 0; i < len(ops) && err == nil; i++ {
 		if ops[i].Call == nil {
 			err = store.CheckStatement(ops[i].SQL)
 		}
 	}
-	return ops, w.output, err
+	return ops, err
 }
 
 func (m *machine) decodeWithHook(ctx context.Context, r *stream.Record) (e decode.Event, err error) {

@@ -39,7 +39,7 @@ type Stats struct {
 // crash or a lost reply can leave them low, never high.
 type Counts struct {
 	// Events counts by outcome: applied, ignored, rejected, duplicate,
-	// malformed, tombstone, and parked, which is followed by one of the others.
+	// malformed, tombstone, forgotten, and parked, which is followed by one of the others.
 	Events map[string]int64
 	// Violations counts by kind: gap, gap_timeout, conflict, stale,
 	// unknown_event, illegal_transition and partition_change.

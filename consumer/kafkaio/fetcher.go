@@ -30,13 +30,13 @@ var errLeftOut = errors.New("the leader's answer leaves the partition out")
 // fetcher reads from one broker. It delivers a response before it asks for the
 // next, so a full sink stops it.
 type fetcher struct {
-	reader     *reader
-	broker     string
-	assignment stream.Assignment
-	buffer     []byte
-	unpacker   wire.Unpacker
-	trouble    backoff                       // with the broker
-	troubles   map[stream.Partition]*backoff // with single partitions
+	reader   *reader
+	broker   string
+	sink     func(context.Context, stream.Batch) error
+	buffer   []byte
+	unpacker wire.Unpacker
+	trouble  backoff                       // with the broker
+	troubles map[stream.Partition]*backoff // with single partitions
 }
 
 // run fetches until the broker leads nothing, ctx ends or someone must act.
@@ -151,7 +151,7 @@ func (f *fetcher) deliver(ctx context.Context, c *cursor, chunk wire.Chunk) erro
 			return ctx.Err()
 		}
 		f.reader.change(func() { c.trail = c.trail.extend(b.Next, b.Term) })
-		return f.assignment.Deliver(ctx, b)
+		return f.sink(ctx, b)
 	}
 	next, err := f.unpacker.Unpack(chunk, c.Offset, deliver)
 	end := max(chunk.End, next)

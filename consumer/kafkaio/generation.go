@@ -12,7 +12,6 @@ import (
 
 	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/delay"
 )
 
 const (
@@ -91,7 +90,7 @@ func (g *generation) follow(ctx context.Context, r *reader, p *plan) (found star
 			end(cmp.Or(err, errReassign))
 		})
 	}
-	r.run(ctx, assignment, end)
+	r.run(ctx, assignment.Deliver, end)
 	g.drain(ctx, assignment)
 	background.Wait()
 	c.finish(ctx, assignment)
@@ -109,20 +108,7 @@ func (g *generation) drain(ctx context.Context, assignment stream.Assignment) {
 func (g *generation) watch(ctx context.Context, r *reader) error {
 	topics := distinct(slices.AppendSeq(slices.Clone(g.member.topics), maps.Keys(g.seat.shared)))
 	var missing backoff
-	for delay.For(ctx, minWatchPause) {
-		// A broker that is cut off from its cluster goes on giving its old view.
-		g.member.client.Rotate(ctx)
-		var meta *wire.Metadata
-		err := retry(ctx, "read metadata", forever, func() (err error) {
-			meta, err = g.member.client.Metadata(ctx, topics)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		if err := r.update(meta); err != nil {
-			return err
-		}
+	return r.watch(ctx, topics, func(meta *wire.Metadata) error {
 		for topic, count := range g.seat.shared {
 			if len(meta.Topics[topic].Leaders) != count {
 				return errRejoin
@@ -136,11 +122,6 @@ func (g *generation) watch(ctx context.Context, r *reader) error {
 		default:
 			return err
 		}
-		select {
-		case <-ctx.Done():
-		case <-r.lost:
-		case <-time.After(watchInterval):
-		}
-	}
-	return nil
+		return nil
+	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/delay"
 )
 
 // reader reads a generation's partitions, with one fetcher for each broker that
@@ -81,7 +82,7 @@ func (r *reader) trails() map[stream.Partition]trail {
 
 // run delivers records until ctx ends, which it may ask for with end. Once it
 // returns no Deliver is under way.
-func (r *reader) run(ctx context.Context, a stream.Assignment, end func(error)) {
+func (r *reader) run(ctx context.Context, deliver func(context.Context, stream.Batch) error, end func(error)) {
 	var fetchers sync.WaitGroup
 	defer fetchers.Wait()
 	var leaderless backoff
@@ -93,7 +94,7 @@ func (r *reader) run(ctx context.Context, a stream.Assignment, end func(error)) 
 			leaderless.succeeded("find every leader")
 		}
 		for _, leader := range leaders {
-			f := &fetcher{reader: r, broker: leader, assignment: a}
+			f := &fetcher{reader: r, broker: leader, sink: deliver}
 			fetchers.Go(func() {
 				if err := f.run(ctx); err != nil {
 					end(err)
@@ -105,6 +106,33 @@ func (r *reader) run(ctx context.Context, a stream.Assignment, end func(error)) 
 		case <-r.moved:
 		}
 	}
+}
+
+// watch keeps the metadata of some topics fresh, until ctx ends or check fails.
+func (r *reader) watch(ctx context.Context, topics []string, check func(*wire.Metadata) error) error {
+	for delay.For(ctx, minWatchPause) {
+		// A broker that is cut off from its cluster goes on giving its old view.
+		r.client.Rotate(ctx)
+		var meta *wire.Metadata
+		if err := retry(ctx, "read metadata", forever, func() (err error) {
+			meta, err = r.client.Metadata(ctx, topics)
+			return err
+		}); err != nil {
+			return err
+		}
+		if err := r.update(meta); err != nil {
+			return err
+		}
+		if err := check(meta); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+		case <-r.lost:
+		case <-time.After(watchInterval):
+		}
+	}
+	return nil
 }
 
 // newLeaders returns the brokers that need a fetcher, and an error if some

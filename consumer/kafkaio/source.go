@@ -81,24 +81,35 @@ func (s *Source) run(ctx context.Context, client *wire.Client, topics []string, 
 
 // Ends returns the offset after the last record in each partition, open
 // transactions included. In an outage it fails after a few seconds.
-func (s *Source) Ends(ctx context.Context, topics []string) (ends map[stream.Partition]stream.Offset, err error) {
+func (s *Source) Ends(ctx context.Context, topics []string) (map[stream.Partition]stream.Offset, error) {
+	ends, _, err := s.edges(ctx, topics, wire.Latest)
+	return ends, err
+}
+
+func (s *Source) edges(ctx context.Context, topics []string, edge wire.Edge) (offsets map[stream.Partition]stream.Offset, meta *wire.Metadata, err error) {
+	topics = distinct(topics)
+	if err := s.ask(ctx, "find the ends of partitions", func(client *wire.Client) (err error) {
+		if meta, err = describe(ctx, client, topics); err == nil {
+			offsets, err = client.Offsets(ctx, meta, partitionsOf(meta, topics), edge)
+		}
+		return err
+	}); err != nil {
+		return nil, nil, err
+	}
+	return offsets, meta, nil
+}
+
+// ask tries for a few seconds, with the client of the Run under way if there is one.
+func (s *Source) ask(ctx context.Context, doing string, try func(*wire.Client) error) error {
 	client := s.running.Load()
 	if client == nil {
 		client = s.dialer.NewClient()
 		defer client.Close()
 	}
-	topics = distinct(topics)
-	err = retry(ctx, "find the ends of partitions", briefly, func() error {
-		meta, err := describe(ctx, client, topics)
-		if err == nil {
-			ends, err = client.Offsets(ctx, meta, partitionsOf(meta, topics), wire.Latest)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("kafka: %w", err)
+	if err := retry(ctx, doing, briefly, func() error { return try(client) }); err != nil {
+		return fmt.Errorf("kafka: %w", err)
 	}
-	return ends, nil
+	return nil
 }
 
 func distinct(topics []string) []string {

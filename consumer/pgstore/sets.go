@@ -35,10 +35,13 @@ const (
 	codeAltered  = "IO004"
 )
 
-// requireRows makes a writing statement abort its pipeline unless it changes n
+// requireRows makes a statement abort its pipeline unless it changes, or finds, n
 // rows. A check in Go would come too late: COMMIT is already on its way.
-func (d *driver) requireRows(sql, n string) string {
-	return fmt.Sprintf("WITH inorder_changed AS (%s\nRETURNING 1) SELECT %s(count(*) = %s, '%s', '%s') FROM inorder_changed",
+func (d *driver) requireRows(sql, n string, writes bool) string {
+	if writes {
+		sql += "\nRETURNING 1"
+	}
+	return fmt.Sprintf("WITH inorder_changed AS (%s) SELECT %s(count(*) = %s, '%s', '%s') FROM inorder_changed",
 		sql, d.render("inorder_require"), n, codeOutdated, store.ErrOutdated)
 }
 
@@ -57,7 +60,7 @@ func (d *driver) sqlFor(f form) string {
 		sql, n = forMany(f.Statement), "cardinality($1)"
 	}
 	if sql = d.render(sql); f.exact {
-		sql = d.requireRows(sql, n)
+		sql = d.requireRows(sql, n, f.Writes())
 	}
 	d.forms.Store(f, sql)
 	return sql

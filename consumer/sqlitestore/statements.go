@@ -96,15 +96,17 @@ func (s *statements) runSet(ctx context.Context, set *store.Set) error {
 	return nil
 }
 
-func runRow(ctx context.Context, stmt *sql.Stmt, set *store.Set, args []any) error {
-	if set.Each != nil {
-		rows, err := stmt.QueryContext(ctx, args...)
-		if err != nil {
-			return err
-		}
-		return eachRow(rows, set.Each)
+func runRow(ctx context.Context, stmt *sql.Stmt, set *store.Set, args []any) (err error) {
+	var n int64
+	if set.Each == nil && (set.Writes() || !set.Exact) {
+		n, err = affected(stmt.ExecContext(ctx, args...))
+	} else if rows, failed := stmt.QueryContext(ctx, args...); failed != nil {
+		return failed
+	} else if set.Exact {
+		err = eachRow(rows, func(store.Row) error { n++; return nil })
+	} else {
+		err = eachRow(rows, set.Each)
 	}
-	n, err := affected(stmt.ExecContext(ctx, args...))
 	if err == nil && set.Exact && n != 1 {
 		return store.ErrOutdated
 	}

@@ -24,7 +24,7 @@ func Machine(declared config.Machine) (*entity.Machine, error) {
 	return &entity.Machine{
 		Name: d.Name, Table: table, Rules: sequence.Rules{Mode: d.Sequence.Mode, First: *d.Sequence.First},
 		HoldIllegal: d.OnIllegal == config.Hold, Defers: d.OnIllegal == config.Defer, SkipsGaps: d.Sequence.OnGapTimeout == config.Skip,
-		GapTimeout: d.Sequence.GapTimeout.Microseconds(), GapTimeoutText: d.Sequence.GapTimeout.String(),
+		GapTimeout: d.Sequence.GapTimeout.Microseconds(), GapTimeoutText: d.Sequence.GapTimeout.String(), Retain: d.Retain.Microseconds(),
 		Stamp: hex.EncodeToString(digest[:])[:entity.StampSize],
 	}, nil
 }

@@ -108,7 +108,7 @@ func (s *Snapshot) Import(to Standing, now Micros) *Change {
 			return nil
 		}
 	case mends:
-		c.Data, c.SetsData = to.Data, true
+		c.Data, c.SetsData, c.Unrecorded = to.Data, true, ByImport
 	default:
 		return nil
 	}
@@ -140,7 +140,7 @@ func (s *Snapshot) Transition(event string, standing Standing, now Micros) (_ *C
 	if verdict != statemachine.Legal {
 		return nil, step, verdict
 	}
-	c.Steps = []Step{step}
+	c.Steps, c.Unrecorded = []Step{step}, ByTransition
 	c.moveTo(s.Machine, to, now)
 	c.record(s.Source, c.Steps)
 	c.keepAmended(s.Sources...)

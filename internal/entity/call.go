@@ -205,7 +205,10 @@ func (e *Entity) Returned(r Result) {
 	if c.phase, c.output, c.succeeded, c.quick = returned, r.Output, r.Succeeded, r.Quick; r.Err != nil {
 		c.fail(r.Err)
 	} else {
-		e.queue = append(e.queue, r.Supplied...)
+		for _, ev := range r.Supplied {
+			ev.supplied = true
+			e.Arrive(ev)
+		}
 	}
 }
 

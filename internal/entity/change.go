@@ -36,18 +36,38 @@ type Rest struct {
 	Deadlines               []Deadline
 	Data                    []byte
 	SetsDeadlines, SetsData bool
+	// Removes says that nothing of the entity is to stay.
+	Removes bool
+	// Unrecorded, if set, says what it does that reading the log again would not.
+	Unrecorded Unrecorded
 	// Amendment is nil in what a consumer decides about events.
 	Amendment *Amendment
 
-	// Duplicates counts the events that it drops, and Failure is that of the call
-	// whose event it parks. Neither is written.
-	Duplicates int
-	Failure    error
+	// Duplicates and Forgotten count the events that it drops, and Failure is that of
+	// the call whose event it parks. None is written.
+	Duplicates, Forgotten int
+	Failure               error
 }
+
+// Unrecorded is a way in which entities move that no record holds. A machine that has
+// had one cannot be rebuilt.
+type Unrecorded string
+
+// The ways.
+const (
+	ByTransition Unrecorded = "transition"
+	ByTime       Unrecorded = "deadline"
+	ByImport     Unrecorded = "import"
+	ByReset      Unrecorded = "reset"
+	ByGapHook    Unrecorded = "gap_hook"
+	// ByLostRecords is records that were consumed, and then lost from the log.
+	ByLostRecords Unrecorded = "truncation"
+)
 
 func (r *Rest) empty() bool {
 	return len(r.Sources)+len(r.Blocks)+len(r.Sightings)+len(r.Park)+len(r.Defer)+len(r.Unpark)+len(r.Rejections)+len(r.Violations)+
-		len(r.Waits)+len(r.Deadlines)+r.Duplicates == 0 && !r.SetsDeadlines && !r.SetsData && r.Amendment == nil && r.Failure == nil
+		len(r.Waits)+len(r.Deadlines)+r.Duplicates+r.Forgotten+len(r.Unrecorded) == 0 &&
+		!r.SetsDeadlines && !r.SetsData && !r.Removes && r.Amendment == nil && r.Failure == nil
 }
 
 // LineWait replaces a line's wait, or ends it if it has no Kind.

@@ -105,7 +105,7 @@ func (e *Entity) takeDuty(p *Process) {
 		ends = v.Waits[0].WakeAt
 	}
 	switch {
-	case v.Row.Parks() && (v.raced || v.stop.runnable()), v.hasClaimed(p):
+	case v.Row.Parks() && (v.raced || v.stop.runnable()), v.hasClaimed(p) && !v.Removes:
 		e.duty, e.leaseEnds = toDrain, cmp.Or(ends, e.leaseEnds)
 	case len(e.leased) > 0 && v.loaded.Partial: // more were claimed than one load is for
 		e.duty = toReload

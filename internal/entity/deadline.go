@@ -12,7 +12,7 @@ import (
 // deadline's Version.
 const ByDeadline sequence.Number = -3
 
-// Deadline is an event that is due to an entity for staying in its state.
+// Deadline is what is due to an entity for staying in its state: an event, or its [Removal].
 type Deadline struct {
 	Event string
 	// Version is the entity's when its clock started, and so tells one stay from another.
@@ -52,8 +52,8 @@ func (c *Change) moveTo(m *Machine, state string, now Micros) {
 
 func (c *Change) startDeadlines(m *Machine, now Micros) {
 	var deadlines []Deadline
-	if m.Table.HasDeadlines() && !c.Row.Unseen {
-		for _, declared := range m.Table.Deadlines(c.Row.State) {
+	if m.Timed() && !c.Row.Unseen {
+		for _, declared := range m.Deadlines(c.Row.State) {
 			deadlines = append(deadlines, newDeadline(declared, c.Row.Version, now))
 		}
 	}
@@ -68,7 +68,7 @@ func (c *Change) setDeadlines(deadlines []Deadline) {
 // fitted returns deadlines as this definition of the machine has them, soonest first. One
 // that is new starts now. One that it lacks stays until it is due, for other definitions' sake.
 func (m *Machine) fitted(deadlines []Deadline, row *Row, now Micros) []Deadline {
-	declared := m.Table.Deadlines(row.State)
+	declared := m.Deadlines(row.State)
 	deadlines = slices.DeleteFunc(slices.Clone(deadlines), func(d Deadline) bool {
 		return !d.Raised && d.DueAt <= now && !slices.ContainsFunc(declared, func(o statemachine.Deadline) bool { return o.Event == d.Event })
 	})
@@ -95,7 +95,7 @@ func (s *Snapshot) FitDeadlines(now Micros) *Change {
 		return nil
 	}
 	fitted := s.Machine.fitted(s.Deadlines, &s.Row, now)
-	if slices.Equal(fitted, s.Deadlines) {
+	if s.dateRemoval(fitted); slices.Equal(fitted, s.Deadlines) {
 		return nil
 	}
 	c := s.amend(now)
@@ -118,7 +118,8 @@ func (d *decision) raiseDeadline() bool {
 	if d.setDeadlines(d.m.fitted(d.Deadlines, &d.Row, d.p.Now)); !d.hasClaimed(d.p) {
 		return false
 	}
-	if d.delaysDeadlines() {
+	dl := &d.Deadlines[slices.IndexFunc(d.Deadlines, func(dl Deadline) bool { return !dl.Raised })]
+	if d.delays(dl) {
 		for i := range d.Deadlines {
 			if dl := &d.Deadlines[i]; dl.Owner == d.p.Owner {
 				dl.Owner, dl.WakeAt = 0, 0
@@ -126,18 +127,20 @@ func (d *decision) raiseDeadline() bool {
 		}
 		return false
 	}
-	dl := &d.Deadlines[slices.IndexFunc(d.Deadlines, func(dl Deadline) bool { return !dl.Raised })]
-	dl.Raised, dl.Owner, dl.WakeAt = true, 0, 0
+	if dl.Event == Removal { // that waits for the arrivals too
+		return false
+	}
+	dl.Raised, dl.Owner, dl.WakeAt, d.Unrecorded = true, 0, 0, ByTime
 	ev := &Event{Identity: Identity{Type: dl.Event, Seq: ByDeadline, Fingerprint: dl.Version}}
 	d.turnTo(d.loaded.OpenLine(d.m.lineOf(&ev.Identity)))
 	d.enter(new(d.waiter(ev)))
 	return true
 }
 
-// delaysDeadlines says that an event which came in time may yet change the state.
-func (d *decision) delaysDeadlines() bool {
+// delays says that an event which came in time may yet change the state, or would be removed with no outcome.
+func (d *decision) delays(dl *Deadline) bool {
 	return slices.ContainsFunc(d.loaded.Lines, func(l *Line) bool {
-		return !l.idle() && (l.stop == blocked || d.m.Delays(l.wait.Kind))
+		return !l.idle() && (l.stop == blocked || d.m.Delays(l.wait.Kind) || dl.Event == Removal)
 	})
 }
 
@@ -149,7 +152,7 @@ func (m *Machine) Delays(k WaitKind) bool {
 // resumeDeadlines has those that were delayed claimed anew, once nothing delays them.
 func (d *decision) resumeDeadlines() {
 	for i := range d.Deadlines {
-		if dl := &d.Deadlines[i]; dl.Delayed() && !d.stop.runnable() && !d.delaysDeadlines() {
+		if dl := &d.Deadlines[i]; dl.Delayed() && !d.stop.runnable() && !d.delays(dl) {
 			dl.WakeAt, d.SetsDeadlines = d.p.Now, true
 			d.reliance |= onParked
 		}

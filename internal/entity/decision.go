@@ -45,6 +45,9 @@ const (
 func (s stop) runnable() bool { return s > blocked }
 
 func (d *decision) advance() stop {
+	if d.loaded.Forgotten {
+		return d.dropForgotten()
+	}
 	spilling := d.e.spilling()
 	for {
 		if d.stop = d.drain(); !d.stop.runnable() && d.raiseDeadline() {
@@ -71,6 +74,7 @@ func (d *decision) advance() stop {
 		}
 	}
 	d.resumeDeadlines()
+	d.remove()
 	return d.stop
 }
 
@@ -120,7 +124,9 @@ func (d *decision) admit(ev *Event) {
 	if w.Apart && d.line.stop == aside && d.line.wait.Kind.Defers() { // it is of the same type
 		d.countEarly(w)
 	}
-	src.High = max(src.High, w.Seq)
+	if src.High = max(src.High, w.Seq); ev.supplied {
+		d.Unrecorded = ByGapHook
+	}
 	d.enter(w)
 }
 

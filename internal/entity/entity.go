@@ -34,6 +34,8 @@ type Entity struct {
 	backedUp bool
 	// contested says that another process has written it since its last commit.
 	contested bool
+	// abandoned says that it has yet to drop what it had in hand at Abandon.
+	abandoned bool
 
 	oneEvent [1]*Event // backs queue
 }
@@ -122,6 +124,9 @@ func (e *Entity) Memory() int64 {
 // that it has entered. In any phase it may then want a call.
 func (e *Entity) Next(p *Process) Phase {
 	for e.phase == Deciding {
+		if e.abandoned {
+			e.dropAbandoned(p)
+		}
 		e.dropRevoked(p)
 		switch calling := e.call.active(); {
 		case e.call.Kind == Run && !calling:

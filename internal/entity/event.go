@@ -14,6 +14,7 @@ const (
 	Parked    = "parked"
 	Malformed = "malformed"
 	Tombstone = "tombstone"
+	Forgotten = "forgotten"
 )
 
 // Kinds of violation. Conflict, Stale and IllegalTransition are also reasons
@@ -65,6 +66,8 @@ type Event struct {
 	Tenure Tenure
 	// decided says that it has an outcome once its entity's change commits.
 	decided bool
+	// supplied says that it comes from the gap hook, and abandoned that it is to have no outcome here.
+	supplied, abandoned bool
 
 	Identity
 	// Place stands for its partition if it has no number, and is not 0 then.

@@ -26,6 +26,8 @@ type Load struct {
 	Extra     int64
 	// Partial is for the store to set: not all of the lines that wait are at hand.
 	Partial bool
+	// Secret is for the store: it keys the digests of forgotten keys, if there are any.
+	Secret string
 
 	queue    []*Event
 	tenure   Tenure

@@ -21,6 +21,8 @@ type Machine struct {
 	SkipsGaps bool
 	// GapTimeoutText is GapTimeout for messages.
 	GapTimeoutText string
+	// Retain is how long an entity stays once it is final, or 0 for ever.
+	Retain Micros
 	// Stamp is the same for all machines that would make an entity wait alike. It
 	// has StampSize characters.
 	Stamp string

@@ -197,7 +197,7 @@ func (r *repair) reset() Plan {
 	for _, k := range restart.Refused {
 		a.Readmit = append(a.Readmit, Readmission{k.Identity, k.Arrival, Spot{LineID{Source: r.Name}, Slot{int64(max(k.Seq, 0)), k.Arrival}}})
 	}
-	a.Acquit = r.Parked > 0
+	a.Acquit, c.Unrecorded = r.Parked > 0, ByReset
 	c.archive(src)
 	src.OldFloor, src.FloorAt = max(src.OldFloor, src.Floor), min(src.FloorAt, c.At)
 	src.Position, src.Archived, src.ResetAt = sequence.Start(), sequence.None, max(c.At, src.ResetAt+1)

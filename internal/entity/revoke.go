@@ -36,12 +36,36 @@ func (e *Entity) dropRevoked(p *Process) {
 			e.duty = noDuty
 		}
 	}
+	e.release(p, keep, p.gaveUp)
+}
+
+// release hands back with no outcome those events that are gone, but not the first few.
+func (e *Entity) release(p *Process, keep int, gone func(*Event) bool) {
 	rest := slices.DeleteFunc(e.queue[keep:], func(ev *Event) bool {
-		gone := p.gaveUp(ev)
-		if gone {
-			p.Released(e, ev, false)
+		if !gone(ev) {
+			return false
 		}
-		return gone
+		p.Released(e, ev, false)
+		return true
 	})
 	e.queue = e.queue[:keep+len(rest)]
+}
+
+// Abandon says that the machine's records are read anew, and that what it has stored may be
+// gone. Nothing that the entity has in hand by now is seen through, not even a call.
+func (e *Entity) Abandon() {
+	e.abandoned = true
+	for _, ev := range e.queue {
+		ev.abandoned = true
+	}
+}
+
+func (e *Entity) dropAbandoned(p *Process) {
+	if e.forget(p); e.Calling() {
+		e.call.purpose = purpose{}
+	} else {
+		e.call = call{}
+	}
+	e.abandoned, e.duty, e.leaseEnds, e.leased, e.standing, e.wants = false, noDuty, 0, nil, nil, wants{}
+	e.release(p, 0, func(ev *Event) bool { return ev.abandoned })
 }

@@ -16,7 +16,7 @@ func (d *decision) seal() bool {
 		d.record(src, d.Steps)
 		d.keep(src)
 	}
-	if d.Row == d.Base && !d.SetsDeadlines && len(d.Waits)+len(d.Sources)+len(d.Rejections)+len(d.Violations) == 0 {
+	if d.Row == d.Base && !d.SetsDeadlines && !d.Removes && len(d.Waits)+len(d.Sources)+len(d.Rejections)+len(d.Violations) == 0 {
 		return false
 	}
 	if d.Base.Revision == 0 && !d.SetsDeadlines {

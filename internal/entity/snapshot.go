@@ -24,6 +24,8 @@ type Snapshot struct {
 	// Data is nil if it has none, or if its DataSize bytes were too many to come with the row.
 	Data     []byte
 	DataSize int64
+	// Forgotten says that its key was erased, and is to have no row again.
+	Forgotten bool
 
 	own struct { // backs the above
 		sources [2]*Source

@@ -81,7 +81,7 @@ func (s *Standing) of(m *Machine, name string) (sequence.Position, bool) {
 func (c *Change) stand(s *Snapshot, to Standing, now Micros) {
 	wasUnseen, was := c.Row.Unseen, c.Row.State
 	if c.Row.Unseen = false; to.State != "" {
-		c.Row.State = to.State
+		c.Row.State, c.Unrecorded = to.State, ByImport
 		for _, src := range s.Sources {
 			if at, said := to.of(s.Machine, src.Name); said {
 				src.stand(s.Machine, at, now)
@@ -139,7 +139,7 @@ func (d *decision) join(n sequence.Number) {
 // failure it is asked again only by the process that claims the entity's timer.
 func (e *Entity) mustLookUp(p *Process) bool {
 	v := e.view
-	return v.Row.Unseen && v.lookupFailure == nil &&
+	return v.Row.Unseen && v.lookupFailure == nil && !v.loaded.Forgotten &&
 		(!v.Row.Parks() || slices.ContainsFunc(v.loaded.Lines, func(l *Line) bool { return l.wait.Owner == p.Owner }))
 }
 
@@ -162,7 +162,7 @@ func (e *Entity) LookedUp(p *Process, s Standing, err error) {
 // takeStanding puts an unseen entity where the hook has said that it stands.
 func (e *Entity) takeStanding(p *Process) {
 	v := e.view
-	if !v.Row.Unseen || e.standing == nil && e.Machine.OnUnseen {
+	if !v.Row.Unseen || v.loaded.Forgotten || e.standing == nil && e.Machine.OnUnseen {
 		return
 	}
 	var to Standing

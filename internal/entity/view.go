@@ -109,7 +109,7 @@ func (v *view) spent() bool {
 	if spent := v.outgrown || v.raced || v.Staged == StagedCode || len(v.loaded.Lines) > maxLines; spent || v.OnlyRow {
 		return spent
 	}
-	return len(v.Park)+len(v.Sightings) > 0 ||
+	return v.Removes || len(v.Park)+len(v.Sightings) > 0 ||
 		len(v.Rejections)+len(v.Blocks) > 0 &&
 			slices.ContainsFunc(v.loaded.Sources, func(s *Source) bool { return len(s.Notes)+len(s.Blocks) > maxRemembered })
 }

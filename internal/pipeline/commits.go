@@ -66,6 +66,7 @@ func (s *commits) add(t *tracked) {
 	if run.change = store.NewChange(t.ref(), c); c.Staged != entity.StagedNothing {
 		run.change.Ops = t.call.ops
 	}
+	run.change.Era = &t.era.Era
 	rows := len(c.Steps) + 2*(len(c.Park)+len(c.Rejections)) + len(c.Unpark)
 	run.weight = weightUnit - 1 + max(1, rows) + 2*len(run.change.Ops) + int(bytes>>12)
 	if run.alone {
@@ -164,6 +165,7 @@ func (s *commits) failed(t *tracked, began time.Time) {
 	switch c.Result {
 	case store.Outdated:
 		t.m.Counters.Fenced.Add(1)
+		notify(s.l.refused)
 	case store.Busy:
 		if run.busySince.IsZero() {
 			run.busySince = began

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/inorder/inorder/consumer/stream"
@@ -40,10 +41,19 @@ type Machine struct {
 	// Decode returns what it could find also with an error.
 	Decode func(context.Context, *stream.Record) (decode.Event, error)
 	// Call runs a handler or the rejection hook, and returns what it left.
-	Call func(ctx context.Context, key string, t *entity.Task) ([]store.Op, entity.Output, error)
+	Call func(ctx context.Context, key string, t *entity.Task, replay bool) ([]store.Op, entity.Output, error)
 	// Backfill runs the gap hook, and LookUp the one for unseen entities.
 	Backfill func(ctx context.Context, key, source string, gap entity.Span) ([]stream.Record, error)
 	LookUp   func(ctx context.Context, keys []string) ([]entity.Standing, error)
+	// Clear runs the hook for a rebuild, and Erase the one for a key that is forgotten. Either may be nil.
+	Clear func(ctx context.Context) ([]store.Op, error)
+	Erase func(ctx context.Context, key string) ([]store.Op, error)
+
+	// era is the latest that the run knows of, and loopEra the one in which the loop decides.
+	era     atomic.Pointer[era]
+	loopEra *era
+	// alone says that its source has no group, so that no offsets are kept.
+	alone bool
 }
 
 // RowLock is the resource under which entity row locks are measured.

@@ -16,7 +16,7 @@ type Counters struct {
 func NewCounters() *Counters {
 	return &Counters{
 		Events: newTally(entity.Applied, entity.Ignored, entity.Rejected, entity.Duplicate, entity.Parked,
-			entity.Malformed, entity.Tombstone),
+			entity.Malformed, entity.Tombstone, entity.Forgotten),
 		Violations: newTally(entity.Gap, entity.GapTimeout, entity.Conflict, entity.Stale, entity.UnknownEvent,
 			entity.IllegalTransition, entity.PartitionChange, entity.EarlyEvent),
 	}
@@ -34,6 +34,7 @@ func (c *Counters) add(change *entity.Change) {
 	c.Events.add(entity.Rejected, len(change.Rejections))
 	c.Events.add(entity.Parked, len(change.Park))
 	c.Events.add(entity.Duplicate, change.Duplicates)
+	c.Events.add(entity.Forgotten, change.Forgotten)
 	for _, v := range change.Violations {
 		c.Violations.add(v.Kind, 1)
 	}

@@ -27,24 +27,20 @@ type horizon struct {
 // whenRead calls act with a time by which the group has read all that was written, and
 // with entities whose transactions make sure of that. The broker is asked only while
 // something is due.
-func (t *timers) whenRead(ctx context.Context, m *Machine, anyDue func(context.Context, entity.Micros) (bool, error),
+func (u *upkeep) whenRead(ctx context.Context, anyDue func(context.Context, entity.Micros) (bool, error),
 	act func(store.Entities, entity.Micros) (int, error),
 ) (int, error) {
-	h, now := t.horizons[m], t.micros()
-	if h == nil {
-		h = new(horizon)
-		t.horizons[m] = h
-	}
+	h, now := &u.horizon, u.micros()
 	if due, err := anyDue(ctx, now); !due {
 		return 0, err
 	}
-	err := t.advance(ctx, h, m, now)
+	err := u.advance(ctx, now)
 	if h.passed == 0 {
 		return 0, err
 	}
-	entities := t.entities(m)
-	if group := t.Source.Group(); group != "" {
-		entities.Driver = store.Passed{Driver: entities.Driver, Group: group, Offsets: h.proof}
+	entities := u.fenced()
+	if group := u.Source.Group(); group != "" {
+		entities.Driver = store.Passed{Driver: entities.Driver, Group: group, Machine: u.m.Name, Offsets: h.proof}
 	}
 	n, actErr := act(entities, h.passed)
 	if errors.Is(actErr, store.ErrLost) { // the store was restored, or the group rewound
@@ -55,13 +51,14 @@ func (t *timers) whenRead(ctx context.Context, m *Machine, anyDue func(context.C
 
 // advance notes where the partitions end now, unless the group has yet to get to
 // where they ended before.
-func (t *timers) advance(ctx context.Context, h *horizon, m *Machine, now entity.Micros) error {
+func (u *upkeep) advance(ctx context.Context, now entity.Micros) error {
+	h, m := &u.horizon, u.m
 	if len(m.Topics) == 0 {
 		h.passed = now
 		return nil
 	}
 	if h.at == 0 || time.Since(h.asked) > endsLast {
-		ends, err := t.Source.Ends(ctx, m.Topics)
+		ends, err := u.Source.Ends(ctx, m.Topics)
 		if err != nil {
 			return err
 		}
@@ -72,7 +69,7 @@ func (t *timers) advance(ctx context.Context, h *horizon, m *Machine, now entity
 			h.ends[partition] = min(h.ends[partition], end)
 		}
 	}
-	read, err := t.progress(ctx)
+	read, err := u.progress(ctx)
 	if err != nil {
 		return err
 	}
@@ -86,13 +83,14 @@ func (t *timers) advance(ctx context.Context, h *horizon, m *Machine, now entity
 	return nil
 }
 
-// progress returns how far the group has come. A source that has none is read by this process alone.
-func (t *timers) progress(ctx context.Context) (store.Checkpoints, error) {
-	if group := t.Source.Group(); group != "" {
-		return store.ReadCheckpoints(ctx, t.Store, group)
+// progress returns how far the machine has come. A source that has none is read by this process alone.
+func (u *upkeep) progress(ctx context.Context) (store.Checkpoints, error) {
+	if group := u.Source.Group(); group != "" {
+		return store.ReadProgress(ctx, u.Store, group, u.m.Name)
 	}
-	if a := t.latest(); a != nil {
-		return a.checkpoints(), nil
+	if a := u.latest(); a != nil {
+		read, _, _ := a.checkpoints()
+		return read, nil
 	}
 	return nil, nil
 }

@@ -1,13 +1,16 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -20,25 +23,69 @@ const (
 	throttledPause = 500 * time.Microsecond
 )
 
-// Deliver implements stream.Assignment. It decodes in the caller's goroutine.
+// Deliver implements stream.Assignment. It decodes in the caller's goroutine, for each machine that keeps up.
 func (a *assignment) Deliver(ctx context.Context, b stream.Batch) error {
-	m := a.byTopic[b.Partition.Topic]
-	if m == nil || a.partitions[b.Partition] == nil {
+	part := a.partitions[b.Partition]
+	if part == nil {
 		return fmt.Errorf("the source delivered %v, which is not assigned", b.Partition)
 	}
-	a.track(&b, nil, 0) // the lag shows even if decoding has to wait
-	for rest := b.Records; len(rest) > 0; {
-		records, err := a.takeIn(ctx, m, &b, rest)
-		if err != nil {
+	if n := len(b.Records); n > 0 {
+		b.Next = max(b.Next, b.Records[n-1].Offset+1)
+	}
+	a.mu.Lock()
+	part.advance(b.Term, b.Next)
+	part.end, part.reported = b.End, true // the lag shows even if decoding has to wait
+	tracks := slices.DeleteFunc(slices.Clone(part.tracks), func(t *track) bool { return t.behind })
+	a.mu.Unlock()
+	for i, t := range tracks {
+		records := b.Records
+		if t.handover != nil {
+			if !a.rt.Wait(ctx, t.handover, 0) {
+				return ctx.Err()
+			}
+			records = records[countBefore(records, t.overtook):]
+		}
+		if err := a.take(ctx, t, &b, records, i == len(tracks)-1); err != nil {
 			return err
 		}
-		n := len(records)
-		a.track(&b, records, rest[n-1].Offset+1)
-		a.post(func() { a.table.accept(m, records) })
-		clear(rest[:n])
+	}
+	return nil
+}
+
+func countBefore(records []stream.Record, offset stream.Offset) int {
+	n, _ := slices.BinarySearchFunc(records, offset, func(r stream.Record, offset stream.Offset) int { return cmp.Compare(r.Offset, offset) })
+	return n
+}
+
+// take has a track's machine consume the rest of a batch. If it is the last to, each record is let go of as it is taken.
+func (a *assignment) take(ctx context.Context, t *track, b *stream.Batch, rest []stream.Record, last bool) error {
+	if t.limit != noLimit {
+		rest = rest[:countBefore(rest, t.limit)]
+	}
+	for len(rest) > 0 && !t.retired.Load() {
+		n, had := 1, t.had(rest[0].Offset, b.Term)
+		for n < min(len(rest), maxChunk) && t.had(rest[n].Offset, b.Term) == had {
+			n++
+		}
+		if had {
+			t.m.Counters.Events.add(entity.Duplicate, n)
+		} else {
+			records, err := a.takeIn(ctx, t.m, b, rest[:n])
+			if err != nil {
+				return err
+			}
+			n = len(records)
+			a.admit(t, b.Term, records, rest[n-1].Offset+1)
+			a.post(func() { a.table.accept(t.m, records) })
+		}
+		if last {
+			clear(rest[:n])
+		}
 		rest = rest[n:]
 	}
-	a.track(&b, nil, b.Next)
+	if len(rest) == 0 {
+		a.admit(t, b.Term, nil, min(b.Next, t.limit))
+	}
 	return nil
 }
 
@@ -46,7 +93,7 @@ func (a *assignment) Deliver(ctx context.Context, b stream.Batch) error {
 func (a *assignment) takeIn(ctx context.Context, m *Machine, b *stream.Batch, raw []stream.Record) (records []*record, err error) {
 	share := a.budget.size / 8
 	n, taken := 0, int64(0)
-	for ; n < min(len(raw), maxChunk) && taken < share && (n == 0 || taken+a.cost(&raw[n]) <= a.budget.size); n++ {
+	for ; n < len(raw) && taken < share && (n == 0 || taken+a.cost(&raw[n]) <= a.budget.size); n++ {
 		taken += a.cost(&raw[n])
 	}
 	if a.throttled.Load() && a.throttle.enter(ctx, a.rt) {

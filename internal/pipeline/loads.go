@@ -55,7 +55,8 @@ func (s *loads) load(batch []*tracked) {
 	l := s.l
 	requests, tenure := make([]*entity.Load, len(batch)), entity.Tenure(l.tenure.Load())
 	for i, t := range batch {
-		requests[i] = t.BeginLoad(&l.process, tenure)
+		requests[i], t.era = t.BeginLoad(&l.process, tenure), t.m.loopEra
+		requests[i].Secret = t.era.Secret
 	}
 	s.running, s.started = s.running+1, l.now
 	roomy, session := s.room() > 0, l.session.Load()

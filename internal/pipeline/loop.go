@@ -40,7 +40,7 @@ func newLoop(s *shared) *loop {
 	for _, m := range s.Machines {
 		l.table.byKey[m] = map[string]*tracked{}
 	}
-	l.loads.l, l.malformed.l = l, l
+	l.loads.l, l.malformed = l, malformed{l: l, waiting: map[*Machine]*queue[*record]{}}
 	l.lookups = lookups{l: l, lines: map[*Machine]*lookupLine{}}
 	l.calls = calls{l: l, workers: workers{shared: s}}
 	l.commits = commits{l: l, sizer: newBatchSizer(s.Store.Lanes())}

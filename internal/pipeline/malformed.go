@@ -9,56 +9,65 @@ import (
 
 const maxMalformedBytes = 4 << 20
 
-// malformed stores records that hold no event, one batch at a time.
+// malformed stores records that hold no event, one batch of one machine's at a time.
 type malformed struct {
 	l       *loop
-	waiting queue[badRecord]
+	waiting map[*Machine]*queue[*record]
+	// turns has the machines with records that wait.
+	turns   queue[*Machine]
 	running bool
 }
 
-type badRecord struct {
-	m *Machine
-	*record
+func (s *malformed) idle() bool { return !s.running && s.turns.len() == 0 }
+
+func (s *malformed) add(m *Machine, r *record) {
+	if s.waiting[m] == nil {
+		s.waiting[m] = new(queue[*record])
+		s.turns.push(m)
+	}
+	s.waiting[m].push(r)
 }
 
-func (s *malformed) idle() bool { return !s.running && s.waiting.len() == 0 }
-
 func (s *malformed) start() {
-	if s.running || s.waiting.len() == 0 {
+	if s.running || s.turns.len() == 0 {
 		return
 	}
-	l := s.l
-	s.running = true
-	batch, _ := s.waiting.take(maxMalformedBytes, func(b badRecord) int { return int(b.Size) })
-	records := make([]store.BadRecord, len(batch))
-	for i, b := range batch {
-		records[i] = store.BadRecord{
-			Ref: store.Ref{Machine: b.m.Name, Key: b.key}, Type: b.Type, Seq: b.Seq, Cause: b.malformed.Error(), Body: &b.Body,
+	l, m := s.l, s.turns.pop()
+	batch, _ := s.waiting[m].take(maxMalformedBytes, func(r *record) int { return int(r.Size) })
+	if s.waiting[m].len() > 0 {
+		s.turns.push(m)
+	} else {
+		delete(s.waiting, m)
+	}
+	var records []store.BadRecord
+	for _, r := range batch {
+		if !r.chunk.track.retired.Load() {
+			records = append(records, store.BadRecord{Key: r.key, Type: r.Type, Seq: r.Seq, Cause: r.malformed.Error(), Body: &r.Body})
 		}
 	}
-	l.log.warn("a record is malformed; it is kept and consumption goes on", "machine", records[0].Machine,
-		"partition", batch[0].Record.Partition.String(), "offset", batch[0].Record.Offset, "cause", records[0].Cause)
-	at := l.process.Now
+	l.log.warn("a record is malformed; it is kept and consumption goes on", "machine", m.Name,
+		"partition", batch[0].Record.Partition.String(), "offset", batch[0].Record.Offset, "cause", batch[0].malformed.Error())
+	s.running = true
+	at, entities := l.process.Now, l.entities(m).In(&m.loopEra.Era)
 	l.offload(storeTimeout, func(ctx context.Context) func() {
-		kept, err := store.KeepMalformed(ctx, l.Store, records, at)
-		return func() { s.kept(batch, kept, err) }
+		kept, forgotten, err := entities.KeepMalformed(ctx, records, at)
+		return func() {
+			m.Counters.Events.add(entity.Malformed, kept)
+			m.Counters.Events.add(entity.Forgotten, forgotten)
+			s.ended(m, batch, err)
+		}
 	})
 }
 
-func (s *malformed) kept(batch []badRecord, byMachine map[string]int, err error) {
+func (s *malformed) ended(m *Machine, batch []*record, err error) {
 	l := s.l
 	s.running = false
 	l.storeAnswered(err)
-	for _, b := range batch {
-		if err == nil || b.Tenure <= l.process.Revoked {
-			l.finish(b.record, err == nil)
+	for _, r := range batch {
+		if gone := l.gaveUp(m, r); err == nil || gone {
+			l.finish(r, err == nil && !r.chunk.track.retired.Load())
 		} else {
-			s.waiting.push(b)
-		}
-	}
-	for _, m := range l.Machines {
-		if err == nil {
-			m.Counters.Events.add(entity.Malformed, byMachine[m.Name])
+			s.add(m, r)
 		}
 	}
 }

@@ -1,8 +1,8 @@
 package pipeline
 
 import (
-	"container/list"
 	"context"
+	"errors"
 	"maps"
 	"sync"
 	"time"
@@ -16,144 +16,119 @@ import (
 type assignment struct {
 	*session
 	tenure entity.Tenure
+	// partitions does not change, and ordered has the same.
+	partitions map[stream.Partition]*partition
+	ordered    []*partition
 
 	saving gate // guards saved
 	saved  store.Checkpoints
 
-	mu         sync.Mutex
-	partitions map[stream.Partition]*partition
-	open       int           // chunks with events in flight
-	drained    chan struct{} // closed when open falls to 0 during Close
-}
+	// reading ends with Close, and with it the machines' own reads, which readers runs.
+	reading    context.Context
+	endReading context.CancelFunc
+	readers    *group
 
-type partition struct {
-	topicID string
-	chunks  list.List // of *chunk, in offset order
-	// next follows the last record taken in, and end the last in the log.
-	next, end stream.Offset
-	reported  bool
-	// givenUp is the lowest offset that was dropped without an outcome.
-	givenUp *stream.Offset
-	// terms says from which offset on each leader wrote what was read.
-	terms []termStart
-}
-
-type termStart struct {
-	term stream.Term
-	from stream.Offset
-}
-
-// chunk is a run of records that were taken in together.
-type chunk struct {
-	assignment *assignment
-	partition  *partition
-	element    *list.Element
-	marks      []mark
-	open       int
-}
-
-// mark is one of a chunk's records.
-type mark struct {
-	offset stream.Offset
-	closed bool
+	mu       sync.Mutex
+	catchUps map[*Machine]context.CancelFunc
+	open     int           // chunks with events in flight
+	drained  chan struct{} // closed when open falls to 0 during Close
 }
 
 func newAssignment(s *session, start store.Checkpoints) *assignment {
 	a := &assignment{session: s, tenure: entity.Tenure(s.tenure.Add(1)), saving: newGate(), saved: maps.Clone(start),
-		partitions: map[stream.Partition]*partition{}}
-	for id, at := range start {
-		a.partitions[id] = &partition{topicID: at.TopicID, next: at.Offset, terms: []termStart{{at.Term, -1}}}
+		partitions: map[stream.Partition]*partition{}, readers: newGroup(s.rt), catchUps: map[*Machine]context.CancelFunc{}}
+	a.reading, a.endReading = context.WithCancel(s.ctx)
+	for _, id := range store.Sorted(start) {
+		a.partitions[id] = &partition{id: id, topicID: start[id].TopicID, cursor: newCursor(start[id])}
+		a.ordered = append(a.ordered, a.partitions[id])
 	}
 	return a
 }
 
-// track makes a chunk of records, if there are any, and notes how far the source has read.
-func (a *assignment) track(b *stream.Batch, records []*record, next stream.Offset) {
+// admit makes a chunk of records, if there are any, and notes how far their track has been read.
+func (a *assignment) admit(t *track, term stream.Term, records []*record, next stream.Offset) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	part := a.partitions[b.Partition]
-	if next > part.next && b.Term != part.terms[len(part.terms)-1].term {
-		part.terms = append(part.terms, termStart{b.Term, part.next})
-	}
-	if part.next, part.end, part.reported = max(part.next, next), b.End, true; len(records) == 0 {
+	if t.advance(term, next); len(records) == 0 {
 		return
 	}
-	c := &chunk{assignment: a, partition: part, marks: make([]mark, len(records)), open: len(records)}
+	c := &chunk{assignment: a, track: t, marks: make([]mark, len(records)), open: len(records)}
 	for i, r := range records {
 		r.chunk, r.index, c.marks[i].offset = c, uint16(i), r.Record.Offset
 	}
-	c.element = part.chunks.PushBack(c)
+	c.element = t.chunks.PushBack(c)
 	a.open++
 }
 
-// close ends an event's flight, with a durable outcome or not.
-func (c *chunk) close(index uint16, durable bool) {
-	a, part := c.assignment, c.partition
+// checkpoints returns where each partition would resume, and the spans that have grown with the tracks that they are of.
+func (a *assignment) checkpoints() (all store.Checkpoints, rises []store.Rise, risen []*track) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	m := &c.marks[index]
-	if m.closed = true; !durable && (part.givenUp == nil || m.offset < *part.givenUp) {
-		part.givenUp = new(m.offset)
+	all = make(store.Checkpoints, len(a.partitions))
+	for _, part := range a.ordered {
+		safe := part.safe()
+		all[part.id] = stream.Checkpoint{Offset: safe, TopicID: part.topicID, Term: part.termBefore(safe)}
+		for _, t := range part.tracks {
+			safe := t.safe()
+			if t.low == unplaced || safe <= t.saved {
+				continue
+			}
+			rise := store.Rise{Reader: store.Reader{Machine: t.m.Name, Round: t.round}, Partition: part.id,
+				Span: store.Span{Low: t.low, Checkpoint: stream.Checkpoint{Offset: safe, TopicID: part.topicID, Term: t.termBefore(safe)}}}
+			if (t.behind || t.saved < t.joined) && t.saved > t.low {
+				rise.Had = t.saved
+			}
+			rises, risen = append(rises, rise), append(risen, t)
+		}
 	}
-	if c.open--; c.open > 0 {
+	return all, rises, risen
+}
+
+// checkpoint stores the safe offsets. If it fails, a later one makes up for it.
+func (a *assignment) checkpoint(ctx context.Context) {
+	if !a.saving.enter(ctx, a.rt) {
 		return
 	}
-	part.chunks.Remove(c.element)
-	if a.open--; a.open == 0 && a.drained != nil {
-		close(a.drained)
-		a.drained = nil
-	}
-}
-
-// safe is the first offset that lacks a durable outcome.
-func (p *partition) safe() stream.Offset {
-	safe := p.next
-	if first := p.chunks.Front(); first != nil {
-		for _, m := range first.Value.(*chunk).marks {
-			if !m.closed {
-				safe = m.offset
-				break
-			}
+	defer a.saving.leave()
+	limited, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	moved, rises, risen := a.checkpoints()
+	maps.DeleteFunc(moved, func(p stream.Partition, at stream.Checkpoint) bool { return at.Offset <= a.saved[p].Offset })
+	switch err := a.write(func(g store.GroupProgress) error { return g.Raise(limited, a.saved, moved, rises) }); {
+	case err == nil:
+		maps.Copy(a.saved, moved)
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		for i, t := range risen {
+			t.saved = rises[i].Offset
 		}
+	case ctx.Err() == nil && !errors.Is(err, store.ErrLost):
+		a.log.warn("writing checkpoints failed; trying again", "error", err)
 	}
-	if p.givenUp != nil {
-		safe = min(safe, *p.givenUp)
-	}
-	return safe
-}
-
-// checkpoints returns where each partition would resume.
-func (a *assignment) checkpoints() store.Checkpoints {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	all := make(store.Checkpoints, len(a.partitions))
-	for id, part := range a.partitions {
-		safe := part.safe()
-		for len(part.terms) > 1 && part.terms[1].from < safe {
-			part.terms = part.terms[1:]
-		}
-		all[id] = stream.Checkpoint{Offset: safe, TopicID: part.topicID, Term: part.terms[0].term}
-	}
-	return all
 }
 
 // Safe implements stream.Assignment.
 func (a *assignment) Safe() map[stream.Partition]stream.Offset {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	safe := map[stream.Partition]stream.Offset{}
-	for id, at := range a.checkpoints() {
-		safe[id] = at.Offset
+	for id, part := range a.partitions {
+		safe[id] = part.safe()
 	}
 	return safe
 }
 
-// lag counts by topic, and reports whether every partition is read to its end.
+// lag counts by topic for the machine that is furthest behind, and reports whether every partition is read to its end.
 func (a *assignment) lag() (byTopic map[string]int64, none bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	byTopic, none = map[string]int64{}, true
 	for id, part := range a.partitions {
-		behind := max(0, int64(part.end-part.safe()))
-		byTopic[id.Topic] += behind
+		behind := max(0, part.end-part.safe())
+		for _, t := range part.tracks {
+			behind = max(behind, min(part.end, t.limit)-t.safe())
+		}
+		byTopic[id.Topic] += int64(behind)
 		none = none && part.reported && behind == 0
 	}
 	return byTopic, none
@@ -163,6 +138,10 @@ func (a *assignment) lag() (byTopic map[string]int64, none bool) {
 // time on everything in flight, a third on parking the events whose handlers
 // are still running, and the rest on a checkpoint.
 func (a *assignment) Close(ctx context.Context) {
+	a.mu.Lock()
+	a.endReading() // under the lock, so that no read starts later
+	a.mu.Unlock()
+	a.readers.wait()
 	drained := make(chan struct{})
 	a.mu.Lock()
 	if a.drained = drained; a.open == 0 {

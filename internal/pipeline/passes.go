@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/inorder/inorder/consumer/stream"
@@ -12,7 +13,7 @@ import (
 const firstSteps = 20
 
 // pass brings what is stored into line with this definition of a machine: parked events with
-// its mapping, and then entities with its deadlines. There is one after every rebalance, and
+// its mapping, and entities with its deadlines. There is one after every rebalance, and
 // so one after the last consumer with an older definition has left.
 type pass struct {
 	tenure             entity.Tenure
@@ -27,21 +28,21 @@ func (a *assignment) leads(m *Machine) bool {
 }
 
 // stepPass reports whether the pass goes on.
-func (t *timers) stepPass(ctx context.Context, m *Machine) (more bool, err error) {
-	p := t.passes[m]
-	if a := t.latest(); a != nil && a.tenure != p.tenure {
-		p = pass{tenure: a.tenure, rereading: a.leads(m), fitting: a.leads(m) && m.Table.HasDeadlines()}
+func (u *upkeep) stepPass(ctx context.Context) (more bool, err error) {
+	p, m := &u.pass, u.m
+	if a := u.latest(); a != nil && a.tenure != p.tenure {
+		*p = pass{tenure: a.tenure, rereading: a.leads(m), fitting: a.leads(m) && m.Timed()}
 	}
-	switch {
-	case p.rereading:
-		p.parked, err = t.rereadParked(ctx, m, p.parked)
+	var fitErr error
+	if p.rereading {
+		p.parked, err = u.rereadParked(ctx, m, p.parked)
 		p.rereading = p.parked != store.ParkedCursor{} || err != nil
-	case p.fitting:
-		p.key, err = t.entities(m).FitDeadlines(ctx, p.key, t.micros)
-		p.fitting = p.key != "" || err != nil
 	}
-	t.passes[m] = p
-	return (p.rereading || p.fitting) && err == nil, err
+	if p.fitting {
+		p.key, fitErr = u.fenced().FitDeadlines(ctx, p.key, u.micros)
+		p.fitting = p.key != "" || fitErr != nil
+	}
+	return p.rereading && err == nil || p.fitting && fitErr == nil, cmp.Or(err, fitErr)
 }
 
 // rereadFirst keeps a corrected mapping from meeting events as an older one has parked them.
@@ -59,11 +60,12 @@ func (s *shared) rereadFirst(ctx context.Context, m *Machine) {
 }
 
 func (s *shared) rereadParked(ctx context.Context, m *Machine, after store.ParkedCursor) (store.ParkedCursor, error) {
+	in := m.era.Load()
 	topics, err := store.ReadCheckpoints(ctx, s.Store, s.Source.Group())
-	if err != nil {
+	if err != nil || !in.Stage.Open() {
 		return after, err
 	}
-	return s.entities(m).RereadParked(ctx, after, func(key string, stored *entity.Body) *entity.Event {
+	return s.entities(m).In(&in.Era).RereadParked(ctx, after, func(key string, stored *entity.Body) *entity.Event {
 		r := newRecord(&stored.Record)
 		found, err := m.Decode(ctx, &r.Record)
 		if r.read(m, topics[r.Record.Partition].TopicID, &found, err); err != nil || r.key != key {

@@ -23,17 +23,17 @@ type retry struct {
 }
 
 // retryMalformed takes a step, and reports whether there are more.
-func (t *timers) retryMalformed(ctx context.Context, m *Machine) (more bool, err error) {
-	entities, r := t.entities(m), t.retries[m]
-	if r == nil {
-		if a := t.latest(); a == nil || !a.leads(m) {
-			return false, nil
-		}
-		r = &retry{}
-		if r.id, r.left, err = entities.MalformedToRetry(ctx); r.id == 0 || err != nil {
+func (u *upkeep) retryMalformed(ctx context.Context, id int64) (more bool, err error) {
+	entities, r := u.fenced(), u.retry
+	if u.era.Stage != store.Live {
+		return false, nil
+	}
+	if r == nil || r.id != id {
+		r = &retry{id: id}
+		if r.left, err = entities.MalformedToRetry(ctx); err != nil {
 			return false, err
 		}
-		t.retries[m] = r
+		u.retry = r
 	}
 	if r.unsettled.Load() > 0 || r.dropped.Load() { // only a process that stops drops any
 		return !r.dropped.Load(), nil
@@ -42,25 +42,26 @@ func (t *timers) retryMalformed(ctx context.Context, m *Machine) (more bool, err
 		return false, err
 	}
 	if r.read, r.sent = r.read+len(r.sent), nil; len(r.left) > 0 {
-		err := t.sendMalformed(ctx, m, r)
+		err := u.sendMalformed(ctx, r)
 		return err == nil, err
 	}
 	result := fmt.Sprintf("read %s; %d still malformed", words.Count(r.read, "record"), r.malformed)
 	if r.read == 0 {
 		result = store.Nothing + result
 	}
-	if err = entities.Finish(ctx, r.id, result, t.micros()); err == nil {
-		delete(t.retries, m)
+	if err = entities.Finish(ctx, r.id, result, u.micros()); err == nil {
+		u.retry = nil
 	}
 	return false, err
 }
 
-func (t *timers) sendMalformed(ctx context.Context, m *Machine, r *retry) error {
-	topics, err := store.ReadCheckpoints(ctx, t.Store, t.Source.Group())
+func (u *upkeep) sendMalformed(ctx context.Context, r *retry) error {
+	m := u.m
+	topics, err := store.ReadCheckpoints(ctx, u.Store, u.Source.Group())
 	if err != nil {
 		return err
 	}
-	bodies, err := t.entities(m).ReadMalformed(ctx, r.left)
+	bodies, err := u.entities(m).ReadMalformed(ctx, r.left)
 	if err != nil {
 		return err
 	}
@@ -71,7 +72,7 @@ func (t *timers) sendMalformed(ctx context.Context, m *Machine, r *retry) error 
 			continue
 		}
 		record := newRecord(&body.Record)
-		if err := t.decode(ctx, m, topics[body.Record.Partition].TopicID, record); err != nil {
+		if err := u.decode(ctx, m, topics[body.Record.Partition].TopicID, record); err != nil {
 			return err
 		}
 		if record.malformed == nil {
@@ -83,7 +84,7 @@ func (t *timers) sendMalformed(ctx context.Context, m *Machine, r *retry) error 
 	}
 	r.left, r.sent, r.malformed = r.left[len(bodies):], sent, r.malformed+len(bodies)-len(sent)
 	r.unsettled.Store(int32(len(events)))
-	t.post(func() { t.table.accept(m, events) })
+	u.post(func() { u.table.accept(m, events) })
 	return nil
 }
 

@@ -22,13 +22,13 @@ const (
 func Run(ctx context.Context, cfg Config) error {
 	s := newShared(ctx, cfg)
 	defer s.endWork()
-	if err := s.bind(ctx); err != nil {
+	l := newLoop(s)
+	if err := l.bind(ctx); err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
 		return err
 	}
-	l := newLoop(s)
 	defer l.stop()
 	l.start()
 
@@ -41,6 +41,7 @@ func Run(ctx context.Context, cfg Config) error {
 			}
 		}
 	})
+	helpers.start(func() { l.watchEras(upkeep) })
 	helpers.start(func() { clock.run(ctx, upkeep) })
 	err := read(ctx, l)
 	endUpkeep()
@@ -52,20 +53,26 @@ func Run(ctx context.Context, cfg Config) error {
 }
 
 // bind waits for a store that is only locked, and for no other.
-func (s *shared) bind(ctx context.Context) error {
-	for _, m := range s.Machines {
+func (l *loop) bind(ctx context.Context) error {
+	for _, m := range l.Machines {
 		var err error
-		if s.persist(ctx, "binding the machine", func() error {
+		if l.persist(ctx, "binding the machine", func() error {
 			ctx, cancel := context.WithTimeout(ctx, startTimeout)
 			defer cancel()
-			if err = store.Bind(ctx, s.Store, m.Name, s.binding(m), m.OnUnseen); errors.Is(err, store.ErrLocked) {
+			has := store.Hooks{OnUnseen: m.OnUnseen, OnRebuild: m.Clear != nil, OnForget: m.Erase != nil}
+			if err = store.Bind(ctx, l.Store, m.Name, m.Topics, l.binding(m), has); errors.Is(err, store.ErrLocked) {
 				return err
 			}
 			return nil
 		}) != nil || err != nil {
 			return err
 		}
-		s.rereadFirst(ctx, m)
+	}
+	if err := l.persist(ctx, "reading the store", func() error { return l.refreshEras(ctx) }); err != nil {
+		return err
+	}
+	for _, m := range l.Machines {
+		l.rereadFirst(ctx, m)
 	}
 	return nil
 }

@@ -21,10 +21,16 @@ type session struct {
 	*loop
 	incarnation int64
 	group       string
+	ctx         context.Context
 	end         context.CancelCauseFunc
 	rewound     atomic.Bool
 	assignment  atomic.Pointer[assignment]
 }
+
+// fatal ends a session for a reason that someone must act on.
+type fatal struct{ error }
+
+func (f fatal) Unwrap() error { return f.error }
 
 // read runs sessions until the source ends, or fails.
 func read(ctx context.Context, l *loop) error {
@@ -37,10 +43,10 @@ func read(ctx context.Context, l *loop) error {
 			return nil // ctx has ended
 		}
 		reading, end := context.WithCancelCause(ctx)
-		s.end = end
+		s.ctx, s.end = reading, end
 		l.session.Store(s)
 		err := s.run(reading)
-		if cause := context.Cause(reading); errors.Is(cause, store.ErrBound) {
+		if cause := context.Cause(reading); errors.As(cause, new(fatal)) {
 			err = cause
 		} else if cause != nil && (errors.Is(err, reading.Err()) || errors.Is(err, cause)) {
 			err = nil
@@ -93,7 +99,15 @@ func (s *session) Checkpoints(ctx context.Context) (stored store.Checkpoints, er
 
 // Truncated implements stream.TruncationSink.
 func (s *session) Truncated(ctx context.Context, t stream.Truncation) error {
-	m := s.byTopic[t.Partition.Topic]
+	for _, m := range s.byTopic[t.Partition.Topic] {
+		if err := s.keepTruncation(ctx, m, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) keepTruncation(ctx context.Context, m *Machine, t stream.Truncation) error {
 	m.Counters.Truncations.Add(1)
 	return s.withStore(ctx, "recording a truncation", func(ctx context.Context) error {
 		return s.entities(m).KeepTruncation(ctx, t, s.micros())
@@ -102,8 +116,14 @@ func (s *session) Truncated(ctx context.Context, t stream.Truncation) error {
 
 // Assign implements stream.Sink.
 func (s *session) Assign(ctx context.Context, start store.Checkpoints) (stream.Assignment, error) {
-	err := s.withStore(ctx, "writing checkpoints", func(ctx context.Context) error {
-		return s.write(func(g store.GroupProgress) error { return g.Set(ctx, start) })
+	if !s.placing.enter(ctx, s.rt) {
+		return nil, ctx.Err()
+	}
+	defer s.placing.leave()
+	var places []store.Places
+	err := s.withStore(ctx, "writing checkpoints", func(ctx context.Context) (err error) {
+		places, err = s.begin(ctx, start)
+		return err
 	})
 	if err == nil {
 		err = s.confirmBindings(ctx)
@@ -112,8 +132,41 @@ func (s *session) Assign(ctx context.Context, start store.Checkpoints) (stream.A
 		return nil, err
 	}
 	a := newAssignment(s, start)
+	for i, m := range s.Machines {
+		a.place(m, m.era.Load(), places[i])
+	}
 	s.assignment.Store(a)
 	return a, nil
+}
+
+// begin stores where the group starts, and returns each machine's places.
+func (s *session) begin(ctx context.Context, start store.Checkpoints) (places []store.Places, err error) {
+	if err := s.followEras(ctx, nil); err != nil {
+		return nil, err
+	}
+	places = make([]store.Places, len(s.Machines))
+	readers := make([]store.Reader, len(s.Machines))
+	for i, m := range s.Machines {
+		if readers[i] = m.reader(m.era.Load()); !m.era.Load().Stage.Open() {
+			readers[i].Topics = nil
+		}
+	}
+	if err := s.write(func(g store.GroupProgress) (err error) {
+		places, err = g.Begin(ctx, start, readers)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	for _, m := range s.Machines { // a topic may have turned out to be another
+		if e := *m.era.Load(); e.Round > 0 {
+			if e.replay, err = s.readReplay(ctx, m, e.Round); err != nil {
+				return nil, err
+			}
+			m.era.Store(&e)
+			s.post(func() { s.entered(m, &e, false) })
+		}
+	}
+	return places, nil
 }
 
 // confirmBindings ends the session if another group took a machine before this one
@@ -124,7 +177,7 @@ func (s *session) confirmBindings(ctx context.Context) error {
 		if err := s.withStore(ctx, "reading the store", func(ctx context.Context) error {
 			err := store.CheckBinding(ctx, s.Store, m.Name, s.binding(m))
 			if refused = errors.Is(err, store.ErrBound); refused {
-				s.end(err)
+				s.end(fatal{err})
 				return nil
 			}
 			return err
@@ -167,22 +220,4 @@ func (s *shared) assigned() *assignment {
 		return a
 	}
 	return nil
-}
-
-// checkpoint stores the safe offsets. If it fails, a later one makes up for it.
-func (a *assignment) checkpoint(ctx context.Context) {
-	if !a.saving.enter(ctx, a.rt) {
-		return
-	}
-	defer a.saving.leave()
-	limited, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	moved := a.checkpoints()
-	maps.DeleteFunc(moved, func(p stream.Partition, at stream.Checkpoint) bool { return at.Offset <= a.saved[p].Offset })
-	switch err := a.write(func(g store.GroupProgress) error { return g.Raise(limited, a.saved, moved) }); {
-	case err == nil:
-		maps.Copy(a.saved, moved)
-	case ctx.Err() == nil && !errors.Is(err, store.ErrLost):
-		a.log.warn("writing checkpoints failed; trying again", "error", err)
-	}
 }

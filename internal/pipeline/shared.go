@@ -17,7 +17,7 @@ type shared struct {
 	log *logger
 	// owner tells this run's leases from others'.
 	owner   int64
-	byTopic map[string]*Machine
+	byTopic map[string][]*Machine
 	// work ends only when Run is about to return.
 	work       context.Context
 	endWork    context.CancelFunc
@@ -32,6 +32,10 @@ type shared struct {
 	// claimed counts the entities in memory whose timers were claimed.
 	claimed atomic.Int32
 
+	// placing is held while eras and tracks change. refused says that an era may be over.
+	placing gate
+	refused chan struct{}
+
 	session atomic.Pointer[session]
 	// tenure is that of the latest assignment. The others are as in entity.Process.
 	tenure, revoked, lost atomic.Int64
@@ -40,15 +44,16 @@ type shared struct {
 func newShared(ctx context.Context, cfg Config) *shared {
 	rt := runtimeOf(ctx)
 	s := &shared{
-		Config: cfg, rt: rt, log: newLogger(cfg.Logger), owner: rt.Random() | 1, byTopic: map[string]*Machine{},
-		goroutines: newGroup(rt), throttle: newGate(),
+		Config: cfg, rt: rt, log: newLogger(cfg.Logger), owner: rt.Random() | 1, byTopic: map[string][]*Machine{},
+		goroutines: newGroup(rt), throttle: newGate(), placing: newGate(), refused: make(chan struct{}, 1),
 	}
 	s.work, s.endWork = context.WithCancel(context.WithoutCancel(ctx))
 	s.mail.signal = make(chan struct{}, 1)
 	s.budget.size = cfg.MaxMemory * 2 / 3
 	for _, m := range cfg.Machines {
+		m.alone = cfg.Source.Group() == ""
 		for _, topic := range m.Topics {
-			s.byTopic[topic] = m
+			s.byTopic[topic] = append(s.byTopic[topic], m)
 		}
 	}
 	return s

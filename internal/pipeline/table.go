@@ -10,6 +10,8 @@ import (
 type tracked struct {
 	entity.Entity
 	m *Machine
+	// era is the one in which it was last loaded.
+	era *era
 	// index is its place in the table.
 	index int
 	// queued and resident are the memory of its arrivals, and of its stored events.
@@ -108,13 +110,13 @@ func (tb *table) accept(m *Machine, records []*record) {
 	l, age := tb.l, tb.l.age()
 	for _, r := range records {
 		switch {
-		case r.Tenure != 0 && r.Tenure <= l.process.Revoked:
+		case l.gaveUp(m, r):
 			l.finish(r, false)
 		case r.tombstone:
 			m.Counters.Events.add(entity.Tombstone, 1)
 			l.finish(r, true)
 		case r.malformed != nil:
-			l.malformed.waiting.push(badRecord{m, r})
+			l.malformed.add(m, r)
 		default:
 			t := tb.get(m, r.key)
 			r.arrived, t.queued = age, t.queued+r.Size
@@ -124,8 +126,17 @@ func (tb *table) accept(m *Machine, records []*record) {
 	}
 }
 
+// gaveUp says that a record is to get no outcome in this process.
+func (l *loop) gaveUp(m *Machine, r *record) bool {
+	return r.Tenure != 0 && r.Tenure <= l.process.Revoked || r.chunk != nil && r.chunk.track.retired.Load() || !m.loopEra.Stage.Open()
+}
+
 // wake takes in entities whose timers were claimed, and counted as such.
 func (tb *table) wake(m *Machine, timers []store.Claimed, leaseEnds entity.Micros) {
+	if !m.loopEra.Stage.Open() {
+		tb.l.claimed.Add(-int32(len(timers)))
+		return
+	}
 	for _, timer := range timers {
 		t := tb.get(m, timer.Key)
 		if t.claimed {

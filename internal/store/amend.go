@@ -53,6 +53,7 @@ func (es Entities) Import(ctx context.Context, keys []string, standings []entity
 	switch {
 	case err == nil:
 		return n, nil
+	case errors.Is(err, ErrOutdated): // a key was forgotten meanwhile
 	case !errors.As(err, &state) || state.SQLState() != "23505" && state.SQLState() != "40P01": // unique violation, deadlock
 		return Imported{}, err
 	}
@@ -66,7 +67,8 @@ func (es Entities) Import(ctx context.Context, keys []string, standings []entity
 
 func (es Entities) importLocked(ctx context.Context, c Conn, keys []string, standings []entity.Standing, now entity.Micros) (n Imported, err error) {
 	snapshots := es.snapshots(keys)
-	if err := c.Run(ctx, rowsOf(lockRow, snapshots)); err != nil {
+	era, err := lockFromOutside(ctx, c, snapshots)
+	if err != nil {
 		return n, err
 	}
 	var qs questions
@@ -90,7 +92,10 @@ func (es Entities) importLocked(ctx context.Context, c Conn, keys []string, stan
 	}
 	var changes amendments
 	for i, s := range snapshots {
-		change := s.Import(standings[i], now)
+		var change *entity.Change
+		if !s.Forgotten {
+			change = s.Import(standings[i], now)
+		}
 		switch changes.add(s, change); {
 		case change == nil:
 			n.Unchanged++
@@ -100,7 +105,29 @@ func (es Entities) importLocked(ctx context.Context, c Conn, keys []string, stan
 			n.Updated++
 		}
 	}
+	for _, change := range changes {
+		change.Era = era
+	}
 	return n, c.Run(ctx, Optimistic(changes)...)
+}
+
+// lockFromOutside locks and reads entities of one machine for a writer that is not its consumer.
+func lockFromOutside(ctx context.Context, c Conn, snapshots []*entity.Snapshot) (*Era, error) {
+	era := new(Era)
+	if len(snapshots) == 0 {
+		return era, nil
+	}
+	if err := c.Run(ctx, rowsOf(lockRow, snapshots), erasInto(map[string]*Era{snapshots[0].Machine.Name: era})); err != nil {
+		return nil, err
+	}
+	if err := era.Stage.refusal(); err != nil {
+		return nil, err
+	}
+	var qs questions
+	for _, s := range snapshots {
+		qs.askForgotten(s, era.Secret)
+	}
+	return era, qs.answer(ctx, c)
 }
 
 // ReadSources completes the snapshot that AmendOne gives out with the sources of a standing.
@@ -117,14 +144,17 @@ func ReadSources(ctx context.Context, c Conn, s *entity.Snapshot, of entity.Stan
 func AmendOne(ctx context.Context, c Conn, m *entity.Machine, key string, decide func(*entity.Snapshot) (*entity.Change, error)) error {
 	for range 2 {
 		s := &entity.Snapshot{Machine: m, Key: key}
-		if err := c.Run(ctx, rowsOf(lockRow, []*entity.Snapshot{s})); err != nil {
+		era, err := lockFromOutside(ctx, c, []*entity.Snapshot{s})
+		if err != nil {
 			return err
+		} else if s.Forgotten {
+			return ErrForgotten
 		}
 		change, err := decide(s)
 		if err != nil || change == nil {
 			return err
 		}
-		changes := []*Change{{Ref: refOf(s), Change: change}}
+		changes := []*Change{{Ref: refOf(s), Change: change, Era: era}}
 		if changes[0].Creates() {
 			sets, decided := Claim(changes)
 			if err := c.Run(ctx, sets...); err != nil {

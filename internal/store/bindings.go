@@ -42,21 +42,38 @@ func (b *Binding) setFields(text string) {
 // ErrBound reports a process whose Binding differs from the stored one.
 var ErrBound = errors.New("the store knows this machine differently")
 
-// Bind checks b against what the store remembers, and remembers it unless it has
-// no group. looksUp says that the consumer has an OnUnseen hook.
-func Bind(ctx context.Context, d Driver, machine string, b Binding, looksUp bool) error {
+// Hooks says which of those that others must know about a consumer has.
+type Hooks struct{ OnUnseen, OnRebuild, OnForget bool }
+
+const insertBinding = `INSERT INTO inorder_bindings (machine, group_name, mode, key_fields, handled, looks_up)
+	VALUES ($1, '', '', '', 0, 0) ON CONFLICT DO NOTHING`
+
+// Bind checks b against what the store remembers, and remembers it unless it has no group.
+func Bind(ctx context.Context, d Driver, machine string, topics []string, b Binding, has Hooks) error {
 	return d.InTx(ctx, func(c Conn) error {
-		_, err := c.Exec(ctx, `INSERT INTO inorder_bindings (machine, group_name, mode, key_fields, handled, looks_up)
-			VALUES ($1, '', '', '', 0, 0) ON CONFLICT DO NOTHING`, machine)
-		if err != nil {
+		if _, err := c.Exec(ctx, insertBinding, machine); err != nil {
 			return err
 		}
 		old, err := checkBinding(ctx, c, machine, b, " /*pg: FOR UPDATE */")
-		if err != nil || b.Group == "" && old.Group != "" {
+		if err != nil {
 			return err
 		}
-		_, err = c.Exec(ctx, "UPDATE inorder_bindings SET group_name = $2, mode = $3, key_fields = $4, handled = $5, looks_up = $6 WHERE machine = $1",
-			machine, b.Group, b.Mode, b.fields(), Flag(b.Handled), Flag(looksUp))
+		switch era, err := ReadEra(ctx, c, machine); {
+		case err != nil:
+			return err
+		case era.Stage == Dropping || era.Stage == Dropped:
+			return fmt.Errorf("machine %q: %w: it was dropped. Take it out of the config; or, to have it read its topics afresh, "+
+				"let `inorder drop` finish and run `inorder migrate --rebind --machine %q`", machine, ErrBound, machine)
+		case b.Group == "" && era.Stage != Live:
+			return fmt.Errorf("machine %q: %w", machine, ErrRebuilding)
+		case b.Group == "" && old.Group != "":
+			return nil
+		}
+		if err := inherit(ctx, c, machine, b.Group, topics); err != nil {
+			return err
+		}
+		_, err = c.Exec(ctx, `UPDATE inorder_bindings SET group_name = $2, mode = $3, key_fields = $4, handled = $5, looks_up = $6, clears = $7, erases = $8
+			WHERE machine = $1`, machine, b.Group, b.Mode, b.fields(), Flag(b.Handled), Flag(has.OnUnseen), Flag(has.OnRebuild), Flag(has.OnForget))
 		return err
 	})
 }
@@ -128,6 +145,7 @@ func (b Binding) differs(old Binding) string {
 
 // Unbind makes the store accept, and remember, the next consumer of a machine.
 func Unbind(ctx context.Context, c Conn, machine string) error {
-	_, err := c.Exec(ctx, "UPDATE inorder_bindings SET group_name = '', mode = '' WHERE machine = $1", machine)
+	_, err := c.Exec(ctx, "UPDATE inorder_bindings SET group_name = '', mode = '', stage = CASE stage WHEN $2 THEN '' ELSE stage END WHERE machine = $1",
+		machine, string(Dropped))
 	return err
 }

@@ -48,7 +48,7 @@ var (
 	MalformedLog = Log{"inorder_malformed", "", noSource, "at", "seq", "'malformed'", "type", "''", "cause", "digest"}
 	RequestLog   = Log{"inorder_repairs", "AND done_at = 0 ", "source", "requested_at", "-1", "action", "''", "''", "reason", "id"}
 	// DeadlineLog has those that are not raised, by when they are due.
-	DeadlineLog = Log{"inorder_deadlines", "AND raised = 0 ", noSource, "due_at", "-1", "CASE wake_at WHEN 0 THEN 'delayed' ELSE 'lagging' END", "event", "''", "''", "event"}
+	DeadlineLog = Log{"inorder_deadlines", "AND raised = 0 AND event <> '' ", noSource, "due_at", "-1", "CASE wake_at WHEN 0 THEN 'delayed' ELSE 'lagging' END", "event", "''", "''", "event"}
 )
 
 const noSource = "NULL/*pg: ::bytea */"

@@ -15,6 +15,9 @@ type Change struct {
 	*entity.Change
 	// Ops is what a handler staged.
 	Ops []Op
+	// Era is the one in which it was decided. It commits in no other, and creates no entity
+	// whose key was forgotten. With nil, neither is checked.
+	Era *Era
 
 	Result Result
 	// Err is the error of the op to blame for Busy, Failed or Missed. With
@@ -23,6 +26,8 @@ type Change struct {
 
 	// usual says that it is known to write only the usual columns of its row.
 	usual bool
+	// upkeep, if set, is written in place of a decision.
+	upkeep func() []*Set
 }
 
 // NewChange looks at a change while it is fresh in the processor's cache.
@@ -33,7 +38,7 @@ func NewChange(ref Ref, decided *entity.Change) Change {
 }
 
 // Creates reports whether the change is its entity's first.
-func (c *Change) Creates() bool { return c.Base.Revision == 0 }
+func (c *Change) Creates() bool { return c.Base.Revision == 0 && c.upkeep == nil }
 
 // Result is what became of a Change.
 type Result int

@@ -1,8 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/entity"
@@ -13,18 +17,28 @@ type Checkpoints = map[stream.Partition]stream.Checkpoint
 
 const (
 	checkpointParams = "group_name:text topic:text part topic_id:text pos term"
-	checkpointUpsert = `ON CONFLICT (group_name, machine, topic, part)
+	checkpointUpsert = `ON CONFLICT (group_name, topic, part)
 		DO UPDATE SET topic_id = excluded.topic_id, pos = excluded.pos, term = excluded.term`
 )
 
 var (
-	setCheckpoint   = NewInsert("inorder_progress", checkpointParams, checkpointUpsert)
-	raiseCheckpoint = NewInsert("inorder_progress", checkpointParams, checkpointUpsert+`
-		WHERE inorder_progress.topic_id = excluded.topic_id AND CASE WHEN excluded.term IN (0, inorder_progress.term)
-			THEN inorder_progress.pos < excluded.pos ELSE inorder_progress.term < excluded.term END`)
+	setCheckpoint    = NewInsert("inorder_progress", checkpointParams, checkpointUpsert)
+	raiseCheckpoint  = NewInsert("inorder_progress", checkpointParams, checkpointUpsert+onlyForward("inorder_progress"))
 	insertTruncation = NewInsert("inorder_truncations", "machine:text topic:text part from_pos to_pos at", "ON CONFLICT DO NOTHING")
 	readIncarnation  = NewStatement("i", "SELECT /*pg: (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint + */ @i")
 )
+
+func onlyForward(table string) string {
+	return strings.ReplaceAll(` WHERE T.topic_id = excluded.topic_id AND CASE WHEN excluded.term IN (0, T.term)
+		THEN T.pos < excluded.pos ELSE T.term < excluded.term END`, "T.", table+".")
+}
+
+// Sorted returns a map's partitions in order.
+func Sorted[V any](of map[stream.Partition]V) []stream.Partition {
+	return slices.SortedFunc(maps.Keys(of), func(a, b stream.Partition) int {
+		return cmp.Or(strings.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
+	})
+}
 
 // ReadIncarnation returns a value that changes whenever the database may have lost
 // commits: when it restarts, or another takes its place.
@@ -42,7 +56,7 @@ func incarnationInto(into *int64) *Set {
 // ReadCheckpoints returns a group's checkpoints.
 func ReadCheckpoints(ctx context.Context, c Conn, group string) (Checkpoints, error) {
 	all := Checkpoints{}
-	err := c.Query(ctx, "SELECT topic, part, topic_id, pos, term FROM inorder_progress WHERE group_name = $1 AND machine = ''",
+	err := c.Query(ctx, "SELECT topic, part, topic_id, pos, term FROM inorder_progress WHERE group_name = $1",
 		[]any{group}, func(r Row) error {
 			var p stream.Partition
 			var at stream.Checkpoint
@@ -56,27 +70,31 @@ func ReadCheckpoints(ctx context.Context, c Conn, group string) (Checkpoints, er
 // ErrLost reports a store that may have lost commits.
 var ErrLost = errors.New("the store may have lost commits")
 
-// Passed is a store for work that is right only if a group has passed some offsets.
+// Passed is a store for work that is right only if a machine has passed some offsets.
 type Passed struct {
 	Driver
-	Group   string
-	Offsets Checkpoints
+	Group, Machine string
+	Offsets        Checkpoints
 }
 
-// InTx returns ErrLost if the checkpoints are not there, as they may no longer be after a restore.
+// InTx returns ErrLost if it has not, as after a restore.
 func (p Passed) InTx(ctx context.Context, fn func(Conn) error) error {
 	return p.Driver.InTx(ctx, func(c Conn) error {
-		stored, err := ReadCheckpoints(ctx, c, p.Group)
-		if err != nil {
+		stored, err := ReadProgress(ctx, c, p.Group, p.Machine)
+		if err = cmp.Or(err, reaches(stored, p.Offsets)); err != nil {
 			return err
-		}
-		for partition, at := range p.Offsets {
-			if stored[partition].Offset < at.Offset {
-				return ErrLost
-			}
 		}
 		return fn(c)
 	})
+}
+
+func reaches(stored, wanted Checkpoints) error {
+	for partition, at := range wanted {
+		if stored[partition].Offset < at.Offset {
+			return ErrLost
+		}
+	}
+	return nil
 }
 
 // GroupProgress is a group's checkpoints, in one incarnation of a store.
@@ -86,36 +104,63 @@ type GroupProgress struct {
 	Incarnation int64
 }
 
-// Set overwrites checkpoints, or returns ErrLost.
-func (g GroupProgress) Set(ctx context.Context, to Checkpoints) error {
-	return g.write(ctx, setCheckpoint, nil, to)
+// Begin overwrites checkpoints with where the group starts, and places its machines
+// there. It returns their places, or ErrLost.
+func (g GroupProgress) Begin(ctx context.Context, start Checkpoints, readers []Reader) (places []Places, err error) {
+	err = g.write(ctx, func(c Conn, stored Checkpoints) error {
+		for _, r := range readers {
+			found, err := r.begin(ctx, c, stored, start)
+			if places = append(places, found); err != nil {
+				return err
+			}
+		}
+		return c.Run(ctx, g.set(setCheckpoint, start))
+	})
+	return places, err
 }
 
-// Raise moves checkpoints forward only, by term and then by offset, so that a former
+// Raise moves checkpoints and spans forward only, by term and then by offset, so that a former
 // owner can neither move them back nor into a log that was cut. It returns ErrLost if any is below what it had been.
-func (g GroupProgress) Raise(ctx context.Context, had, to Checkpoints) error {
-	return g.write(ctx, raiseCheckpoint, had, to)
-}
-
-func (g GroupProgress) write(ctx context.Context, stmt *Statement, had, to Checkpoints) error {
-	return Passed{g.Driver, g.Group, had}.InTx(ctx, func(c Conn) error {
-		incarnation, err := ReadIncarnation(ctx, c)
-		if err != nil {
+func (g GroupProgress) Raise(ctx context.Context, had, to Checkpoints, rises []Rise) error {
+	return g.write(ctx, func(c Conn, stored Checkpoints) error {
+		if err := reaches(stored, had); err != nil {
 			return err
 		}
-		if incarnation != g.Incarnation {
-			return ErrLost
-		}
-		set := stmt.Set(len(to))
-		for p, at := range to {
-			set.Text(g.Group, p.Topic).Int(int64(p.Index)).Text(at.TopicID).Int(int64(at.Offset), int64(at.Term))
-		}
-		return c.Run(ctx, set)
+		return c.Run(ctx, append(raiseSpans(rises), g.set(raiseCheckpoint, to))...)
 	})
 }
 
-// KeepTruncation records that a log of the machine's has lost records.
+func (g GroupProgress) write(ctx context.Context, fn func(c Conn, stored Checkpoints) error) error {
+	return g.InTx(ctx, func(c Conn) error {
+		stored, err := ReadCheckpoints(ctx, c, g.Group)
+		if err != nil {
+			return err
+		}
+		switch incarnation, err := ReadIncarnation(ctx, c); {
+		case err != nil:
+			return err
+		case incarnation != g.Incarnation:
+			return ErrLost
+		}
+		if err := fn(c, stored); !errors.Is(err, ErrOutdated) {
+			return err
+		}
+		return ErrLost
+	})
+}
+
+func (g GroupProgress) set(stmt *Statement, to Checkpoints) *Set {
+	set := stmt.Set(len(to))
+	for _, p := range Sorted(to) {
+		at := to[p]
+		set.Text(g.Group, p.Topic).Int(int64(p.Index)).Text(at.TopicID).Int(int64(at.Offset), int64(at.Term))
+	}
+	return set
+}
+
+// KeepTruncation records that a log of the machine's has lost records: after they were
+// read, or if t.From is before t.To, before they could be.
 func (es Entities) KeepTruncation(ctx context.Context, t stream.Truncation, now entity.Micros) error {
-	return es.Run(ctx, insertTruncation.Set(1).Text(es.Machine.Name, t.Partition.Topic).
-		Int(int64(t.Partition.Index), int64(t.From), int64(t.To), now))
+	return es.Run(ctx, insertTruncation.Set(1).Text(es.Machine.Name, t.Partition.Topic).Int(int64(t.Partition.Index), int64(t.From), int64(t.To), now),
+		writes[insertUnrecorded].Set(1).Text(es.Machine.Name, string(entity.ByLostRecords)))
 }

@@ -13,6 +13,7 @@ const fitKeys = 2000
 
 var (
 	claimDeadlines = claimRows("inorder_deadlines", "first horizon", "wake_at > 0 AND wake_at >= @first AND wake_at <= @horizon ORDER BY wake_at", "key, "+noBytes+"/*pg: ::bytea */, ''")
+	askLastBlock   = newQuestion("source:bytea reset_at", selectBlocks+"AND reset_at = @reset_at ORDER BY high DESC, version DESC LIMIT 1", scanBlock)
 	renewDeadlines = NewStatement(RefParams+"owner ends", "UPDATE inorder_deadlines AS t SET wake_at = @ends {FROM}"+ofTarget+"AND t.owner = @owner")
 )
 
@@ -43,10 +44,10 @@ type DueDeadlines struct {
 // Only an entity that waits delays a deadline. A subquery for each, unlike a join,
 // leaves the database no plan that reads the deadlines which are pending.
 const (
-	delayedOfEntity = " FROM inorder_deadlines AS d WHERE d.key = w.key AND d.machine = $1 AND d.wake_at = 0 AND d.raised = 0)"
+	delayedOfEntity = " FROM inorder_deadlines AS d WHERE d.key = w.key AND d.machine = $1 AND d.wake_at = 0 AND d.raised = 0 AND d.event <> '')"
 	sumDelayed      = "SELECT CAST(coalesce(sum((SELECT count(*)" + delayedOfEntity + "), 0) AS bigint), coalesce(min((SELECT min(due_at)" + delayedOfEntity + "), 0) " +
 		"FROM (SELECT DISTINCT key FROM inorder_waits" + ofMachine + ") AS w"
-	sumLagging = "SELECT count(*), coalesce(min(wake_at), 0) FROM inorder_deadlines" + ofMachine + "AND wake_at > 0 AND wake_at <= $2"
+	sumLagging = "SELECT count(*), coalesce(min(wake_at), 0) FROM inorder_deadlines" + ofMachine + "AND wake_at > 0 AND wake_at <= $2 AND event <> ''"
 )
 
 // DueDeadlines reads only those that are due, and those of entities that wait.
@@ -95,7 +96,7 @@ func (es Entities) selectUnfit(after, end []byte) (sql string, args []any) {
 	}
 	var declared []string
 	for _, state := range es.Machine.Table.States() {
-		for _, d := range es.Machine.Table.Deadlines(state) {
+		for _, d := range es.Machine.Deadlines(state) {
 			declared = append(declared, "("+param(state)+", "+param(d.Event)+", CAST("+param(d.After.Microseconds())+" AS bigint))")
 		}
 	}
@@ -112,6 +113,8 @@ func (es Entities) fit(ctx context.Context, c Conn, keys []string, clock func() 
 	for _, s := range snapshots {
 		if s.Row.Timed {
 			qs.ask(askDeadlines, s)
+		} else if s.Row.Steps == "" && es.Machine.Table.IsFinal(s.Row.State) {
+			qs.askOfSource(askLastBlock, s, s.Source).Int(s.ResetAt)
 		}
 	}
 	if err := qs.answer(ctx, c); err != nil {

@@ -69,6 +69,7 @@ func (g *loading) askFewWaits() {
 		if l.Open(); l.Row.OthersWait {
 			g.ask(askOtherWaits, &l.Snapshot).Int(fewWaits + 1)
 		}
+		g.askForgotten(&l.Snapshot, l.Secret)
 	}
 }
 

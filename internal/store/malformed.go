@@ -15,36 +15,68 @@ import (
 // BadRecord is a row of inorder_malformed. Its key, type and number are those
 // that could be read, if any.
 type BadRecord struct {
-	Ref
-	Type, Cause string
-	Seq         sequence.Number
-	Body        *entity.Body
+	Key, Type, Cause string
+	Seq              sequence.Number
+	Body             *entity.Body
 }
 
 var insertMalformed = NewInsert("inorder_malformed",
 	RefParams+"digest:bytea type:text cause:text seq at envelope:bytea value:bytea",
 	"ON CONFLICT DO NOTHING RETURNING machine")
 
-// KeepMalformed stores the records and counts, by machine, those that were not
-// stored already.
-func KeepMalformed(ctx context.Context, d Driver, records []BadRecord, at int64) (map[string]int, error) {
-	set := insertMalformed.Set(len(records))
-	for _, b := range records {
-		r := &b.Body.Record
-		digest := sha256.New()
-		_, _ = fmt.Fprintf(digest, "%v %d %q ", r.Partition, r.Offset, r.Key) // a hash never fails
-		digest.Write(r.Value)
-		set.Ref(b.Ref).Text(string(digest.Sum(nil)[:16]), b.Type, Printable(b.Cause)).Int(int64(b.Seq), at).Body(b.Body)
+// KeepMalformed stores records of the machine's, and counts those that were not stored
+// already, and those that it leaves out because their keys are forgotten.
+func (es Entities) KeepMalformed(ctx context.Context, records []BadRecord, at int64) (kept, forgotten int, err error) {
+	var stored []BadRecord
+	err = es.InTx(ctx, func(c Conn) (err error) {
+		var gone []BadRecord
+		if stored, gone, err = es.sortOutForgotten(ctx, c, records); err != nil {
+			return err
+		}
+		set := insertMalformed.Set(len(stored))
+		for _, b := range stored {
+			set.Text(b.Key, es.Machine.Name, b.digest(), b.Type, Printable(b.Cause)).Int(int64(b.Seq), at).Body(b.Body)
+		}
+		forgotten, set.Each = len(gone), func(Row) error { kept++; return nil }
+		return c.Run(ctx, set)
+	})
+	if err != nil {
+		return 0, 0, err
 	}
-	kept := map[string]int{}
-	set.Each = func(r Row) error {
-		var machine string
-		err := r.Scan(&machine)
-		kept[machine]++
-		return err
+	// No row is locked for them, so whoever forgot a key meanwhile may not have seen its records.
+	_, gone, err := es.sortOutForgotten(ctx, es, stored)
+	if err != nil || len(gone) == 0 {
+		return kept, forgotten, err
 	}
-	err := d.InTx(ctx, func(c Conn) error { return c.Run(ctx, set) })
-	return kept, err
+	refs := make([]MalformedRef, len(gone))
+	for i, b := range gone {
+		refs[i].digest = b.digest()
+	}
+	return kept, forgotten, es.DropMalformed(ctx, refs)
+}
+
+func (b BadRecord) digest() string {
+	r := &b.Body.Record
+	digest := sha256.New()
+	_, _ = fmt.Fprintf(digest, "%v %d %q ", r.Partition, r.Offset, r.Key) // a hash never fails
+	digest.Write(r.Value)
+	return string(digest.Sum(nil)[:16])
+}
+
+func (es Entities) sortOutForgotten(ctx context.Context, c Conn, records []BadRecord) (left, gone []BadRecord, err error) {
+	keys := make([]string, len(records))
+	for i, b := range records {
+		keys[i] = b.Key
+	}
+	snapshots, err := es.findForgotten(ctx, c, keys)
+	for i, s := range snapshots {
+		if s.Forgotten {
+			gone = append(gone, records[i])
+		} else {
+			left = append(left, records[i])
+		}
+	}
+	return left, gone, err
 }
 
 // LatestMalformed returns why the machine's latest malformed record is, or "".
@@ -52,9 +84,6 @@ func LatestMalformed(ctx context.Context, c Conn, machine string) (cause string,
 	_, err = QueryRow(ctx, c, "SELECT cause FROM inorder_malformed"+ofMachine+"ORDER BY at DESC LIMIT 1", []any{machine}, &cause)
 	return cause, err
 }
-
-// RetryMalformed is the action of a request to read all of a machine's malformed records again.
-const RetryMalformed = "retry_malformed"
 
 // CutShort opens the cause of a malformed record that was not kept whole, and so is never read again.
 const CutShort = "record: "
@@ -77,18 +106,12 @@ func (es Entities) RequestMalformed(ctx context.Context, reason string, now enti
 	if _, err := QueryRow(ctx, es, "SELECT count(*) FROM inorder_malformed"+ofMachine+"AND cause NOT LIKE $2", []any{es.Machine.Name, CutShort + "%"}, &records); err != nil || records == 0 {
 		return 0, nil, 0, err
 	}
-	whole := es.snapshots([]string{""})
-	whole[0].SetRow(&entity.Row{})
-	ids, pending, err = es.Request(ctx, RetryMalformed, reason, whole, now, dryRun)
+	ids, pending, err = es.RequestChore(ctx, RetryMalformed, "", reason, now, dryRun)
 	return records, ids, pending, err
 }
 
-// MalformedToRetry returns the id of a pending request, or 0, and its records in the order they came.
-func (es Entities) MalformedToRetry(ctx context.Context) (id int64, refs []MalformedRef, err error) {
-	if found, err := QueryRow(ctx, es, "SELECT id FROM inorder_repairs"+ofMachine+"AND key = $2 AND action = $3 AND pending = 1",
-		[]any{es.Machine.Name, []byte{}, RetryMalformed}, &id); !found {
-		return 0, nil, err
-	}
+// MalformedToRetry returns the records that can be read again, in the order they came.
+func (es Entities) MalformedToRetry(ctx context.Context) (refs []MalformedRef, err error) {
 	refs, err = collect(ctx, es, "SELECT digest, at, length(value), envelope FROM inorder_malformed"+ofMachine+"AND cause NOT LIKE $2",
 		func(r Row) (ref MalformedRef, err error) {
 			var envelope []byte
@@ -104,7 +127,7 @@ func (es Entities) MalformedToRetry(ctx context.Context) (id int64, refs []Malfo
 	slices.SortFunc(refs, func(a, b MalformedRef) int {
 		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.offset, b.offset), strings.Compare(a.digest, b.digest))
 	})
-	return id, refs, err
+	return refs, err
 }
 
 // ReadMalformed returns the first few of the records, with nil for one that is gone.
@@ -133,9 +156,4 @@ func (es Entities) DropMalformed(ctx context.Context, refs []MalformedRef) error
 		set.Text(ref.digest, es.Machine.Name)
 	}
 	return es.Run(ctx, set)
-}
-
-// Finish records what came of a request.
-func (es Entities) Finish(ctx context.Context, id int64, result string, now entity.Micros) error {
-	return es.Run(ctx, finishRequest.Set(1).Int(id, now).Text(result))
 }

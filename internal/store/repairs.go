@@ -50,7 +50,11 @@ func (es Entities) Request(ctx context.Context, action, reason string, snapshots
 
 // RecordDone records a repair of the whole machine that is already done.
 func (es Entities) RecordDone(ctx context.Context, action, reason, result string, now entity.Micros) error {
-	return es.Run(ctx, insertDone.Set(1).Text("", es.Machine.Name, "", action, Printable(reason), result).Int(0, now, now))
+	return es.Run(ctx, es.done(action, reason, result, now))
+}
+
+func (es Entities) done(action, reason, result string, now entity.Micros) *Set {
+	return insertDone.Set(1).Text("", es.Machine.Name, "", action, Printable(reason), result).Int(0, now, now)
 }
 
 type request struct {
@@ -62,8 +66,8 @@ type request struct {
 // CarryOut does the oldest pending requests, and returns how many. It reads the clock
 // under their locks, since a reset must be later than all that was consumed before it.
 func (es Entities) CarryOut(ctx context.Context, clock func() entity.Micros) (int, error) {
-	requests, err := es.requests(ctx, "SELECT key, source, id, action FROM inorder_repairs WHERE machine = $1 AND done_at = 0 AND action <> $3 ORDER BY id LIMIT $2",
-		RepairBatch, RetryMalformed)
+	requests, err := es.requests(ctx, "SELECT key, source, id, action FROM inorder_repairs WHERE machine = $1 AND done_at = 0 AND "+
+		"action NOT IN "+choreActions+" ORDER BY id LIMIT $2", RepairBatch)
 	if err != nil {
 		return 0, err
 	}

@@ -30,13 +30,14 @@ type Statement struct {
 	SQL    string
 	Params []Param
 
-	spare sync.Pool
+	writes bool
+	spare  sync.Pool
 }
 
 // NewStatement declares a statement. params lists "name" for an integer and
 // "name:text" or "name:bytea" otherwise; sql refers to them as @name.
 func NewStatement(params, sql string) *Statement {
-	s := &Statement{SQL: sql}
+	s := &Statement{SQL: sql, writes: joinMark.MatchString(sql)}
 	for field := range strings.FieldsSeq(params) {
 		name, kind, typed := strings.Cut(field, ":")
 		if !typed {
@@ -50,7 +51,7 @@ func NewStatement(params, sql string) *Statement {
 // NewInsert declares a statement that inserts its parameters into the columns
 // of the same names. tail may hold ON CONFLICT and RETURNING clauses.
 func NewInsert(table, params, tail string) *Statement {
-	s := NewStatement(params, "")
+	s := NewStatement(params, "{FROM}")
 	names := make([]string, len(s.Params))
 	for i, p := range s.Params {
 		names[i] = p.Name
@@ -82,7 +83,7 @@ func (s *Statement) Expand(rows string, ref func(i int, p Param) string) string 
 }
 
 // Writes reports whether the statement has a join mark.
-func (s *Statement) Writes() bool { return joinMark.MatchString(s.SQL) }
+func (s *Statement) Writes() bool { return s.writes }
 
 // Set is a Statement with its rows of parameters. An empty set is not run.
 type Set struct {
@@ -94,8 +95,8 @@ type Set struct {
 	Columns [][]byte
 	// Each, if set, receives the rows that the statement returns.
 	Each func(Row) error
-	// Exact makes the set fail with ErrOutdated unless it changes one row for
-	// each row of parameters.
+	// Exact makes the set fail with ErrOutdated unless it changes one row for each
+	// row of parameters, or if it only reads, finds one. It then has no Each.
 	Exact bool
 
 	rows, column int

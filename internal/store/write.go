@@ -28,15 +28,19 @@ func Optimistic(changes []*Change) []*Set {
 func Claim(changes []*Change) (sets []*Set, decide func()) {
 	create, lock := claimNewRow.Set(0), tryLockRow.Set(len(changes))
 	results, index := make([]Result, len(changes)), map[Ref]int{}
+	var eras fence
 	for i, c := range changes {
-		if c.Creates() {
+		switch eras.add(c); {
+		case c.upkeep != nil:
+		case c.Creates():
 			results[i], index[c.Ref] = Outdated, i
-			create.row(c, wholeWidth)
-		} else {
+			create.row(c, wholeWidth).Int(c.Era.number()).Text(c.Era.digest(c.Key))
+		default:
 			results[i] = Busy // or gone, as after a restore; the next load tells
 			lock.Ref(c.Ref).Int(int64(i))
 		}
 	}
+	check, passed := eras.ask()
 	create.Each = func(r Row) (err error) {
 		var ref Ref
 		ref.Key, err = scanKey(r, &ref.Machine)
@@ -49,9 +53,11 @@ func Claim(changes []*Change) (sets []*Set, decide func()) {
 		}
 		return nil
 	})
-	return []*Set{create, lock}, func() {
+	return []*Set{create, lock, check}, func() {
 		for i, c := range changes {
-			c.Result = results[i]
+			if c.Result = results[i]; !c.Creates() && !passed(c) {
+				c.Result = Outdated
+			}
 		}
 	}
 }
@@ -67,25 +73,41 @@ func Finish(claimed []*Change) []*Set {
 type writer struct {
 	sets     [tables]*Set
 	expected int
+	removed  []Ref
+	ways     map[[2]string]bool
 }
 
 func (w *writer) to(t table) *Set {
 	if w.sets[t] == nil {
 		w.sets[t] = writes[t].Set(w.expected)
-		w.sets[t].Exact = updateRows <= t && t < deleteRows || t == deleteRaced
+		w.sets[t].Exact = updateRows <= t && t < deleteRows || t == deleteRaced || t == requireRemembered
 	}
 	return w.sets[t]
 }
 
 func (w *writer) finish(changes []*Change) []*Set {
+	var eras fence
+	var more []*Set
 	for _, c := range changes {
-		if c.Result == Unknown {
+		switch {
+		case c.Result != Unknown:
+			if c.Creates() {
+				w.to(deleteRows).Ref(c.Ref)
+			}
+			continue
+		case c.upkeep != nil:
+			more = append(more, c.upkeep()...)
+		default:
 			w.add(c)
-		} else if c.Creates() {
-			w.to(deleteRows).Ref(c.Ref)
+		}
+		if eras.add(c); c.Creates() && c.Era.forgets() {
+			w.to(requireRemembered).Text(c.Machine, c.Era.digest(c.Key))
 		}
 	}
-	return slices.DeleteFunc(w.sets[:], func(s *Set) bool { return s == nil })
+	if len(w.removed) > 0 {
+		more = append(more, erase(w.removed...)...)
+	}
+	return append(append(slices.DeleteFunc(w.sets[:], func(s *Set) bool { return s == nil }), more...), eras.require()...)
 }
 
 func (w *writer) add(c *Change) {
@@ -118,6 +140,15 @@ func (w *writer) add(c *Change) {
 	}
 	if c.Amendment != nil {
 		w.amend(c, c.Amendment)
+	}
+	if c.Removes {
+		w.removed = append(w.removed, c.Ref)
+	}
+	if way := [2]string{c.Machine, string(c.Unrecorded)}; c.Unrecorded != "" && !w.ways[way] {
+		if w.to(insertUnrecorded).Text(way[:]...); w.ways == nil {
+			w.ways = map[[2]string]bool{}
+		}
+		w.ways[way] = true
 	}
 }
 

@@ -41,6 +41,8 @@ const (
 	deleteWaits
 	deleteDeadlines
 	insertDeadlines
+	insertUnrecorded
+	requireRemembered
 	tables
 )
 
@@ -83,7 +85,10 @@ var writes = [tables]*Statement{
 	wakeWaits: NewStatement(RefParams+"at now", `UPDATE inorder_waits AS t SET kind = '`+string(entity.WaitReady)+`',
 		alike = CASE t.alike WHEN '' THEN '' ELSE '`+string(entity.GroupQueued)+`' END, cause = '', head_type = '', stamps = '', head_seq = -1, head = 0,
 		since = @now, attempts = 0, wake_at = @at, owner = 0, timed_out = 0, overdue_at = 0 {FROM}`+ofTarget),
-	deleteWaits:     NewStatement(lineParams, "DELETE FROM inorder_waits AS t {USING}"+ofTarget+ofLine),
-	deleteDeadlines: NewStatement(RefParams, "DELETE FROM inorder_deadlines AS t {USING}"+ofTarget),
-	insertDeadlines: NewInsert("inorder_deadlines", RefParams+"event:text version since due_at wake_at owner raised", ""),
+	deleteWaits:      NewStatement(lineParams, "DELETE FROM inorder_waits AS t {USING}"+ofTarget+ofLine),
+	deleteDeadlines:  NewStatement(RefParams, "DELETE FROM inorder_deadlines AS t {USING}"+ofTarget),
+	insertDeadlines:  NewInsert("inorder_deadlines", RefParams+"event:text version since due_at wake_at owner raised", ""),
+	insertUnrecorded: NewInsert("inorder_unrecorded", "machine:text way:text", "ON CONFLICT DO NOTHING"),
+	// It follows the insert of the row, which has waited for whoever was forgetting the key.
+	requireRemembered: NewStatement("machine:text digest:bytea", "SELECT 1 WHERE "+notForgotten),
 }

@@ -31,6 +31,12 @@ CREATE TABLE inorder_bindings (
     key_fields text NOT NULL,
     handled    integer NOT NULL, -- 1 if handlers feed it
     looks_up   integer NOT NULL, -- 1 if its latest consumer has an OnUnseen hook
+    clears     integer NOT NULL DEFAULT 0, -- the same for OnRebuild
+    erases     integer NOT NULL DEFAULT 0, -- and for OnForget
+    inherits   integer NOT NULL DEFAULT 0, -- 1 if it has no spans yet, and is wherever its group is
+    era        bigint NOT NULL DEFAULT 0,  -- what was decided in another does not commit
+    round      bigint NOT NULL DEFAULT 0,  -- how often its entities were all removed
+    stage      text NOT NULL DEFAULT '',   -- of a rebuild or a drop
     secret     bytea             -- keys the digests in inorder_forgotten
 );
 
@@ -217,18 +223,59 @@ CREATE TABLE inorder_forgotten (
     PRIMARY KEY (digest, machine)
 ) /*sqlite: WITHOUT ROWID */;
 
--- Where a group resumes. A machine has rows of its own only while it is elsewhere
--- than the rest of its group, whose rows have the machine ''.
+-- Where a group resumes.
 CREATE TABLE inorder_progress (
     group_name text NOT NULL,
-    machine    text /*pg: COLLATE "C" */ NOT NULL DEFAULT '',
     topic      text NOT NULL,
     part       bigint NOT NULL,
     topic_id   text NOT NULL,
     pos        bigint NOT NULL,
     term       bigint NOT NULL, -- of the leader that wrote the record before pos, or 0
-    replay_to  bigint,          -- the offset before which it has read the partition once already
-    PRIMARY KEY (group_name, machine, topic, part)
+    PRIMARY KEY (group_name, topic, part)
+);
+
+-- The offsets that a machine has consumed, from low up to pos. A partition has more than
+-- one span only if the group was moved by hand.
+CREATE TABLE inorder_spans (
+    machine  text /*pg: COLLATE "C" */ NOT NULL,
+    round    bigint NOT NULL,
+    topic    text NOT NULL,
+    part     bigint NOT NULL,
+    low      bigint NOT NULL,
+    topic_id text NOT NULL,
+    pos      bigint NOT NULL,
+    term     bigint NOT NULL,
+    PRIMARY KEY (machine, round, topic, part, low)
+);
+
+-- The offsets that the rebuild which starts a round reads again, from low up to cut.
+CREATE TABLE inorder_rebuilds (
+    machine  text /*pg: COLLATE "C" */ NOT NULL,
+    round    bigint NOT NULL,
+    topic    text NOT NULL,
+    part     bigint NOT NULL,
+    topic_id text NOT NULL,
+    low      bigint NOT NULL,
+    cut      bigint NOT NULL,
+    PRIMARY KEY (machine, round, topic, part)
+);
+
+-- The records among those whose handlers had never committed.
+CREATE TABLE inorder_unhandled (
+    machine     text /*pg: COLLATE "C" */ NOT NULL,
+    round       bigint NOT NULL,
+    topic       text NOT NULL,
+    part        bigint NOT NULL,
+    pos         bigint NOT NULL,
+    compensated bigint NOT NULL, -- 1 if the rejection hook had
+    PRIMARY KEY (machine, round, topic, part, pos)
+) /*sqlite: WITHOUT ROWID */;
+
+-- The ways in which a machine's entities have moved that no record holds.
+CREATE TABLE inorder_unrecorded (
+    machine text /*pg: COLLATE "C" */ NOT NULL,
+    way     text /*pg: COLLATE "C" */ NOT NULL,
+    PRIMARY KEY (machine, way)
 );
 
 -- The files that `inorder replay` has given a machine, by which one that has grown is known.

@@ -1,8 +1,14 @@
 -- Converting groups and checkpoints
 
-INSERT INTO inorder_bindings (machine, group_name, mode, key_fields, handled, looks_up)
-SELECT name, group_name, mode, key_fields, handled, CASE WHEN definition LIKE '%"on_unseen":true%' THEN 1 ELSE 0 END
+INSERT INTO inorder_bindings (machine, group_name, mode, key_fields, handled, looks_up, inherits)
+SELECT name, group_name, mode, key_fields, handled, CASE WHEN definition LIKE '%"on_unseen":true%' THEN 1 ELSE 0 END, 1
 FROM inorder_machines;
+
+-- A floor may also be that of a prune, which may have taken direct transitions with it.
+INSERT INTO inorder_unrecorded (machine, way)
+SELECT machine, 'transition' FROM inorder_old_history WHERE seq < 0
+UNION SELECT machine, 'reset' FROM inorder_old_entities WHERE epoch <> 0
+UNION SELECT machine, 'old_floor' FROM inorder_old_entities WHERE floor <> -1;
 
 INSERT INTO inorder_progress (group_name, topic, part, topic_id, pos, term)
 SELECT group_name, topic, part, topic_id, pos, 0 FROM inorder_checkpoints;

@@ -1,0 +1,92 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/inorder/inorder/internal/rebuild"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/words"
+)
+
+// stepRebuild takes a requested rebuild on if it can, and reports whether to call again soon.
+// All that it goes by is stored, so any leader carries on from any other.
+func (u *upkeep) stepRebuild(ctx context.Context, id int64) (more bool, err error) {
+	r := store.Rebuilding{Entities: u.entities(u.m), Era: &u.era.Era}
+	switch u.era.Stage {
+	case store.Live:
+		if _, err = u.planRebuild(ctx); err == nil {
+			err = r.Enter(ctx, store.Stopping)
+		}
+	case store.Stopping:
+		var stretches store.Stretches
+		if stretches, err = u.planRebuild(ctx); err == nil {
+			err = r.Cut(ctx, stretches)
+		}
+	case store.Finishing:
+		if done, err := u.hasRead(ctx, u.era.cuts); !done {
+			return false, err
+		}
+		if _, err = u.planRebuild(ctx); err == nil {
+			err = r.Enter(ctx, store.Clearing)
+		}
+	case store.Clearing:
+		if more, err = u.clear(ctx, r); more {
+			return true, err
+		}
+	case store.Replaying:
+		if done, err := u.hasRead(ctx, u.era.replay.Stretches); !done {
+			return false, err
+		}
+		err = r.End(ctx, id, "read "+words.Count(rebuild.Size(u.era.replay.Stretches), "offset")+" again", u.micros())
+	default:
+		return false, nil
+	}
+	if errors.Is(err, rebuild.ErrIncomplete) {
+		err = r.End(ctx, id, store.Nothing+err.Error(), u.micros())
+	}
+	return true, errors.Join(err, u.refreshEras(ctx))
+}
+
+func (u *upkeep) planRebuild(ctx context.Context) (store.Stretches, error) {
+	if u.era.Clears && u.m.Clear == nil {
+		return nil, errNoClear
+	}
+	return rebuild.Plan(ctx, u.entities(u.m), &u.era.Era, u.Source, u.m.Topics)
+}
+
+var errNoClear = errors.New("the consumer that has the machine's first partition has no OnRebuild hook, though a later one has")
+
+// hasRead says that the machine has consumed all of the stretches.
+func (u *upkeep) hasRead(ctx context.Context, stretches store.Stretches) (bool, error) {
+	read, err := u.progress(ctx)
+	return err == nil && rebuild.Left(stretches, read) == 0, err
+}
+
+// clear removes more of the entities, and after the last has the service clear its tables.
+func (u *upkeep) clear(ctx context.Context, r store.Rebuilding) (more bool, err error) {
+	if u.clearer == nil || u.clearer.Era.Number != r.Era.Number {
+		u.clearer = r.Clearer(u.era.replay)
+	}
+	for began := time.Now(); ; {
+		if more, err = u.clearer.Step(ctx); !more {
+			break
+		} else if err != nil || time.Since(began) > choreTime {
+			return true, err
+		}
+	}
+	var ops []store.Op
+	if u.m.Clear != nil {
+		if _, err := u.invoke(func(ctx context.Context) (err error) {
+			ops, err = u.m.Clear(ctx)
+			return err
+		}); err != nil {
+			return false, fmt.Errorf("the OnRebuild hook failed: %w", err)
+		}
+	} else if u.era.Clears {
+		return false, errNoClear
+	}
+	return false, u.clearer.Restart(ctx, ops)
+}

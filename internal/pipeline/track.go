@@ -1,0 +1,174 @@
+package pipeline
+
+import (
+	"container/list"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/store"
+)
+
+// cursor is how far a partition has been read.
+type cursor struct {
+	// next follows the last record taken in.
+	next stream.Offset
+	// terms says from which offset on each leader wrote what was read.
+	terms []termStart
+}
+
+type termStart struct {
+	term stream.Term
+	from stream.Offset
+}
+
+func newCursor(at stream.Checkpoint) cursor { return cursor{at.Offset, []termStart{{at.Term, -1}}} }
+
+func (c *cursor) advance(term stream.Term, next stream.Offset) {
+	if next <= c.next {
+		return
+	}
+	if term != c.terms[len(c.terms)-1].term {
+		c.terms = append(c.terms, termStart{term, c.next})
+	}
+	c.next = next
+}
+
+// termBefore returns that of the record before an offset, and forgets the earlier ones.
+func (c *cursor) termBefore(offset stream.Offset) stream.Term {
+	for len(c.terms) > 1 && c.terms[1].from < offset {
+		c.terms = c.terms[1:]
+	}
+	return c.terms[0].term
+}
+
+// partition is one that the group has given this process.
+type partition struct {
+	id      stream.Partition
+	topicID string
+	cursor
+	// end follows the last record in the log.
+	end      stream.Offset
+	reported bool
+	// tracks has one for each machine that reads it.
+	tracks []*track
+}
+
+// safe is the first offset that lacks a durable outcome in a machine that keeps up.
+func (p *partition) safe() stream.Offset {
+	safe := p.next
+	for _, t := range p.tracks {
+		if at := t.safe(); !t.behind && at < t.limit {
+			safe = min(safe, max(at, t.joined))
+		}
+	}
+	return safe
+}
+
+// track is one machine's way through a partition. Its assignment's lock guards it.
+type track struct {
+	m     *Machine
+	round int64
+	part  *partition
+	cursor
+	// low is where its span begins, or unplaced. saved is how far the store has that.
+	low, saved stream.Offset
+	// consumed is what it had read of the offsets ahead, before the group was moved back.
+	consumed store.Spans
+	// limit is the first offset that it must not take.
+	limit stream.Offset
+
+	// behind says that it does not take the group's records, but has its own read. When that
+	// ended, the group was at joined and it at overtook, and handover is closed once it got there.
+	behind           bool
+	joined, overtook stream.Offset
+	handover         chan struct{}
+	// retired says that another track has taken its place.
+	retired atomic.Bool
+
+	chunks list.List // of *chunk, in offset order
+	// givenUp is the lowest offset that was dropped without an outcome.
+	givenUp *stream.Offset
+}
+
+const unplaced, noLimit stream.Offset = -1, math.MaxInt64
+
+// newTrack starts where the group is, if the machine has come that far.
+func newTrack(m *Machine, in *era, part *partition, spans store.Spans) *track {
+	t := &track{m: m, round: in.Round, part: part, low: unplaced, limit: in.limit(part.id), behind: true, cursor: newCursor(stream.Checkpoint{})}
+	if span := spans.Furthest(part.next); span != nil {
+		t.low, t.saved, t.cursor = span.Low, span.Offset, newCursor(span.Checkpoint)
+		if t.behind = span.Offset < part.next; !t.behind {
+			t.cursor = cursor{part.next, slices.Clone(part.terms)}
+		}
+	} else if part.next < 0 || m.alone { // its start is not known yet, or nothing is kept of where it is
+		t.behind, t.cursor = false, cursor{part.next, slices.Clone(part.terms)}
+	}
+	t.consumed = slices.DeleteFunc(slices.Clone(spans), func(s store.Span) bool { return s.Offset <= t.next })
+	return t
+}
+
+// catchesUp says that it has records to read by itself.
+func (t *track) catchesUp() bool { return t.behind && t.next < t.limit }
+
+// had says that the machine has consumed the record at an offset before.
+func (t *track) had(offset stream.Offset, term stream.Term) bool {
+	for i := range t.consumed {
+		if t.consumed[i].Holds(offset, term) {
+			return true
+		}
+	}
+	return false
+}
+
+// safe is the first offset that lacks a durable outcome.
+func (t *track) safe() stream.Offset {
+	safe := t.next
+	if first := t.chunks.Front(); first != nil {
+		for _, m := range first.Value.(*chunk).marks {
+			if !m.closed {
+				safe = m.offset
+				break
+			}
+		}
+	}
+	if t.givenUp != nil {
+		safe = min(safe, *t.givenUp)
+	}
+	return safe
+}
+
+// chunk is a run of records that were taken in together.
+type chunk struct {
+	assignment *assignment
+	track      *track
+	element    *list.Element
+	marks      []mark
+	open       int
+}
+
+// mark is one of a chunk's records.
+type mark struct {
+	offset stream.Offset
+	closed bool
+}
+
+// close ends an event's flight, with a durable outcome or not.
+func (c *chunk) close(index uint16, durable bool) {
+	a, t := c.assignment, c.track
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	m := &c.marks[index]
+	if m.closed = true; !durable && (t.givenUp == nil || m.offset < *t.givenUp) {
+		t.givenUp = new(m.offset)
+	}
+	if c.open--; c.open > 0 {
+		return
+	}
+	t.chunks.Remove(c.element)
+	if a.open--; a.open == 0 && a.drained != nil {
+		close(a.drained)
+		a.drained = nil
+	}
+}

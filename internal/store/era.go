@@ -1,0 +1,213 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/inorder/inorder/internal/delay"
+)
+
+// Era is a machine's fence. Whatever changes the meaning of all its entities starts a new
+// one, and a consumer that has not heard of that can commit nothing.
+type Era struct {
+	Number int64
+	// Round counts the times that its entities were all removed.
+	Round int64
+	Stage EraStage
+	// Secret keys the digests of its forgotten keys. It is empty until there is one.
+	Secret string
+	// Clears and Erases say that its latest consumer has an OnRebuild, and an OnForget, hook.
+	Clears, Erases bool
+}
+
+// EraStage is how far a rebuild or a drop has come.
+type EraStage string
+
+// The stages of a rebuild, in order, and of a drop.
+const (
+	Live      EraStage = ""
+	Stopping  EraStage = "stopping"  // no record is taken, while the ends of the partitions are noted
+	Finishing EraStage = "finishing" // those up to there are consumed, so that all count as handled
+	Clearing  EraStage = "clearing"  // the entities are removed
+	Replaying EraStage = "replaying" // those records are read again
+
+	Dropping EraStage = "dropping"
+	Dropped  EraStage = "dropped"
+)
+
+// Open reports whether consumers work on the machine's entities.
+func (s EraStage) Open() bool { return s == Live || s == Finishing || s == Replaying }
+
+// What a machine that is not live answers those who would move its entities from outside.
+var (
+	ErrRebuilding = errors.New("the machine is being rebuilt; try again when that is done")
+	ErrDropped    = errors.New("the machine was dropped")
+)
+
+func (s EraStage) refusal() error {
+	switch s {
+	case Live:
+		return nil
+	case Dropping, Dropped:
+		return ErrDropped
+	}
+	return ErrRebuilding
+}
+
+const inEra = "coalesce((SELECT era FROM inorder_bindings WHERE machine = @machine), 0) = @era"
+
+var (
+	readEra  = NewStatement("machine:text", "SELECT machine, era, round, stage, secret, clears, erases FROM inorder_bindings WHERE machine = @machine")
+	checkEra = NewStatement("machine:text era", "SELECT @machine, @era WHERE "+inEra)
+)
+
+func erasInto(eras map[string]*Era) *Set {
+	set := readEra.Set(len(eras))
+	set.Text(slices.Sorted(maps.Keys(eras))...).Each = func(r Row) error {
+		var machine string
+		var e Era
+		var secret []byte
+		var clears, erases int64
+		if err := r.Scan(&machine, &e.Number, &e.Round, (*string)(&e.Stage), &secret, &clears, &erases); err != nil {
+			return err
+		}
+		e.Secret, e.Clears, e.Erases = string(secret), clears != 0, erases != 0
+		*eras[machine] = e
+		return nil
+	}
+	return set
+}
+
+// ReadEras fills in those of some machines.
+func ReadEras(ctx context.Context, c Conn, eras map[string]*Era) error {
+	return c.Run(ctx, erasInto(eras))
+}
+
+// ReadEra returns a machine's, or the zero Era if it was never bound.
+func ReadEra(ctx context.Context, c Conn, machine string) (era Era, err error) {
+	err = ReadEras(ctx, c, map[string]*Era{machine: &era})
+	return era, err
+}
+
+func (e *Era) number() int64 {
+	if e == nil {
+		return -1
+	}
+	return e.Number
+}
+
+// fence is the eras of a transaction's changes. They are checked after its rows are
+// written: see [Entities.awaitWriters].
+type fence []machineEra
+
+type machineEra struct {
+	machine string
+	number  int64
+}
+
+func (f *fence) add(c *Change) {
+	if in := (machineEra{c.Machine, c.Era.number()}); c.Era != nil && !slices.Contains(*f, in) {
+		*f = append(*f, in)
+	}
+}
+
+func (f fence) set() *Set {
+	set := checkEra.Set(len(f))
+	for _, in := range f {
+		set.Text(in.machine).Int(in.number)
+	}
+	return set
+}
+
+// require returns what fails with ErrOutdated if an era is over.
+func (f fence) require() []*Set {
+	if len(f) == 0 {
+		return nil
+	}
+	set := f.set()
+	set.Exact = true
+	return []*Set{set}
+}
+
+// ask returns a set, and what tells once that has run whether a change's era goes on.
+func (f fence) ask() (set *Set, passed func(*Change) bool) {
+	var current fence
+	set = f.set()
+	set.Each = func(r Row) error {
+		var in machineEra
+		err := r.Scan(&in.machine, &in.number)
+		current = append(current, in)
+		return err
+	}
+	return set, func(c *Change) bool {
+		return c.Era == nil || slices.Contains(current, machineEra{c.Machine, c.Era.Number})
+	}
+}
+
+// In returns the entities, with transactions that fail with ErrOutdated once an era is over.
+func (es Entities) In(era *Era) Entities {
+	es.Driver = fenced{es.Driver, machineEra{es.Machine.Name, era.Number}}
+	return es
+}
+
+type fenced struct {
+	Driver
+	in machineEra
+}
+
+func (f fenced) InTx(ctx context.Context, fn func(Conn) error) error {
+	return f.Driver.InTx(ctx, func(c Conn) error {
+		if err := fn(c); err != nil {
+			return err
+		}
+		return c.Run(ctx, fence{f.in}.require()...)
+	})
+}
+
+// advance starts the era after one, and does fn in the same transaction. It returns
+// ErrOutdated if another has.
+func (es Entities) advance(ctx context.Context, from *Era, to EraStage, round int64, fn func(Conn) error) error {
+	return es.InTx(ctx, func(c Conn) error {
+		n, err := c.Exec(ctx, "UPDATE inorder_bindings SET era = era + 1, stage = $3, round = $4 WHERE machine = $1 AND era = $2",
+			es.Machine.Name, from.Number, string(to), round)
+		switch {
+		case err != nil:
+			return err
+		case n == 0:
+			return ErrOutdated
+		}
+		return fn(c)
+	})
+}
+
+// awaitWriters returns once no transaction of an earlier era can still commit. On Postgres
+// one that has passed its check may be open, so this waits for all that write entities now.
+// That holds nobody up, as a lock would.
+func (es Entities) awaitWriters(ctx context.Context) error {
+	if es.Dialect() != Postgres {
+		return nil
+	}
+	var open []string
+	for first := true; ; first = false {
+		var now []string
+		if err := es.Query(ctx, `SELECT virtualtransaction FROM pg_locks WHERE mode = 'RowExclusiveLock'
+			AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+			AND relation IN (SELECT typrelid FROM pg_type WHERE oid IN (pg_typeof(NULL::inorder_entities), pg_typeof(NULL::inorder_malformed)))
+			AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum UNION ALL SELECT pid FROM pg_stat_progress_analyze)`, nil, func(r Row) error {
+			var tx string
+			err := r.Scan(&tx)
+			if first || slices.Contains(open, tx) {
+				now = append(now, tx)
+			}
+			return err
+		}); err != nil || len(now) == 0 {
+			return err
+		}
+		if open = now; !delay.For(ctx, 5*time.Millisecond) {
+			return ctx.Err()
+		}
+	}
+}

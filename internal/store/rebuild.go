@@ -1,0 +1,194 @@
+package store
+
+import (
+	"context"
+	"slices"
+
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/entity"
+)
+
+// roundTables have rows for each of a machine's rounds.
+var roundTables = []string{"inorder_spans", "inorder_rebuilds", "inorder_unhandled"}
+
+// Stretch is the offsets of a partition that a rebuild reads again, from Low up to Cut.
+type Stretch struct {
+	TopicID  string
+	Low, Cut stream.Offset
+}
+
+// Stretches has one for each of a machine's partitions.
+type Stretches = map[stream.Partition]Stretch
+
+// Replay tells which records were handled in an earlier round.
+type Replay struct {
+	Stretches Stretches
+	// unhandled has offsets in order: each doubled, plus 1 if the rejection hook has had its record.
+	unhandled map[stream.Partition][]int64
+}
+
+// Handled reports whether a record's handler, or else the rejection hook, has committed for it before.
+func (r *Replay) Handled(record *stream.Record, byHook bool) bool {
+	if s := r.Stretches[record.Partition]; record.Offset >= s.Cut || record.Offset < s.Low {
+		return false
+	}
+	all := r.unhandled[record.Partition]
+	i, _ := slices.BinarySearch(all, 2*int64(record.Offset))
+	return i == len(all) || all[i]/2 != int64(record.Offset) || byHook && all[i]%2 == 1
+}
+
+// ReadStretches returns those of the rebuild that starts a round.
+func (es Entities) ReadStretches(ctx context.Context, round int64) (Stretches, error) {
+	all := Stretches{}
+	return all, es.query(ctx, "SELECT topic, part, topic_id, low, cut FROM inorder_rebuilds"+ofMachine+"AND round = $2", func(r Row) error {
+		var p stream.Partition
+		var s Stretch
+		err := r.Scan(&p.Topic, &p.Index, &s.TopicID, (*int64)(&s.Low), (*int64)(&s.Cut))
+		all[p] = s
+		return err
+	}, round)
+}
+
+// ReadReplay returns that of a round.
+func (es Entities) ReadReplay(ctx context.Context, round int64) (r Replay, err error) {
+	if round == 0 {
+		return r, nil
+	}
+	if r.Stretches, err = es.ReadStretches(ctx, round); err != nil {
+		return r, err
+	}
+	r.unhandled = map[stream.Partition][]int64{}
+	return r, es.query(ctx, "SELECT topic, part, 2 * pos + compensated FROM inorder_unhandled"+ofMachine+"AND round = $2 ORDER BY topic, part, pos", func(row Row) error {
+		var p stream.Partition
+		var mark int64
+		err := row.Scan(&p.Topic, &p.Index, &mark)
+		r.unhandled[p] = append(r.unhandled[p], mark)
+		return err
+	}, round)
+}
+
+// Unrecorded returns the ways in which the machine's entities have moved that no record holds.
+// Two are not the core's: "file", and "old_floor" for an import or a prune of format 1.
+func (es Entities) Unrecorded(ctx context.Context) ([]entity.Unrecorded, error) {
+	return collect(ctx, es, "SELECT way FROM inorder_unrecorded"+ofMachine+"UNION SELECT 'file' FROM inorder_replays"+ofMachine+"ORDER BY 1",
+		func(r Row) (way entity.Unrecorded, err error) {
+			err = r.Scan((*string)(&way))
+			return way, err
+		})
+}
+
+var (
+	insertStretch   = NewInsert("inorder_rebuilds", partitionParams+"topic_id:text low cut", "")
+	insertUnhandled = NewInsert("inorder_unhandled", partitionParams+"pos compensated", "ON CONFLICT DO NOTHING")
+)
+
+// Rebuilding takes a machine from one era of its rebuild to the next. Each step fails with
+// ErrOutdated if that era is over.
+type Rebuilding struct {
+	Entities
+	Era *Era
+}
+
+func (r Rebuilding) next() Reader { return Reader{Machine: r.Machine.Name, Round: r.Era.Round + 1} }
+
+// Enter starts a stage for which nothing else is written.
+func (r Rebuilding) Enter(ctx context.Context, stage EraStage) error {
+	return r.advance(ctx, r.Era, stage, r.Era.Round, func(Conn) error { return nil })
+}
+
+// Cut starts Finishing, with the ends that the partitions have had since Stopping began.
+func (r Rebuilding) Cut(ctx context.Context, stretches Stretches) error {
+	return r.advance(ctx, r.Era, Finishing, r.Era.Round, func(c Conn) error {
+		if err := r.deleteWhere(ctx, c, roundTables, "AND round > $2", r.Era.Round); err != nil {
+			return err
+		}
+		set := insertStretch.Set(len(stretches))
+		for p, s := range stretches {
+			set.partition(r.next(), p).Text(s.TopicID).Int(int64(s.Low), int64(s.Cut))
+		}
+		return c.Run(ctx, set)
+	})
+}
+
+// End makes the machine live, and records what came of the request.
+func (r Rebuilding) End(ctx context.Context, id int64, result string, now entity.Micros) error {
+	return r.advance(ctx, r.Era, Live, r.Era.Round, func(c Conn) error {
+		return c.Run(ctx, finishRequest.Set(1).Int(id, now).Text(Printable(result)))
+	})
+}
+
+// Clearer does the stage Clearing in steps. Any number of them may, each from the start.
+type Clearer struct {
+	Rebuilding
+	replay           *Replay
+	waited           bool
+	noting, deleting sweep
+}
+
+// Clearer returns one that is at the start. replay is that of the round which ends.
+func (r Rebuilding) Clearer(replay *Replay) *Clearer {
+	return &Clearer{Rebuilding: r, replay: replay, noting: sweep{tables: []string{"inorder_parked", "inorder_rejected", "inorder_malformed"}},
+		deleting: sweep{tables: slices.Concat(entityTables, []string{"inorder_malformed"})}}
+}
+
+// Step notes some records whose handlers have never committed, or after all those removes
+// some entities. It reports whether there is more to do.
+func (c *Clearer) Step(ctx context.Context) (more bool, err error) {
+	switch es := c.In(c.Era); {
+	case !c.waited:
+		err = es.awaitWriters(ctx)
+		c.waited = err == nil
+	case len(c.noting.tables) > 0:
+		err = c.noting.step(ctx, es, func(table, rows string, args []any) error { return c.note(ctx, table, rows, args) })
+	case len(c.deleting.tables) > 0:
+		_, err = c.deleting.deleteNext(ctx, es)
+	default:
+		return false, nil
+	}
+	return true, err
+}
+
+func (c *Clearer) note(ctx context.Context, table, rows string, args []any) error {
+	hooked := "compensated"
+	if table == "inorder_malformed" {
+		hooked = "0"
+	}
+	set := insertUnhandled.Set(0)
+	if err := c.Query(ctx, "SELECT envelope, "+hooked+rows, args, func(r Row) error {
+		var envelope []byte
+		var compensated int64
+		if err := r.Scan(&envelope, &compensated); err != nil {
+			return err
+		}
+		body, err := ParseBody(envelope, nil)
+		if err == nil && !c.replay.Handled(&body.Record, false) {
+			set.partition(c.next(), body.Record.Partition).Int(int64(body.Record.Offset), Flag(compensated != 0 || c.replay.Handled(&body.Record, true)))
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	return c.In(c.Era).InTx(ctx, func(conn Conn) error { return conn.Run(ctx, set) })
+}
+
+// Restart commits what the service's hook has staged, and then starts the next round.
+func (c *Clearer) Restart(ctx context.Context, ops []Op) error {
+	next := c.next()
+	stretches, err := c.ReadStretches(ctx, next.Round)
+	if err == nil && len(ops) > 0 {
+		err = c.commitWith(ctx, c.Era, func() []*Set { return nil }, ops)
+	}
+	if err != nil {
+		return err
+	}
+	return c.advance(ctx, c.Era, Replaying, next.Round, func(conn Conn) error {
+		if err := c.deleteWhere(ctx, conn, roundTables, "AND round < $2", next.Round); err != nil {
+			return err
+		}
+		set := setSpan.Set(len(stretches))
+		for p, s := range stretches {
+			set.span(next, p, Span{s.Low, stream.Checkpoint{Offset: s.Low, TopicID: s.TopicID}})
+		}
+		return conn.Run(ctx, set)
+	})
+}
