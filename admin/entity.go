@@ -19,7 +19,7 @@ func (a *Admin) Entity(ctx context.Context, key string) (Entity, error) {
 	case len(found) == 0:
 		return Entity{}, a.notFound(key)
 	}
-	return entityOf(found[0]), nil
+	return a.entityOf(found[0]), nil
 }
 
 // History returns an entity's latest steps in commit order: up to limit of them,
@@ -29,7 +29,7 @@ func (a *Admin) History(ctx context.Context, key string, limit int) ([]Step, err
 		limit = math.MaxInt
 	}
 	stored, err := a.latestSteps(ctx, key, limit)
-	return convert(stored, func(s entity.Step) Step { return stepOf(key, s) }), err
+	return convert(stored, func(s entity.Step) Step { return a.stepOf(key, s) }), err
 }
 
 // latestSteps looks in every source. The store reads only as many as it is asked for steps, those

@@ -38,17 +38,17 @@ func (a *Admin) Export(ctx context.Context, table Table, w io.Writer) error {
 	var err error
 	switch table {
 	case Entities:
-		err = a.entities.Standings(ctx, all, encodeStandings(out))
+		err = a.entities.Standings(ctx, all, a.encodeStandings(out))
 	case History:
-		err = a.entities.EachStep(ctx, func(key string, s entity.Step) error { return out.Encode(stepOf(key, s)) })
+		err = a.entities.EachStep(ctx, func(key string, s entity.Step) error { return out.Encode(a.stepOf(key, s)) })
 	case Parked:
-		err = a.entities.Parked(ctx, all, encode(out, keptOf))
+		err = a.entities.Parked(ctx, all, encode(out, a.keptOf))
 	case Rejected:
-		if err = a.entities.Rejected(ctx, all, encode(out, keptOf)); err == nil {
-			err = a.entities.Malformed(ctx, all, encode(out, keptOf))
+		if err = a.entities.Rejected(ctx, all, encode(out, a.keptOf)); err == nil {
+			err = a.entities.Malformed(ctx, all, encode(out, a.keptOf))
 		}
 	case Violations:
-		err = a.entities.Violations(ctx, all, encode(out, violationOf))
+		err = a.entities.Violations(ctx, all, encode(out, a.violationOf))
 	case Repairs:
 		err = a.entities.Repairs(ctx, all, encode(out, repairOf))
 	default:
@@ -70,7 +70,7 @@ type standing struct {
 }
 
 // encodeStandings leaves out an unnamed source that says nothing, and gives its data to the next.
-func encodeStandings(out *json.Encoder) func(store.Standing) error {
+func (a *Admin) encodeStandings(out *json.Encoder) func(store.Standing) error {
 	var data []byte
 	return func(s store.Standing) error {
 		if s.Source == "" {
@@ -78,7 +78,7 @@ func encodeStandings(out *json.Encoder) func(store.Standing) error {
 				return nil
 			}
 		}
-		row := &standing{entityOf(s), sourced(s.Source), carried(data), []byte(s.Wide)}
+		row := &standing{a.entityOf(s), sourced(s.Source), carried(data), []byte(s.Wide)}
 		data = nil
 		return out.Encode(row)
 	}

@@ -48,7 +48,7 @@ func admits(f store.Filter, action string, c store.Candidate, s *entity.Snapshot
 	case action == entity.Reset:
 		refused := s.Restart().Refused
 		return f.OnlyState() || len(refused) > 0 && c.After >= refused[0].After
-	case c.Waits && f.Matches(&s.Wait):
+	case c.Waits && f.Matches(s):
 		return true
 	}
 	rewind := s.Rewind()

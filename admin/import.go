@@ -96,7 +96,7 @@ func (a *Admin) Import(ctx context.Context, rows iter.Seq2[ImportRow, error]) (I
 }
 
 func (a *Admin) checkRow(row ImportRow, states []string) (placement, error) {
-	p := placement{key: row.Key, source: row.Source, wide: row.Position, data: row.Data, line: int64(row.Line), state: int64(slices.Index(states, row.State)), seq: int64(sequence.None)}
+	p := placement{key: row.Key, source: row.Source, wide: row.Position, data: row.Data, line: int64(row.Line), state: int64(slices.Index(states, a.state(row.State))), seq: int64(sequence.None)}
 	switch {
 	case row.Key == "":
 		return p, errors.New("the key is missing")

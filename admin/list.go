@@ -116,7 +116,10 @@ func (a *Admin) List(ctx context.Context, s Selection, after string, limit int) 
 		return l, err
 	}
 	l.Items = convert(rows, func(r store.Listed) Item {
-		return Item{Keyed: keyed(r.Key), Sourced: sourced(r.Source), At: moment(r.At), Kind: r.Kind, State: r.State, Seq: number(r.Seq), Type: r.Type, Detail: r.Detail}
+		return Item{
+			Keyed: keyed(r.Key), Sourced: sourced(r.Source), At: moment(r.At), Kind: r.Kind,
+			State: a.state(r.State), Seq: number(r.Seq), Type: a.event(r.Type), Detail: r.Detail,
+		}
 	})
 	return l, nil
 }

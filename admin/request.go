@@ -87,7 +87,7 @@ func (a *Admin) Reset(ctx context.Context, r Request) (Receipt, error) {
 
 func (a *Admin) request(ctx context.Context, action string, r Request) (Receipt, error) {
 	receipt := Receipt{Action: action, DryRun: r.DryRun, Sample: []Effect{}}
-	where := store.Filter{Reason: r.Where.Reason, State: r.Where.State, Type: r.Where.Type, Source: r.Source}
+	where := store.Filter{Reason: r.Where.Reason, State: a.state(r.Where.State), Type: r.Where.Type, Source: r.Source}
 	switch name := a.entities.Machine.Name; {
 	case (r.Key == "") == (r.Where == Filter{}):
 		return receipt, fmt.Errorf("%w: give either a key, or a reason, state or event type to select by", ErrInvalid)
@@ -126,8 +126,8 @@ func (a *Admin) request(ctx context.Context, action string, r Request) (Receipt,
 // well name a state or a topic that the machine no longer has.
 func (a *Admin) checkNames(r Request) error {
 	m := a.entities.Machine
-	if states := m.Table.States(); r.Where.State != "" && !slices.Contains(states, r.Where.State) {
-		return fmt.Errorf("%w: machine %q has no state %.80q; it has %q", ErrInvalid, m.Name, r.Where.State, states)
+	if r.Where.State != "" && !m.Table.HasState(r.Where.State) {
+		return fmt.Errorf("%w: machine %q has no state %.80q; it has %q", ErrInvalid, m.Name, r.Where.State, m.Table.States())
 	}
 	if err := a.checkSource(r.Source); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalid, err)

@@ -167,22 +167,24 @@ func moment(micros int64) time.Time {
 	return time.UnixMicro(micros).UTC()
 }
 
-func entityOf(s store.Standing) Entity { return Entity{keyed(s.Key), number(s.Seq), s.State} }
-
-func stepOf(key string, s entity.Step) Step {
-	return Step{keyed(key), number(s.Seq), s.Type, s.From, s.To, s.Outcome, moment(s.At), sourced(s.Source), s.ByDeadline}
+func (a *Admin) entityOf(s store.Standing) Entity {
+	return Entity{keyed(s.Key), number(s.Seq), a.state(s.State)}
 }
 
-func violationOf(v store.Violation) violation {
-	return violation{keyed(v.Key), sourced(v.Source), number(v.Seq), v.Kind, v.Type, v.State, v.Detail, moment(v.At)}
+func (a *Admin) stepOf(key string, s entity.Step) Step {
+	return Step{keyed(key), number(s.Seq), a.event(s.Type), a.state(s.From), a.state(s.To), s.Outcome, moment(s.At), sourced(s.Source), s.ByDeadline}
+}
+
+func (a *Admin) violationOf(v store.Violation) violation {
+	return violation{keyed(v.Key), sourced(v.Source), number(v.Seq), v.Kind, a.event(v.Type), a.state(v.State), v.Detail, moment(v.At)}
 }
 
 func repairOf(p store.Repair) Repair {
 	return Repair{p.ID, keyed(p.Key), p.Action, p.Reason, p.Result, moment(p.RequestedAt), moment(p.DoneAt), sourced(p.Source)}
 }
 
-func keptOf(k store.Kept) kept {
-	return kept{keyed(k.Key), sourced(k.Source), number(k.Seq), k.Type, k.ByDeadline, k.Reason, k.Cause, moment(k.At), recordOf(k.Body)}
+func (a *Admin) keptOf(k store.Kept) kept {
+	return kept{keyed(k.Key), sourced(k.Source), number(k.Seq), a.event(k.Type), k.ByDeadline, k.Reason, k.Cause, moment(k.At), recordOf(k.Body)}
 }
 
 func recordOf(body *entity.Body) *Record {

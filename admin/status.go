@@ -64,7 +64,14 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 }
 
 // States counts the entities in each state. A state that has none is absent.
-func (a *Admin) States(ctx context.Context) (map[string]int64, error) { return a.entities.States(ctx) }
+func (a *Admin) States(ctx context.Context) (map[string]int64, error) {
+	stored, err := a.entities.States(ctx)
+	states := make(map[string]int64, len(stored))
+	for name, n := range stored {
+		states[a.state(name)] += n
+	}
+	return states, err
+}
 
 // Survey is a reading of all that [Status] needs, apart from the states.
 type Survey struct {
@@ -108,7 +115,7 @@ func total(counts map[string]int64) (sum int64) {
 // StrandedStates counts the entities in each state that the machine no longer
 // declares. Their next event would be held.
 func (a *Admin) StrandedStates(ctx context.Context) (map[string]int64, error) {
-	states, err := a.entities.States(ctx)
+	states, err := a.States(ctx)
 	return a.stranded(states), err
 }
 

@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/inorder/inorder/internal/store"
@@ -47,8 +49,20 @@ type IllegalMove struct {
 
 // IllegalMoves counts the illegal_transition violations, the commonest first.
 func (a *Admin) IllegalMoves(ctx context.Context) ([]IllegalMove, error) {
-	moves, err := a.entities.IllegalMoves(ctx)
-	return convert(moves, func(m store.IllegalMove) IllegalMove { return IllegalMove{m.State, m.Type, m.Count, moment(m.Last)} }), err
+	stored, err := a.entities.IllegalMoves(ctx)
+	moves, index := []IllegalMove{}, map[IllegalMove]int{}
+	for _, m := range stored {
+		move := IllegalMove{State: a.state(m.State), Type: a.event(m.Type)}
+		i, known := index[move]
+		if !known {
+			i, index[move], moves = len(moves), len(moves), append(moves, move)
+		}
+		if moves[i].Count += m.Count; moment(m.Last).After(moves[i].Last) {
+			moves[i].Last = moment(m.Last)
+		}
+	}
+	slices.SortStableFunc(moves, func(a, b IllegalMove) int { return cmp.Compare(b.Count, a.Count) })
+	return moves, err
 }
 
 // ViolationTrend counts violations in n periods of the given length from start,

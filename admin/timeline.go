@@ -102,7 +102,7 @@ func (t *timeline) read(ctx context.Context, a *Admin) error {
 	t.addSteps(steps, slices.Clone(rejections))
 	for _, v := range slices.Backward(take(ctx, t, entities.Violations)) {
 		if v.At >= since && !slices.ContainsFunc(rejections, func(k store.Kept) bool { return k.Reason == v.Kind && k.Cause == v.Detail && k.At == v.At }) {
-			t.entries = slices.Insert(t.entries, t.placeOf(v), Entry{
+			t.entries = slices.Insert(t.entries, t.placeOf(v, a), Entry{
 				At: moment(v.At), Kind: "violation", Seq: number(v.Seq), Type: v.Type, Reason: v.Kind, Detail: v.Detail, Sourced: sourced(v.Source),
 			})
 		}
@@ -116,13 +116,17 @@ func (t *timeline) read(ctx context.Context, a *Admin) error {
 		k.Reason = ""
 		t.entries = append(t.entries, keptEntry(kind, k))
 	}
+	for i := range t.entries {
+		e := &t.entries[i]
+		e.Type, e.From, e.To = a.event(e.Type), a.state(e.From), a.state(e.To)
+	}
 	slices.SortStableFunc(t.entries, func(a, b Entry) int { return a.At.Compare(b.At) })
 	return t.err
 }
 
 // placeOf returns where a violation goes. If its event came too soon and was consumed in the
 // same instant, that is before the step which left the violation's state, or before the event's own.
-func (t *timeline) placeOf(v store.Violation) int {
+func (t *timeline) placeOf(v store.Violation, a *Admin) int {
 	at := moment(v.At)
 	own := slices.IndexFunc(t.entries, func(e Entry) bool {
 		return e.To != "" && e.At.Equal(at) && e.Type == v.Type && e.Source == sourced(v.Source).Source && (v.Seq < 0 || e.Seq != nil && *e.Seq == v.Seq)
@@ -130,7 +134,7 @@ func (t *timeline) placeOf(v store.Violation) int {
 	if own < 0 || v.Kind != entity.EarlyEvent && v.Kind != entity.Gap {
 		return len(t.entries)
 	}
-	if left := slices.IndexFunc(t.entries[:own], func(e Entry) bool { return e.At.Equal(at) && e.From == v.State && e.To != e.From }); left >= 0 {
+	if left := slices.IndexFunc(t.entries[:own], func(e Entry) bool { return e.At.Equal(at) && a.state(e.From) == a.state(v.State) && e.To != e.From }); left >= 0 {
 		return left
 	}
 	return own

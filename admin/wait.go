@@ -63,7 +63,7 @@ func waitOf(s *entity.Snapshot) *Wait {
 	}
 	w := &Wait{
 		Kind: string(s.Wait.Kind), Cause: s.Wait.Cause, Since: moment(s.Wait.Since),
-		Seq: number(s.Page[0].Seq), Type: s.Page[0].Type, Parked: s.Parked,
+		Seq: number(s.Page[0].Seq), Type: s.Machine.Table.CurrentEvent(s.Page[0].Type), Parked: s.Parked,
 		Sourced: sourced(s.Name), Deadline: s.Page[0].Seq == entity.ByDeadline,
 	}
 	switch {
@@ -125,14 +125,16 @@ func (w *Wait) about() string {
 func deadlinesOf(s *entity.Snapshot, waits []Wait, rejections []store.Kept) (deadlines []Deadline) {
 	delay := slices.IndexFunc(waits, func(w Wait) bool { return s.Machine.Delays(entity.WaitKind(w.Kind)) })
 	for _, stored := range s.Deadlines {
-		if stored.Event == entity.Removal {
+		if clock, _ := s.Machine.Clock(s.Deadlines, stored.Event); clock != stored || stored.Event == entity.Removal {
 			continue
 		}
-		d := Deadline{Event: stored.Event, DueAt: moment(stored.DueAt)}
+		d := Deadline{Event: s.Machine.Table.CurrentEvent(stored.Event), DueAt: moment(stored.DueAt)}
 		switch own := slices.IndexFunc(waits, func(w Wait) bool { return w.Deadline && w.Type == d.Event }); {
 		case stored.Raised && own >= 0:
 			d.Status, d.Detail = DeadlineRaised, "its event waits ("+waits[own].about()+")"
-		case stored.Raised && slices.ContainsFunc(rejections, func(k store.Kept) bool { return k.ByDeadline && k.Type == d.Event && k.At >= stored.Since }):
+		case stored.Raised && slices.ContainsFunc(rejections, func(k store.Kept) bool {
+			return k.ByDeadline && s.Machine.SameEvent(k.Type, d.Event) && k.At >= stored.Since
+		}):
 			d.Status, d.Detail = DeadlineRaised, "its event was rejected, and only a retry brings it back"
 		case stored.Raised:
 			d.Status, d.Detail = DeadlineRaised, "that happens once for each stay in the state"

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -33,7 +34,8 @@ type Event struct {
 	Source string
 	// Seq is the event's number. In arrival mode it counts its source's events. A
 	// deadline's is [sequence.None].
-	Seq  sequence.Number
+	Seq sequence.Number
+	// Type is its current name, also where Record has one that was renamed.
 	Type string
 	// ID is empty unless the machine maps one.
 	ID      string
@@ -54,6 +56,8 @@ type Event struct {
 
 	// discriminant is its number, or with none more of its fingerprint.
 	resetAt, discriminant, fingerprint int64
+	// raisedAs is the oldest name of a deadline's event.
+	raisedAs string
 }
 
 // IdempotencyKey returns 32 hex digits that are the same for every attempt at
@@ -62,7 +66,7 @@ type Event struct {
 func (e Event) IdempotencyKey() string {
 	b := fmt.Appendf(nil, "%d:%s%d:%s%d,%d,%d", len(e.Machine), e.Machine, len(e.Key), e.Key, e.resetAt, e.discriminant, e.fingerprint)
 	if !e.Deadline.IsZero() {
-		b = append(append(b, " after "...), e.Type...)
+		b = append(append(b, " after "...), cmp.Or(e.raisedAs, e.Type)...)
 	} else if e.Source != "" {
 		b = append(append(b, " from "...), e.Source...)
 	}

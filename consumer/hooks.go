@@ -39,6 +39,9 @@ func (c *Consumer) handle(machineName, eventType string, h Handler, pure bool) {
 		if eventType != entity.AnyType && (verdict == statemachine.Ignored || verdict == statemachine.UnknownEvent) {
 			return fmt.Errorf("no transition has the event %q", eventType)
 		}
+		if name := m.core.Table.CurrentEvent(eventType); name != eventType {
+			return fmt.Errorf("event %q is renamed, so handle %q", eventType, name)
+		}
 		if m.handlers[eventType] != nil {
 			return fmt.Errorf("event %q has two handlers", eventType)
 		}

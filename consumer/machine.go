@@ -73,7 +73,7 @@ func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry, lo
 			return e, err
 		},
 		Call: func(ctx context.Context, key string, t *entity.Task, replay bool) ([]store.Op, entity.Output, error) {
-			h := handlers[t.Type]
+			h := handlers[core.Table.CurrentEvent(t.Type)]
 			if h == nil {
 				h = handlers[entity.AnyType]
 			}
@@ -127,7 +127,7 @@ func (m *machine) warnOfFrame(log *slog.Logger) {
 
 func (m *machine) call(ctx context.Context, h Handler, key string, t *entity.Task, replay bool) (ops []store.Op, _ entity.Output, err error) {
 	e := Event{
-		Machine: m.Name, Key: key, Source: t.Source, Seq: t.Number, Type: t.Type, ID: t.Body.ID, Payload: t.Body.Payload,
+		Machine: m.Name, Key: key, Source: t.Source, Seq: t.Number, Type: m.core.Table.CurrentEvent(t.Type), ID: t.Body.ID, Payload: t.Body.Payload,
 		From: t.From, To: t.To, Data: t.Data, Attempt: t.Attempt, Record: t.Body.Record, Replay: replay,
 		resetAt: t.ResetAt, discriminant: int64(t.Seq), fingerprint: t.Fingerprint,
 	}
@@ -135,7 +135,7 @@ func (m *machine) call(ctx context.Context, h Handler, key string, t *entity.Tas
 	case sequence.None:
 		e.discriminant = t.Digest
 	case entity.ByDeadline:
-		e.Deadline, e.Record = time.UnixMicro(t.DueAt), stream.Record{}
+		e.Deadline, e.Record, e.raisedAs = time.UnixMicro(t.DueAt), stream.Record{}, t.Type
 	}
 	w := &Write{replay: replay} // never reused, in case the service's code keeps it
 	if t.Kind == entity.Compensate {

@@ -57,6 +57,12 @@ func summarize(declared config.Machine, m *statemachine.Machine) string {
 	if n := len(declared.Final); n > 0 {
 		parts = append(parts, words.Count(n, "final state"))
 	}
+	if n := len(declared.Retired); n > 0 {
+		parts = append(parts, words.Count(n, "retired state"))
+	}
+	if n := len(declared.Renamed.States) + len(declared.Renamed.Events); n > 0 {
+		parts = append(parts, words.Count(n, "old name"))
+	}
 	deadlines := 0
 	for _, state := range m.States() {
 		deadlines += len(m.Deadlines(state))
@@ -90,7 +96,8 @@ func checkStore(ctx context.Context, a *app, file *config.File) error {
 		}
 	}
 	if total > 0 {
-		return fmt.Errorf("%s would be held at the next event; declare the states that are gone", words.Count(total, "entity"))
+		return fmt.Errorf("%s would be held at the next event; list each state that is gone in retired, with its transitions, "+
+			"or give its new name in renamed.states", words.Count(total, "entity"))
 	}
 	a.printf("Every entity in the store is in a declared state.")
 	return nil

@@ -10,9 +10,11 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/words"
+	"github.com/inorder/inorder/statemachine"
 )
 
 // The most entities that a comparison lists.
@@ -82,7 +84,7 @@ func (c *replayCmd) compare(ctx context.Context, a *app) error {
 	if c.JSON {
 		limit = listedAsJSON
 	}
-	if err := result.findDifferences(ctx, before.store.(*sqlitestore.Store), after.store.(*sqlitestore.Store), limit); err != nil {
+	if err := result.findDifferences(ctx, before.store.(*sqlitestore.Store), after.store.(*sqlitestore.Store), after.machines, limit); err != nil {
 		return err
 	}
 	if c.JSON {
@@ -92,8 +94,15 @@ func (c *replayCmd) compare(ctx context.Context, a *app) error {
 	return nil
 }
 
-// findDifferences takes two throwaway stores, and closes the second.
-func (c *comparison) findDifferences(ctx context.Context, before, after *sqlitestore.Store, limit int) error {
+// findDifferences takes two throwaway stores, and closes the second. A state that
+// the second's machines have renamed makes no difference.
+func (c *comparison) findDifferences(ctx context.Context, before, after *sqlitestore.Store, machines []config.Machine, limit int) (err error) {
+	tables := map[string]*statemachine.Machine{}
+	for _, m := range machines {
+		if tables[m.Name], err = m.Compile(); err != nil {
+			return err
+		}
+	}
 	var path string
 	if err := after.DB().QueryRow("SELECT file FROM pragma_database_list WHERE name = 'main'").Scan(&path); err != nil {
 		return err
@@ -102,6 +111,12 @@ func (c *comparison) findDifferences(ctx context.Context, before, after *sqlites
 		return err
 	}
 	return store.Differences(ctx, store.DriverOf(before), path, func(found store.Difference) error {
+		if m := tables[found.Machine]; m != nil {
+			found.Here.State = m.CurrentState(found.Here.State)
+		}
+		if found.IsNone() {
+			return nil
+		}
 		if c.Different++; len(c.Entities) == limit {
 			return nil
 		}

@@ -70,7 +70,14 @@ func TestCheckFindsStatesThatAreGone(t *testing.T) {
 		s.has(s.ok("check", "--live"), "declared state")
 		changed := newShell(t, "", strings.ReplaceAll(orders, "shipped", "sent"))
 		changed.ok("check")
-		s.has(changed.start(nil, "check", "--store", store).exits(exitFailed).stdout.String(), `"shipped" is gone, and has 2 entities`)
+		refused := changed.start(nil, "check", "--store", store).exits(exitFailed)
+		s.has(refused.stdout.String(), `"shipped" is gone, and has 2 entities`)
+		s.has(refused.stderr.String(), "in retired", "in renamed.states")
+		for _, advised := range []string{
+			"    renamed: {states: {shipped: sent}}", "    retired: shipped", "      - {event: ship, from: shipped, to: sent}\n    retired: shipped",
+		} {
+			s.has(newShell(t, "", strings.ReplaceAll(orders, "shipped", "sent")+advised).ok("check", "--store", store), "declared state")
+		}
 	})
 }
 

@@ -122,6 +122,9 @@ func TestCompare(t *testing.T) {
 	s.has(s.pipe(input, "replay", "-", "--compare", other), "applied 2 3 +1", "state created 2 1 -1", "2 entities end differently",
 		"a created at 2 -> shipped at 2", "c new at 1 -> new, 1 parked")
 
+	renamed := newShell(t, "", strings.ReplaceAll(orders, "created", "open")+"    renamed: {states: {created: open}}").config
+	s.has(s.pipe(input, "replay", "-", "--compare", renamed), "0 entities end differently")
+
 	rekeyed := newShell(t, "", orders+"    fields: {key: body.type}").config
 	s.has(s.pipe(lines("a 1 create"), "replay", "-", "--compare", rekeyed), "a created at 1 -> absent", "create absent -> created at 1")
 	s.has(s.pipe(input, "replay", "-", "--compare", s.config), "0 entities end differently")

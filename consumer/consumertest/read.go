@@ -52,18 +52,18 @@ func DataAs[D any](h *Harness, key string) (data D) {
 //	cancel: created -> cancelled
 func (h *Harness) History(key string) (lines []string) {
 	h.tb.Helper()
-	steps, err := h.entities().History(h.tb.Context(), key, math.MaxInt)
+	steps, err := h.Admin().History(h.tb.Context(), key, 0)
 	h.check(err)
 	for _, s := range steps {
 		line := s.Type + ": " + s.Outcome
 		if s.Outcome == entity.Applied {
 			line = fmt.Sprintf("%s: %s -> %s", s.Type, s.From, s.To)
 		}
-		if s.Seq >= 0 {
-			line = fmt.Sprintf("%d %s", s.Seq, line)
+		if s.Seq != nil {
+			line = fmt.Sprintf("%d %s", *s.Seq, line)
 		}
 		if s.Source != "" {
-			line = s.Source + " " + line
+			line = string(s.Source) + " " + line
 		}
 		lines = append(lines, line)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/identity"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -19,12 +20,16 @@ func Machine(declared config.Machine) (*entity.Machine, error) {
 		return nil, err
 	}
 	// All that decides whether an entity waits, and for how long. Plain data cannot fail to marshal.
-	definition, _ := json.Marshal([]any{d.Initial, d.Transitions, d.Final, d.Ignore, d.OnIllegal, d.Sequence.First, d.Sequence.GapTimeout})
+	parts := []any{d.Initial, d.Transitions, d.Final, d.Ignore, d.OnIllegal, d.Sequence.First, d.Sequence.GapTimeout}
+	if len(d.Retired)+len(d.Renamed.States)+len(d.Renamed.Events) > 0 {
+		parts = append(parts, d.Retired, d.Renamed)
+	}
+	definition, _ := json.Marshal(parts)
 	digest := sha256.Sum256(definition)
 	return &entity.Machine{
 		Name: d.Name, Table: table, Rules: sequence.Rules{Mode: d.Sequence.Mode, First: *d.Sequence.First},
 		HoldIllegal: d.OnIllegal == config.Hold, Defers: d.OnIllegal == config.Defer, SkipsGaps: d.Sequence.OnGapTimeout == config.Skip,
 		GapTimeout: d.Sequence.GapTimeout.Microseconds(), GapTimeoutText: d.Sequence.GapTimeout.String(), Retain: d.Retain.Microseconds(),
-		Stamp: hex.EncodeToString(digest[:])[:entity.StampSize],
+		Stamp: hex.EncodeToString(digest[:])[:entity.StampSize], Aliases: identity.Aliases,
 	}, nil
 }

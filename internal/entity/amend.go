@@ -93,7 +93,7 @@ func (s *Snapshot) compare(to *Standing) (is comparison) {
 // its data. The snapshot's sources are changed.
 func (s *Snapshot) Import(to Standing, now Micros) *Change {
 	is := s.compare(&to)
-	newState := to.State != s.Row.State
+	newState := s.Machine.Table.CurrentState(to.State) != s.Row.State
 	newData := to.Data != nil && !bytes.Equal(to.Data, s.Data) // data that is too large to be at hand is taken to differ
 	unmoved := s.MayBeUnmoved() && (s.Past == nil || !s.Past.Moved)
 	forwards := is.behind && !is.ahead && (!is.omittedMoved || !newState && !newData)

@@ -63,9 +63,9 @@ type Output struct {
 
 func (o *Output) choice(otherwise string) string { return cmp.Or(o.To, otherwise) }
 
-// check holds the entity for an output that no retry would make right.
+// check gives the choice its current name, and holds the entity for an output that no retry would make right.
 func (o *Output) check(m *Machine, t *Task) error {
-	switch {
+	switch o.To = m.Table.CurrentState(o.To); {
 	case len(o.Data) > MaxData:
 		return Hold(fmt.Errorf("SetData was given %d bytes, and the limit is %d", len(o.Data), MaxData))
 	case o.To == "" || o.To == t.To:
@@ -74,7 +74,7 @@ func (o *Output) check(m *Machine, t *Task) error {
 		return Hold(fmt.Errorf("it chose the state %q, but a rejected event moves nothing", o.To))
 	}
 	if targets := m.Table.Targets(t.From, t.Type); !slices.Contains(targets, o.To) {
-		return Hold(fmt.Errorf("the handler chose the state %q, but %q leads from %q only to %q", o.To, t.Type, t.From, targets))
+		return Hold(fmt.Errorf("the handler chose the state %q, but %q leads from %q only to %q", o.To, m.Table.CurrentEvent(t.Type), t.From, targets))
 	}
 	return nil
 }

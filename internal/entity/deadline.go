@@ -73,10 +73,17 @@ func (m *Machine) fitted(deadlines []Deadline, row *Row, now Micros) []Deadline 
 		return !d.Raised && d.DueAt <= now && !slices.ContainsFunc(declared, func(o statemachine.Deadline) bool { return o.Event == d.Event })
 	})
 	for _, o := range declared {
+		fit := newDeadline(o, row.Version, now)
+		switch clock, running := m.Clock(deadlines, o.Event); {
+		case clock.Raised:
+			fit, fit.Event = clock, o.Event
+		case running:
+			fit = newDeadline(o, clock.Version, clock.Since)
+		}
 		if i := slices.IndexFunc(deadlines, func(d Deadline) bool { return d.Event == o.Event }); i < 0 {
-			deadlines = append(deadlines, newDeadline(o, row.Version, now))
-		} else if d := &deadlines[i]; !d.Raised && d.DueAt != d.Since+o.After.Microseconds() {
-			*d = newDeadline(o, d.Version, d.Since)
+			deadlines = append(deadlines, fit)
+		} else if d := &deadlines[i]; !d.Raised && (fit.Raised || d.DueAt != fit.DueAt || d.Version != fit.Version) {
+			*d = fit
 		}
 	}
 	SortDeadlines(deadlines)
@@ -91,7 +98,7 @@ func SortDeadlines(deadlines []Deadline) {
 // FitDeadlines returns the change that gives an entity the deadlines which its machine
 // has gained or changed since it entered its state, or nil.
 func (s *Snapshot) FitDeadlines(now Micros) *Change {
-	if s.Row.Revision == 0 || s.Row.Unseen {
+	if s.Row.Revision == 0 || s.Row.Unseen || !s.Machine.Table.HasState(s.Row.State) {
 		return nil
 	}
 	fitted := s.Machine.fitted(s.Deadlines, &s.Row, now)
@@ -114,7 +121,10 @@ func (d *decision) raiseDeadline() bool {
 	if !d.Row.Timed || !d.hasClaimed(d.p) {
 		return false
 	}
-	d.reliance |= onParked
+	if d.reliance |= onParked; !d.m.Table.HasState(d.Row.State) {
+		d.leaveDeadlines()
+		return false
+	}
 	if d.setDeadlines(d.m.fitted(d.Deadlines, &d.Row, d.p.Now)); !d.hasClaimed(d.p) {
 		return false
 	}
@@ -130,8 +140,8 @@ func (d *decision) raiseDeadline() bool {
 	if dl.Event == Removal { // that waits for the arrivals too
 		return false
 	}
-	dl.Raised, dl.Owner, dl.WakeAt, d.Unrecorded = true, 0, 0, ByTime
-	ev := &Event{Identity: Identity{Type: dl.Event, Seq: ByDeadline, Fingerprint: dl.Version}}
+	ev := &Event{Identity: d.markRaised(*dl)}
+	d.Unrecorded = ByTime
 	d.turnTo(d.loaded.OpenLine(d.m.lineOf(&ev.Identity)))
 	d.enter(new(d.waiter(ev)))
 	return true

@@ -135,7 +135,7 @@ func (d *decision) judgeHead(w *Waiter) (Outcome, string) {
 }
 
 func (d *decision) act(w *Waiter, outcome Outcome, to string) stop {
-	state := d.Row.State
+	state, event := d.Row.State, d.m.Table.CurrentEvent(w.Type)
 	switch outcome {
 	case Apply:
 		return d.apply(w, to)
@@ -148,15 +148,15 @@ func (d *decision) act(w *Waiter, outcome Outcome, to string) stop {
 		w.Verdict = verdictOf(outcome)
 		return d.reject(w, d.refusal(w), false)
 	case RejectIllegal:
-		return d.reject(w, Refusal{IllegalTransition, Forbidden(statemachine.Illegal, state, w.Type)}, true)
+		return d.reject(w, Refusal{IllegalTransition, Forbidden(statemachine.Illegal, state, event)}, true)
 	case HoldBelowFirst:
 		d.hold(w, WaitBelowFirst, d.m.belowFirst(w.Seq))
 	case HoldUnknownEvent:
-		d.hold(w, WaitUnknownEvent, Forbidden(statemachine.UnknownEvent, state, w.Type))
+		d.hold(w, WaitUnknownEvent, Forbidden(statemachine.UnknownEvent, state, event))
 	case HoldUnknownState:
-		d.hold(w, WaitUnknownEvent, Forbidden(statemachine.UnknownState, state, w.Type))
+		d.hold(w, WaitUnknownEvent, Forbidden(statemachine.UnknownState, state, event))
 	case HoldIllegal:
-		d.hold(w, WaitIllegal, Forbidden(statemachine.Illegal, state, w.Type))
+		d.hold(w, WaitIllegal, Forbidden(statemachine.Illegal, state, event))
 	}
 	return blocked
 }

@@ -72,7 +72,9 @@ func (l *Load) Waits() (n int) {
 func (l *Load) Groups() (groups []Group, n int) {
 	groups = []Group{GroupHolds, GroupQueued, GroupGap, GroupOverdue}
 	for _, event := range l.Machine.Table.Events() {
-		groups = append(groups, deferredGroup(event))
+		for _, name := range l.Machine.Table.EventNames(event) {
+			groups = append(groups, deferredGroup(name))
+		}
 	}
 	for _, line := range l.Lines {
 		if !line.Unread {
@@ -108,8 +110,13 @@ type Doubt struct {
 // ArrivalsInDoubt returns the events to ask about once their source is read. Most have none.
 func (l *Load) ArrivalsInDoubt(src *Source) (doubts []Doubt) {
 	for _, ev := range l.queue {
-		if ev.Source == src.Name && l.inDoubt(src, ev) {
-			doubts = append(doubts, Doubt{ev.Seq, ev.Fingerprint, ev.mayPrecede(src.ResetAt)})
+		if ev.Source != src.Name || !l.inDoubt(src, ev) {
+			continue
+		}
+		doubt := Doubt{ev.Seq, ev.Fingerprint, ev.mayPrecede(src.ResetAt)}
+		doubts = append(doubts, doubt)
+		for _, doubt.Fingerprint = range l.aliases(&ev.Identity, &ev.Body) {
+			doubts = append(doubts, doubt)
 		}
 	}
 	return doubts
@@ -142,13 +149,13 @@ func (l *Load) inDoubt(src *Source, ev *Event) bool {
 		return false
 	}
 	for s := range n.Steps.All() {
-		if s.is(&ev.Identity) {
+		if s.is(ev.Seq, ev.Fingerprint) {
 			return false
 		}
 	}
 	return true
 }
 
-func (s *Step) is(id *Identity) bool {
-	return s.Fingerprint == id.Fingerprint && s.Seq != sequence.None && (s.Seq == id.Seq || id.Seq == sequence.None)
+func (s *Step) is(seq sequence.Number, fingerprint int64) bool {
+	return s.Fingerprint == fingerprint && s.Seq != sequence.None && (s.Seq == seq || seq == sequence.None)
 }

@@ -26,6 +26,8 @@ type Machine struct {
 	// Stamp is the same for all machines that would make an entity wait alike. It
 	// has StampSize characters.
 	Stamp string
+	// Aliases returns the fingerprints that an event would have under its type's other names.
+	Aliases func(m *Machine, key string, id *Identity, body *Body) []int64
 
 	// What the service has registered. Handlers says for each type with one, or for
 	// AnyType, whether it is pure.
@@ -37,7 +39,7 @@ type Machine struct {
 const AnyType = "*"
 
 func (m *Machine) handler(eventType string) (pure, found bool) {
-	if pure, found = m.Handlers[eventType]; !found {
+	if pure, found = m.Handlers[m.Table.CurrentEvent(eventType)]; !found {
 		pure, found = m.Handlers[AnyType]
 	}
 	return pure, found

@@ -1,12 +1,16 @@
 package entity
 
-import "github.com/inorder/inorder/sequence"
+import (
+	"slices"
+
+	"github.com/inorder/inorder/sequence"
+)
 
 // prior gathers what is remembered under w's number. arriving is nil for an event
 // that is in line already, against which only what has left the line counts.
 func (d *decision) prior(w *Waiter, arriving *Event) sequence.Prior {
 	src, now := d.src, d.src.ResetAt
-	r := recollection{w: w, resetAt: now, early: w.mayBeEarlyCopy(&src.Numbering)}
+	r := recollection{m: d.m, w: w, aliases: d.loaded.aliases(&w.Identity, w.Body), arriving: arriving != nil, resetAt: now, early: w.mayBeEarlyCopy(&src.Numbering)}
 	if arriving != nil {
 		r.early = arriving.mayPrecede(now)
 	}
@@ -47,8 +51,13 @@ func (d *decision) prior(w *Waiter, arriving *Event) sequence.Prior {
 // recollection is the prior of one event, as it is gathered.
 type recollection struct {
 	sequence.Prior
-	w       *Waiter
-	resetAt Micros
+	m *Machine
+	w *Waiter
+	// aliases are its fingerprints under other names. Once it is no longer arriving they count only
+	// in steps: a definition that did not know them may have rejected one for its sake.
+	aliases  []int64
+	arriving bool
+	resetAt  Micros
 	// early says that it may be from before the entity was reset.
 	early bool
 }
@@ -58,7 +67,7 @@ func (r *recollection) weigh(n Note) {
 	case n.Seq != r.w.Seq:
 	case n.Origin == FromSkips:
 		r.Skipped = true
-	case n.Fingerprint == r.w.Fingerprint:
+	case n.Fingerprint == r.w.Fingerprint, r.arriving && slices.Contains(r.aliases, n.Fingerprint):
 		r.Same = r.Same || n.ResetAt == r.resetAt || r.early
 	case n.Origin == FromLine:
 		r.Taken = true
@@ -85,10 +94,10 @@ func (r *recollection) weighSteps(steps Steps, resetAt Micros) {
 
 func (r *recollection) weighStep(s *Step, resetAt Micros) {
 	switch {
-	case s.is(&r.w.Identity):
+	case s.is(r.w.Seq, r.w.Fingerprint), slices.ContainsFunc(r.aliases, func(alias int64) bool { return s.is(r.w.Seq, alias) }):
 		r.Same = r.Same || resetAt == r.resetAt || r.early
 	case s.Seq == r.w.Seq && s.usesNumber() && resetAt == r.resetAt:
-		r.Taken, r.Twin = true, r.Twin || r.w.mayBeTwin() && s.Type == r.w.Type
+		r.Taken, r.Twin = true, r.Twin || r.w.mayBeTwin() && r.m.SameEvent(s.Type, r.w.Type)
 	}
 }
 

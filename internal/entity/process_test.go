@@ -47,6 +47,7 @@ func (w *world) start(name string, options []string) *process {
 		{Event: "part", From: []string{"open"}, To: "open", Or: []string{"paid", "review"}},
 	}}
 	d.Sequence.GapTimeout = time.Minute
+	var renames []string
 	w.started++
 	p, handlers := &process{world: w}, map[string]bool{}
 	p.Process = entity.Process{Listener: p, Owner: w.started, RetryMin: 1e6, RetryMax: 8e6}
@@ -72,10 +73,17 @@ func (w *world) start(name string, options []string) *process {
 			for event := range strings.SplitSeq(value, ",") {
 				handlers[event] = option == "pure"
 			}
+		case "rename", "call":
+			renames = append(renames, option+" "+value)
 		case "OnReject", "OnGap", "OnUnseen":
 		default:
 			w.t.Fatalf("%q is no option", option)
 		}
+	}
+	for _, r := range renames {
+		option, names, _ := strings.Cut(r, " ")
+		old, name, _ := strings.Cut(names, ">")
+		rename(&d, old, name, option == "rename")
 	}
 	m, err := compile.Machine(d)
 	w.check(err)
@@ -83,6 +91,31 @@ func (w *world) start(name string, options []string) *process {
 	m.OnGap, m.OnUnseen = slices.Contains(options, "OnGap"), slices.Contains(options, "OnUnseen")
 	p.entities, w.processes[name] = store.Entities{Driver: w.Driver, Machine: m}, p
 	return p
+}
+
+// rename gives a state or an event another name, and says so in the machine if listed.
+func rename(d *config.Machine, old, name string, listed bool) {
+	replace := func(names *map[string]string, at *string) {
+		if *at != old {
+			return
+		}
+		if *names == nil {
+			*names = map[string]string{}
+		}
+		if *at = name; listed {
+			(*names)[old] = name
+		}
+	}
+	for i := range d.Transitions {
+		t := &d.Transitions[i]
+		replace(&d.Renamed.Events, &t.Event)
+		for _, states := range [][]string{t.From, t.Or} {
+			for j := range states {
+				replace(&d.Renamed.States, &states[j])
+			}
+		}
+		replace(&d.Renamed.States, &t.To)
+	}
 }
 
 func (p *process) ref() store.Ref { return store.Ref{Machine: p.entities.Machine.Name, Key: key} }

@@ -18,7 +18,7 @@ func (m *Machine) Deadlines(state string) []statemachine.Deadline {
 	if m.Retain > 0 && m.Table.IsFinal(state) {
 		return []statemachine.Deadline{{Event: Removal, After: time.Duration(m.Retain) * time.Microsecond}}
 	}
-	return m.Table.Deadlines(state)
+	return m.underEachName(m.Table.Deadlines(state))
 }
 
 // remove ends an entity whose removal this process has claimed, in a change that does
@@ -46,7 +46,7 @@ func (s *Snapshot) dateRemoval(fitted []Deadline) {
 	}
 	for _, steps := range runs {
 		for step := range steps.All() {
-			if d := &fitted[i]; step.To == s.Row.State && step.At < d.Since {
+			if d := &fitted[i]; s.Machine.Table.CurrentState(step.To) == s.Row.State && step.At < d.Since {
 				*d = newDeadline(s.Machine.Deadlines(s.Row.State)[0], d.Version, step.At)
 			}
 		}

@@ -107,7 +107,7 @@ func (r *repair) skip() Plan {
 		return Plan{Text: queuedText}
 	}
 	head := &r.Page[0]
-	text := "give up on " + head.name()
+	text := "give up on " + r.Machine.nameOf(head)
 	if r.c.Amendment.GiveUp = (&Spot{r.ID, head.Slot}); head.Skips > 0 { // only its rejection hook can have kept it in line
 		text += " without its rejection hook, which keeps failing"
 	}
@@ -127,19 +127,19 @@ func (r *repair) retry() Plan {
 			to := Spot{r.Machine.lineOf(&k.Identity), Slot{Arrival: Serial(r.c.Row.Revision, 0)}}
 			r.c.Amendment.Readmit = append(r.c.Amendment.Readmit, Readmission{k.Identity, k.Arrival, to})
 		}
-		return r.plan(fmt.Sprintf("raise the deadline %q again", deadlines[0].Type))
+		return r.plan(fmt.Sprintf("raise the deadline %q again", r.Machine.Table.CurrentEvent(deadlines[0].Type)))
 	case len(r.Page) == 0:
 		return Plan{Text: "no event is held, and none was rejected since the last one applied"}
 	case r.AtGap():
 		return Plan{Text: "the entity waits for " + r.Missing().String() + ", which no retry can bring"}
 	case r.Deferred():
-		return Plan{Text: r.Page[0].name() + " waits for another state, which no retry can bring"}
+		return Plan{Text: r.Machine.nameOf(&r.Page[0]) + " waits for another state, which no retry can bring"}
 	case r.Row.Unseen:
 		return r.plan("ask the OnUnseen hook again")
 	case r.Wait.Kind == WaitQueued:
 		return Plan{Text: queuedText}
 	}
-	text := "try " + r.Page[0].name() + " again"
+	text := "try " + r.Machine.nameOf(&r.Page[0]) + " again"
 	if r.Wait.Kind == WaitRetry || r.Wait.Kind == WaitHold {
 		return r.plan(text)
 	}

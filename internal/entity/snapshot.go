@@ -39,6 +39,7 @@ type Snapshot struct {
 func (s *Snapshot) SetRow(row *Row) {
 	own := &s.own
 	s.Row, s.Source, s.Line = *row, &own.source, &own.line
+	s.Row.State = s.Machine.Table.CurrentState(row.State)
 	s.Numbering, s.loaded, s.Version, s.source = row.Numbering, row.Numbering, row.Version, s.Source
 	s.Sources, s.Lines = append(own.sources[:0], s.Source), append(own.lines[:0], s.Line)
 }

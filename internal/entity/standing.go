@@ -81,7 +81,7 @@ func (s *Standing) of(m *Machine, name string) (sequence.Position, bool) {
 func (c *Change) stand(s *Snapshot, to Standing, now Micros) {
 	wasUnseen, was := c.Row.Unseen, c.Row.State
 	if c.Row.Unseen = false; to.State != "" {
-		c.Row.State, c.Unrecorded = to.State, ByImport
+		c.Row.State, c.Unrecorded = s.Machine.Table.CurrentState(to.State), ByImport
 		for _, src := range s.Sources {
 			if at, said := to.of(s.Machine, src.Name); said {
 				src.stand(s.Machine, at, now)

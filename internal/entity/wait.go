@@ -144,7 +144,7 @@ func (d *decision) countEarly(w *Waiter) {
 	if w.DeferredAt = d.p.Now; w.arrived == nil {
 		d.Defer = append(d.Defer, Spot{d.line.ID, w.Slot})
 	}
-	d.violate(EarlyEvent, &w.Identity, fmt.Sprintf("%q is not allowed yet in state %q", w.Type, d.Row.State))
+	d.violate(EarlyEvent, &w.Identity, fmt.Sprintf("%q is not allowed yet in state %q", d.m.Table.CurrentEvent(w.Type), d.Row.State))
 }
 
 // timeWait sets the timer of a line that is set aside, or acts on it: the timeout is
@@ -165,7 +165,7 @@ func (d *decision) timeWait() stop {
 	case !d.leased():
 		return aside
 	case w.Kind == WaitDeferred:
-		d.violate(GapTimeout, &Identity{Type: w.HeadType, Seq: w.HeadSeq}, fmt.Sprintf("no state allowed %q within %s", w.HeadType, d.m.GapTimeoutText))
+		d.violate(GapTimeout, &Identity{Type: w.HeadType, Seq: w.HeadSeq}, fmt.Sprintf("no state allowed %q within %s", d.m.Table.CurrentEvent(w.HeadType), d.m.GapTimeoutText))
 		w.Kind, w.TimedOut, w.OverdueAt, w.Owner, w.WakeAt = WaitDeferredOverdue, true, deadline, 0, 0
 		return aside
 	}

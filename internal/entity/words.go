@@ -58,9 +58,10 @@ func (d *decision) refusal(w *Waiter) Refusal {
 	return Refusal{Stale, fmt.Sprintf("number %d arrived after %d", w.Seq, d.src.Last)}
 }
 
-func (w *Waiter) name() string {
+func (m *Machine) nameOf(w *Waiter) string {
+	event := m.Table.CurrentEvent(w.Type)
 	if w.Seq >= 0 {
-		return fmt.Sprintf("event %d (%q)", w.Seq, w.Type)
+		return fmt.Sprintf("event %d (%q)", w.Seq, event)
 	}
-	return fmt.Sprintf("the event %q", w.Type)
+	return fmt.Sprintf("the event %q", event)
 }

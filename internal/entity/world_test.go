@@ -2,8 +2,6 @@ package entity_test
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 	"regexp"
 	"slices"
@@ -14,7 +12,9 @@ import (
 
 	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/decode"
 	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/identity"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/sequence"
 )
@@ -114,23 +114,21 @@ func (w *world) event(text string, offset int) entity.Event {
 		payload = strings.Repeat(payload, 1000)
 	}
 	ev := entity.Event{
-		Identity: entity.Identity{Source: source, Type: eventType, Seq: sequence.None},
+		Identity: entity.Identity{Seq: sequence.None},
 		Body: entity.Body{ID: id, Payload: []byte(payload), Record: stream.Record{
 			Partition: stream.Partition{Topic: "orders", Index: int32(partition)},
 			Offset:    stream.Offset(offset), Time: time.UnixMicro(w.now), Value: []byte(payload),
 		}},
 	}
-	content := name
 	if number >= "A" {
 		ev.Wide, ev.Place, name = number, int64(partition)+1, number+"="+name
-		content = name
 	} else if number != "" {
 		ev.Seq = w.number(number)
 	} else {
-		ev.Place, content = int64(partition)+1, fmt.Sprint(name, "@", offset)
+		ev.Place = int64(partition) + 1
 	}
-	sum := sha256.Sum256([]byte(cmp.Or(id, content)))
-	if ev.Fingerprint = int64(binary.BigEndian.Uint64(sum[:])); w.names[ev.Fingerprint] == "" {
+	found := decode.Event{Key: key, Source: source, Seq: ev.Seq, Wide: ev.Wide, Type: eventType, ID: id, Payload: ev.Payload}
+	if ev.Identity = identity.Of("order", "", &ev.Record, &found); w.names[ev.Fingerprint] == "" {
 		w.names[ev.Fingerprint] = name
 	}
 	return ev

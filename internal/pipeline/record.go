@@ -11,6 +11,7 @@ import (
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/decode"
 	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/identity"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -56,9 +57,9 @@ func (s *shared) decode(ctx context.Context, m *Machine, topicID string, r *reco
 func (r *record) read(m *Machine, topicID string, found *decode.Event, err error) {
 	switch {
 	case err == nil:
-		r.key, r.ID, r.Payload, r.Identity = found.Key, found.ID, found.Payload, identify(m.Name, topicID, &r.Record, found)
+		r.key, r.ID, r.Payload, r.Identity = found.Key, found.ID, found.Payload, identity.Of(m.Name, topicID, &r.Record, found)
 		if found.Seq == sequence.None {
-			r.Place = placeOf(r.Record.Partition)
+			r.Place = identity.Place(r.Record.Partition)
 		}
 	case errors.Is(err, decode.ErrTombstone):
 		r.tombstone = true

@@ -69,15 +69,19 @@ func (c *browseTerms) and(condition string) { c.sql += "AND " + condition + " " 
 
 // oneOf leaves out the empty values.
 func (c *browseTerms) oneOf(column string, values ...string) {
+	if list := c.list(values); list != "()" {
+		c.and(column + " IN " + list)
+	}
+}
+
+func (c *browseTerms) list(values []string) string {
 	var params []string
 	for _, value := range values {
 		if value != "" {
 			params = append(params, c.param(Printable(value)))
 		}
 	}
-	if params != nil {
-		c.and(column + " IN (" + strings.Join(params, ", ") + ")")
-	}
+	return "(" + strings.Join(params, ", ") + ")"
 }
 
 // keysFrom selects the keys with a prefix as a range, which a primary key can serve.
@@ -105,8 +109,11 @@ func (es Entities) BrowseLog(ctx context.Context, log Log, b Browse) ([]Listed, 
 	c := browseTerms{sql: log.only}
 	c.keysFrom(b.Prefix)
 	c.oneOf(log.kind, b.Kinds...)
-	c.oneOf(log.typ, b.Type)
-	c.oneOf(log.state, b.State)
+	c.oneOf(log.typ, es.Machine.Table.EventNames(b.Type)...)
+	c.oneOf(log.state, es.Machine.Table.StateNames(b.State)...)
+	if log == DeadlineLog {
+		c.sql += es.underOneName(&c, log.table)
+	}
 	if b.Since != 0 {
 		c.and(log.at + " >= " + c.param(b.Since))
 	}
@@ -168,7 +175,7 @@ func (es Entities) BrowseEntities(ctx context.Context, b Browse) ([]Listed, erro
 	if b.State == "" {
 		return collect(ctx, es, columns+keys+"ORDER BY key"+limit, scanListed, c.args...)
 	}
-	inState := "state = " + c.param(Printable(b.State))
+	inState := "state IN " + c.list(es.Machine.Table.StateNames(b.State))
 	rows, err := collect(ctx, es, fmt.Sprintf("%s(SELECT key, seq, state FROM %sORDER BY key LIMIT %d) AS near WHERE %s ORDER BY key%s",
 		columns, keys, browseWindow, inState, limit), scanListed, c.args...)
 	if err != nil || len(rows) == b.Limit {

@@ -17,6 +17,12 @@ type Difference struct {
 	Here, There Side
 }
 
+// IsNone reports whether its sides are alike.
+func (d *Difference) IsNone() bool {
+	here, there := &d.Here, &d.There
+	return here.State == there.State && here.Seq == there.Seq && here.Parked == there.Parked && len(here.Sources)+len(there.Sources) == 0
+}
+
 // Side is an entity in one of two stores. Its State is empty if that store lacks it.
 type Side struct {
 	State  string
@@ -62,7 +68,7 @@ func Differences(ctx context.Context, c Conn, path string, fn func(Difference) e
 				delete(there.Sources, name)
 			}
 		}
-		if here.State == there.State && here.Seq == there.Seq && here.Parked == there.Parked && len(here.Sources)+len(there.Sources) == 0 {
+		if d.IsNone() {
 			return nil
 		}
 		return fn(d)

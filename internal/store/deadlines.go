@@ -44,7 +44,7 @@ type DueDeadlines struct {
 // Only an entity that waits delays a deadline. A subquery for each, unlike a join,
 // leaves the database no plan that reads the deadlines which are pending.
 const (
-	delayedOfEntity = " FROM inorder_deadlines AS d WHERE d.key = w.key AND d.machine = $1 AND d.wake_at = 0 AND d.raised = 0 AND d.event <> '')"
+	delayedOfEntity = " FROM inorder_deadlines AS d WHERE d.key = w.key AND d.machine = $1 AND d.wake_at = 0 AND d.raised = 0 AND d.event <> '' {ONCE})"
 	sumDelayed      = "SELECT CAST(coalesce(sum((SELECT count(*)" + delayedOfEntity + "), 0) AS bigint), coalesce(min((SELECT min(due_at)" + delayedOfEntity + "), 0) " +
 		"FROM (SELECT DISTINCT key FROM inorder_waits" + ofMachine + ") AS w"
 	sumLagging = "SELECT count(*), coalesce(min(wake_at), 0) FROM inorder_deadlines" + ofMachine + "AND wake_at > 0 AND wake_at <= $2 AND event <> ''"
@@ -55,10 +55,25 @@ func (es Entities) DueDeadlines(ctx context.Context, now entity.Micros) (d DueDe
 	if !es.Machine.Table.HasDeadlines() { // any that an earlier definition started are never raised
 		return d, nil
 	}
-	if _, err = QueryRow(ctx, es, sumLagging, []any{es.Machine.Name, now}, &d.Lagging, &d.OldestLagging); err == nil {
-		_, err = QueryRow(ctx, es, sumDelayed, []any{es.Machine.Name}, &d.Delayed, &d.OldestDelayed)
+	lagging, delayed := browseTerms{args: []any{now}}, browseTerms{}
+	sql := sumLagging + " " + es.underOneName(&lagging, "inorder_deadlines")
+	if _, err = QueryRow(ctx, es, sql, append([]any{es.Machine.Name}, lagging.args...), &d.Lagging, &d.OldestLagging); err == nil {
+		sql = strings.ReplaceAll(sumDelayed, "{ONCE}", es.underOneName(&delayed, "d"))
+		_, err = QueryRow(ctx, es, sql, append([]any{es.Machine.Name}, delayed.args...), &d.Delayed, &d.OldestDelayed)
 	}
 	return d, err
+}
+
+// underOneName returns conditions that leave out a row of inorder_deadlines if its deadline is also kept under an older name.
+func (es Entities) underOneName(c *browseTerms, row string) (sql string) {
+	for _, event := range es.Machine.Table.Events() {
+		names := es.Machine.Table.EventNames(event)
+		for i := 1; i < len(names); i++ {
+			sql += "AND (" + row + ".event <> " + c.param(names[i]) + " OR NOT EXISTS (SELECT 1 FROM inorder_deadlines AS o WHERE o.key = " + row + ".key " +
+				"AND o.machine = $1 AND o.event IN " + c.list(names[:i]) + ")) "
+		}
+	}
+	return sql
 }
 
 // FitDeadlines looks at the next entities after a key, and gives them the deadlines that the machine
@@ -97,7 +112,9 @@ func (es Entities) selectUnfit(after, end []byte) (sql string, args []any) {
 	var declared []string
 	for _, state := range es.Machine.Table.States() {
 		for _, d := range es.Machine.Deadlines(state) {
-			declared = append(declared, "("+param(state)+", "+param(d.Event)+", CAST("+param(d.After.Microseconds())+" AS bigint))")
+			for _, name := range es.Machine.Table.StateNames(state) {
+				declared = append(declared, "("+param(name)+", "+param(d.Event)+", CAST("+param(d.After.Microseconds())+" AS bigint))")
+			}
 		}
 	}
 	return "SELECT DISTINCT key FROM (SELECT key, column2, column3 FROM inorder_entities CROSS JOIN (VALUES " + strings.Join(declared, ", ") + ") AS declared" +

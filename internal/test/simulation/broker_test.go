@@ -31,6 +31,8 @@ type broker struct {
 type logged struct {
 	*event
 	at time.Time
+	// formerly says that it has the former name of its type.
+	formerly bool
 }
 
 func partitionID(i int) stream.Partition { return stream.Partition{Topic: topic, Index: int32(i)} }
@@ -40,8 +42,8 @@ func announce(signal *chan struct{}) {
 	*signal = make(chan struct{})
 }
 
-func (b *broker) append(partition int, e *event) {
-	if b.logs[partition] = append(b.logs[partition], logged{e, time.Now()}); e != nil {
+func (b *broker) append(partition int, e *event, formerly bool) {
+	if b.logs[partition] = append(b.logs[partition], logged{e, time.Now(), formerly}); e != nil {
 		e.expose()
 	}
 	announce(&b.appended)
@@ -152,7 +154,7 @@ func (s source) read(ctx context.Context, a stream.Assignment, partition int, ne
 		for _, r := range tail[:min(len(tail), 1+s.roll(8+len(tail)))] {
 			record := stream.Record{Value: []byte("{")}
 			if r.event != nil {
-				record = r.record()
+				record = r.record(r.formerly)
 			}
 			record.Partition, record.Offset = id, next
 			b.Records, next = append(b.Records, record), next+1

@@ -9,7 +9,7 @@ import (
 func (w *world) publishTurns(n int) *door {
 	d := w.addDoor()
 	for i := range n {
-		w.broker.append(d.home, w.addEvent(d, number{seq: int64(i + 1)}, []string{"open", "close"}[i%2], succeeds))
+		w.broker.append(d.home, w.addEvent(d, number{seq: int64(i + 1)}, []string{"open", "close"}[i%2], succeeds), false)
 	}
 	return d
 }

@@ -120,7 +120,7 @@ func (w *world) readSources(key []byte) (h holding) {
 	addSteps := func(source string, steps entity.Steps) {
 		for s := range steps.All() {
 			if s.Outcome != entity.Pruned {
-				h.steps = append(h.steps, step{nil, s.Version, int64(s.Seq), s.At, source, s.Outcome, s.Type, s.From, s.To, s.ByDeadline})
+				h.steps = append(h.steps, step{nil, s.Version, int64(s.Seq), s.At, source, s.Outcome, current(s.Type), current(s.From), current(s.To), s.ByDeadline})
 				if s.Seq != sequence.None {
 					h.steps[len(h.steps)-1].event = w.eventOf(s.Fingerprint)
 				}
@@ -139,7 +139,7 @@ func (w *world) readSources(key []byte) (h holding) {
 			unknown IS 2, unknown IS 1 FROM inorder_entities`+ofDoor,
 		[]any{&packed, &inRow, &h.current, &data, &h.version, &h.revision, &own.last, &own.resetAt, &h.waiting, &h.others, &h.hasClocks, &h.unknown, &h.joins},
 		func() { addSteps("", entity.Steps(packed)) }, key)
-	own.version = h.version
+	own.version, h.current = h.version, current(h.current)
 	h.stored, h.positions = string(data), map[string]position{"": own}
 	for source, p := range entity.Sources(inRow).All() {
 		addSource(source, p)
@@ -164,7 +164,7 @@ func (w *world) readHolding(d *door, latestEffect int64) holding {
 	keep := func(list *[]kept, query string) {
 		w.db.each(query, []any{&fingerprint, &seq, &typ, &k.arrival, &k.after, &k.hasStep, &k.reason, &k.line.source, &k.line.apart, &k.skips, &k.deferredAt}, func() {
 			if seq == byDeadline {
-				k.event = w.raisedBy(d, deadlineID{typ, fingerprint})
+				k.event = w.raisedBy(d, deadlineID{current(typ), fingerprint})
 			} else {
 				k.event = w.eventOf(fingerprint)
 			}
@@ -183,7 +183,7 @@ func (w *world) readHolding(d *door, latestEffect int64) holding {
 	}, key)
 	if dl := (deadline{}); w.timed {
 		w.db.each("SELECT event, version, since, due_at, wake_at, raised FROM inorder_deadlines"+ofDoor+"ORDER BY event",
-			[]any{&dl.typ, &dl.clock, &dl.since, &dl.dueAt, &dl.wakeAt, &dl.raised}, func() { h.deadlines = append(h.deadlines, dl) }, key)
+			[]any{&dl.typ, &dl.clock, &dl.since, &dl.dueAt, &dl.wakeAt, &dl.raised}, func() { w.addDeadline(&h, dl) }, key)
 	}
 	var e effect
 	h.latestEffect = latestEffect

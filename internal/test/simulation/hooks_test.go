@@ -13,6 +13,7 @@ func (w *world) doorOf(key string) *door {
 }
 
 func (p *process) compensate(ctx context.Context, e consumer.Event, r consumer.Rejection, w *consumer.Write) error {
+	e = p.inCurrentNames(e)
 	if meant := p.called("rejection hook", e); meant != nil {
 		w.Exec(insertEffect, []byte(e.Key), "compensated "+meant.name+" for "+r.Reason+seeing(string(e.Data)))
 		p.carry(meant, e, w)
@@ -36,9 +37,9 @@ func (p *process) backfill(ctx context.Context, g consumer.Gap) (records []strea
 		switch e := d.latest[number{g.Source, n}]; {
 		case e == nil:
 		case resend && !d.restarts:
-			p.broker.append(d.homeOf(g.Source), e)
+			p.broker.append(d.homeOf(g.Source), e, p.spellsAsFormerly())
 		default:
-			records = append(records, e.record())
+			records = append(records, e.record(p.spellsAsFormerly()))
 			p.saw("a backfill")
 		}
 	}
@@ -60,7 +61,9 @@ func (w *world) standings(_ context.Context, keys []string) (map[string]consumer
 		case d.unknowable:
 			return nil, errInjected
 		case d.standing != nil:
-			found[d.key] = d.standing.public()
+			at := d.standing.public()
+			at.State = w.former(at.State)
+			found[d.key] = at
 		}
 	}
 	return found, nil

@@ -25,9 +25,9 @@ func (w *world) operate() {
 		err = w.request(ctx, d, entity.Reset, as(repairing).Reset)
 	case d.standing != nil && roll < 5 && w.sourced:
 		at := d.standing.public()
-		_, err = w.entities(importing).Import(ctx, []string{d.key}, []entity.Standing{{State: at.State, Seq: at.Seq, Sources: at.Sources}}, time.Now().UnixMicro())
+		_, err = w.entities(importing).Import(ctx, []string{d.key}, []entity.Standing{{State: w.former(at.State), Seq: at.Seq, Sources: at.Sources}}, time.Now().UnixMicro())
 	case d.standing != nil && roll < 5:
-		row := admin.ImportRow{Key: d.key, State: d.standing.state, Seq: d.standing.public().Seq}
+		row := admin.ImportRow{Key: d.key, State: w.former(d.standing.state), Seq: d.standing.public().Seq}
 		_, err = as(importing).Import(ctx, func(yield func(admin.ImportRow, error) bool) { yield(row, nil) })
 	case roll < 3, roll == 5:
 		d.retries++

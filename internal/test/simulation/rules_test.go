@@ -39,6 +39,9 @@ func (w *world) declare(r release) config.Machine {
 			statemachine.Transition{Event: "unlock", From: []string{"locked"}, To: "shut"})
 	}
 	w.declareWorkflow(r, &m)
+	if w.renames {
+		w.declareRenames(r, &m)
+	}
 	if !w.anonymous {
 		m.Fields.ID = []string{"body.id"}
 	}

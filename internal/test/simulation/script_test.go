@@ -42,7 +42,8 @@ type event struct {
 	number
 	typ  string
 	fate fate
-	body []byte
+	// formerBody has the name that the old release knows.
+	body, formerBody []byte
 	// size is that of the data which its handler leaves, or -1 if it leaves the old.
 	size int
 	// mute says that its handler stages nothing.
@@ -63,8 +64,10 @@ func (e *event) expose() {
 	}
 }
 
-func (e *event) record() stream.Record {
-	e.expose()
+func (e *event) record(formerly bool) stream.Record {
+	if e.expose(); formerly {
+		return stream.Record{Key: []byte(e.door.key), Value: e.formerBody, Time: e.written}
+	}
 	return stream.Record{Key: []byte(e.door.key), Value: e.body, Time: e.written}
 }
 
@@ -140,6 +143,7 @@ func (w *world) addEvent(d *door, n number, typ string, f fate) *event {
 	}
 	e.body = fmt.Appendf(nil, `{"id":%q,"source":%q,"seq":%d,"type":%q,"padding":%q}`, e.name, e.source, e.seq, typ, padding)
 	d.events, w.byBody[string(e.body)], w.byFingerprint[w.fingerprint(e)] = append(d.events, e), e, e
+	w.respell(e)
 	return e
 }
 

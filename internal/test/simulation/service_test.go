@@ -49,10 +49,14 @@ func (w *world) spawn(r release) {
 		types = append(types, "swing", "rust")
 	}
 	for _, typ := range types {
+		name := typ
+		if r == oldRelease {
+			name = w.former(typ)
+		}
 		if p.pure[typ] = w.kind == stormy && w.oneIn(3); p.pure[typ] {
-			c.HandlePure(machineName, typ, p.handle)
+			c.HandlePure(machineName, name, p.handle)
 		} else {
-			c.Handle(machineName, typ, p.handle)
+			c.Handle(machineName, name, p.handle)
 		}
 	}
 	if w.compensates {
@@ -97,17 +101,21 @@ func (p *process) called(what string, e consumer.Event) *event {
 		return nil
 	}
 	p.tell("p%d calls the %s of %v", p.id, what, meant)
-	key := e.IdempotencyKey()
+	key, spelling := e.IdempotencyKey(), meant.name
+	if p.anonymous { // its key rests on its payload
+		spelling = string(e.Payload)
+	}
 	if other := p.byIdempotencyKey[key]; other != nil && other != meant {
 		p.fail("idempotency key: %v has that of %v", meant, other)
-	} else if other == nil && p.keyed[meant] && meant.door.resets == 0 {
+	} else if other == nil && p.keyed[spelling] && meant.door.resets == 0 {
 		p.fail("idempotency key: %v has a second one", meant)
 	}
-	p.byIdempotencyKey[key], p.keyed[meant] = meant, true
+	p.byIdempotencyKey[key], p.keyed[spelling] = meant, true
 	return meant
 }
 
 func (p *process) handle(ctx context.Context, e consumer.Event, w *consumer.Write) error {
+	e = p.inCurrentNames(e)
 	meant := p.called("handler", e)
 	if meant == nil {
 		return errInjected
@@ -129,7 +137,7 @@ func (p *process) handle(ctx context.Context, e consumer.Event, w *consumer.Writ
 	}
 	p.carry(meant, e, w)
 	if to := p.choice(meant, string(e.Data)); to != "" {
-		w.To(to)
+		w.To(p.former(to))
 		p.saw(fmt.Sprint("a choice, pure: ", p.pure[e.Type]))
 	}
 	if meant.fate == stumbles && e.Attempt == 1 {

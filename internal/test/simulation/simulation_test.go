@@ -31,6 +31,7 @@ var (
 	seeds = flag.Uint64("seeds", usualSeeds(), "how many seeds to simulate")
 	first = flag.Uint64("first", 1, "the first seed")
 	flows = flag.Bool("workflows", false, "pass over the seeds that have no sources, deferring, choices, data or deadlines")
+	names = flag.Bool("renames", false, "pass over the seeds that rename nothing")
 	story = flag.Bool("story", false, "print what happens in a seed that fails")
 )
 
@@ -62,7 +63,7 @@ func TestSimulation(t *testing.T) {
 				t.Parallel()
 				run := simulator(t)
 				for n := taken.Add(1); n <= *seeds && failed.Load() < 20; n = taken.Add(1) {
-					if *flows && !isWorkflow(*first+n-1) {
+					if *flows && !isWorkflow(*first+n-1) || *names && !hasRenames(*first+n-1) {
 						continue
 					}
 					w := run(*first+n-1, noBug, *story)
@@ -81,7 +82,7 @@ func TestSimulation(t *testing.T) {
 		}
 	})
 	for _, what := range mustReach() {
-		if *seeds >= enoughSeeds && !*flows && failed.Load() == 0 && !seen[what] {
+		if *seeds >= enoughSeeds && !*flows && !*names && failed.Load() == 0 && !seen[what] {
 			t.Errorf("no seed reached %q", what)
 		}
 	}
@@ -98,6 +99,7 @@ func mustReach() []string {
 		"sources apart from the row", "a throng", "a deferred event is passed", "a deferred event skipped by its timeout",
 		"a choice, pure: true", "a choice, pure: false", "large data",
 		"an expiry", "a rejected deadline", "a delayed deadline", "a deadline is deployed", "a deadline is changed", "a deadline is removed",
+		"a deadline under two names",
 	}
 	each := func(format string, words ...string) {
 		for _, word := range words {
@@ -105,7 +107,7 @@ func mustReach() []string {
 		}
 	}
 	for _, mode := range []string{"dense", "increasing", "arrival"} {
-		each("%s in "+mode, "applied", "ignored", "illegal_transition", "handler", "exec_one", "skipped", "a rewind", "blocks")
+		each("%s in "+mode, "applied", "ignored", "illegal_transition", "handler", "exec_one", "skipped", "a rewind", "blocks", "a repeat under a new name")
 		if mode != "arrival" {
 			each("%s in "+mode, "conflict", "stale", "a reset")
 		}

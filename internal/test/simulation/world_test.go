@@ -38,6 +38,8 @@ type settings struct {
 	sourced, defers, chooses, carries, timed, throng bool
 	// formerly is how the old release's deadlines differ.
 	formerly revision
+	// The new release has other names for some events, and perhaps for a state.
+	renames, renamesState bool
 }
 
 // world is one seed's run.
@@ -64,7 +66,7 @@ type world struct {
 	running          [newRelease + 1]int
 	handling         map[*door]int
 	byIdempotencyKey map[string]*event
-	keyed            map[*event]bool
+	keyed            map[string]bool
 	dueKeys          map[string]string
 
 	began   time.Time
@@ -81,7 +83,7 @@ func simulate(db *database, seed uint64, planted bug, telling bool) *world {
 		scheduler: &scheduler{dice: rand.New(rand.NewPCG(seed, 0))}, bug: planted, db: db, began: time.Now(), telling: telling,
 		broker: broker{appended: make(chan struct{}), rebalanced: make(chan struct{})},
 		byBody: map[string]*event{}, byFingerprint: map[int64]*event{}, ledgers: map[string]*ledger{},
-		handling: map[*door]int{}, byIdempotencyKey: map[string]*event{}, keyed: map[*event]bool{}, seen: map[string]bool{},
+		handling: map[*door]int{}, byIdempotencyKey: map[string]*event{}, keyed: map[string]bool{}, seen: map[string]bool{},
 		dueKeys: map[string]string{},
 	}
 	db.copy("blank_", "")
@@ -117,6 +119,9 @@ func (w *world) draw(seed uint64) {
 	if isWorkflow(seed) {
 		w.drawWorkflow()
 	}
+	if w.renames = hasRenames(seed); w.renames {
+		w.renamesState, w.upgrades = w.oneIn(2), w.upgrades || w.oneIn(2)
+	}
 }
 
 func isWorkflow(seed uint64) bool { return seed%5 == 1 || seed%5 == 4 }
@@ -147,7 +152,7 @@ func (w *world) storm() {
 		}
 		if i < len(script) {
 			w.tell("%v is published to %d", script[i].event, script[i].partition)
-			w.broker.append(script[i].partition, script[i].event)
+			w.broker.append(script[i].partition, script[i].event, w.spellsAsFormerly())
 		}
 		if w.restores && i == backUpAt {
 			restore = w.backUp()
@@ -182,6 +187,9 @@ func (w *world) storm() {
 	if w.timed && w.upgrades { // what an old release commits after it has left the group gets its deadlines at the next rebalance
 		w.await(context.Background(), 10*time.Millisecond, func() bool { return w.running[oldRelease] == 0 })
 		w.broker.rebalance(nil, nil)
+	}
+	if w.renames {
+		w.sendAgainRenamed()
 	}
 	if w.complete(); w.oneIn(3) {
 		w.rewind()

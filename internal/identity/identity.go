@@ -1,4 +1,5 @@
-package pipeline
+// Package identity computes the hashes by which the store knows events and partitions.
+package identity
 
 import (
 	"crypto/sha256"
@@ -10,10 +11,10 @@ import (
 	"github.com/inorder/inorder/sequence"
 )
 
-// identify says what makes two events the same: their number and id; with no id,
+// Of says what makes two events the same: their number and id; with no id,
 // their number, type and payload; with neither, their position too. Stored rows
 // and idempotency keys depend on these bytes.
-func identify(machine, topicID string, r *stream.Record, e *decode.Event) entity.Identity {
+func Of(machine, topicID string, r *stream.Record, e *decode.Event) entity.Identity {
 	var room [512]byte
 	b := room[:0]
 	if e.Seq == sequence.None {
@@ -41,8 +42,8 @@ func identify(machine, topicID string, r *stream.Record, e *decode.Event) entity
 	return id
 }
 
-// placeOf stands for a partition in an entity's row. It is never 0.
-func placeOf(p stream.Partition) int64 {
+// Place stands for a partition in an entity's row. It is never 0.
+func Place(p stream.Partition) int64 {
 	var room [64]byte
 	sum := sha256.Sum256(appendPartition(room[:0], p))
 	return int64(binary.BigEndian.Uint64(sum[:])) | 1
