@@ -66,11 +66,19 @@ type world struct {
 // not used; see [Harness.UseRegistry].
 func Load(tb testing.TB, path string) *Harness {
 	tb.Helper()
+	return LoadOn(tb, path, nil)
+}
+
+// LoadOn is [Load] on an empty store of the kind that the handlers will run on, as
+// they need if they use InTx or one database's SQL. Packages pgtest and mysqltest
+// make such stores.
+func LoadOn(tb testing.TB, path string, s consumer.Store) *Harness {
+	tb.Helper()
 	file, err := config.LoadMachines(path)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	return New(tb, consumer.Config{Machines: file.Machines})
+	return New(tb, consumer.Config{Machines: file.Machines, Store: s})
 }
 
 // New returns a harness that lasts as long as the test. Of cfg only Machines is

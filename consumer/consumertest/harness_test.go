@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/admin"
-	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/consumertest"
 	"github.com/inorder/inorder/consumer/stream"
@@ -27,9 +26,7 @@ const file = "testdata/inorder.yaml"
 func onBothStores(t *testing.T, test func(*testing.T, *consumertest.Harness)) {
 	t.Run("sqlite", func(t *testing.T) { test(t, consumertest.Load(t, file)) })
 	t.Run("postgres", func(t *testing.T) {
-		f, err := config.LoadMachines(file)
-		testenv.Check(t, err)
-		test(t, consumertest.New(t, consumer.Config{Machines: f.Machines, Store: callertest.Postgres(t, testenv.PostgresURL(t)).Store}))
+		test(t, consumertest.LoadOn(t, file, callertest.Postgres(t, testenv.PostgresURL(t)).Store))
 	})
 }
 
