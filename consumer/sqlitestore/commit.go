@@ -23,9 +23,11 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, report fun
 	try := func(write func(*batch) error) error {
 		asked := time.Now()
 		locked = time.Time{}
-		err := d.inTx(ctx, func(tx *sql.Tx, g *guard) error {
+		err := d.inTx(ctx, func(g *guard) error {
 			locked = time.Now()
-			return write(&batch{tx: tx, guard: g, statements: statements{on: conn{tx}}})
+			b := &batch{guard: g, statements: statements{on: conn{g.conn}}}
+			defer b.close()
+			return write(b)
 		})
 		if !locked.IsZero() {
 			report(store.Times{Held: time.Since(locked), Queued: locked.Sub(asked)})
@@ -54,9 +56,8 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, report fun
 }
 
 type batch struct {
-	tx         *sql.Tx
-	guard      *guard
-	statements // closed with the transaction
+	guard *guard
+	statements
 }
 
 // together writes each change that has a call just before its ops. A call may

@@ -14,7 +14,7 @@ const maxConns = 4
 
 type driver struct {
 	path string
-	// The pools are apart, so that handlers which hold all of the service's
+	// The pools of Open are apart, so that handlers which hold all of the service's
 	// connections do not stop commits.
 	service, own *sql.DB
 	writer       writeQueue
@@ -66,13 +66,13 @@ func (d *driver) migrate(ctx context.Context) error {
 // InTx runs fn once at most: only beginning a transaction can find the file locked.
 func (d *driver) InTx(ctx context.Context, fn func(store.Conn) error) error {
 	return d.whenFree(ctx, func() error {
-		return d.inTx(ctx, func(tx *sql.Tx, _ *guard) error { return fn(conn{tx}) })
+		return d.inTx(ctx, func(g *guard) error { return fn(conn{g.conn}) })
 	})
 }
 
 // inTx never lets ctx reach the driver: it would start a goroutine for every
 // statement, and an interrupt can cost an in-memory database its connection.
-func (d *driver) inTx(ctx context.Context, fn func(*sql.Tx, *guard) error) error {
+func (d *driver) inTx(ctx context.Context, fn func(*guard) error) error {
 	if err := d.writer.take(ctx); err != nil {
 		return err
 	}
@@ -86,18 +86,28 @@ func (d *driver) inTx(ctx context.Context, fn func(*sql.Tx, *guard) error) error
 	if err := g.attach(); err != nil {
 		return err
 	}
-	tx, err := c.BeginTx(context.WithoutCancel(ctx), nil)
-	if err != nil {
+	run := func(command string) error {
+		_, err := c.ExecContext(context.WithoutCancel(ctx), command)
 		return err
 	}
-	defer func() { _ = tx.Rollback() }() // fails only if the transaction has ended
-	if err := fn(tx, &g); err != nil {
+	// BeginTx would take the lock at once only if the DB was opened to.
+	if err := run("BEGIN IMMEDIATE"); err != nil {
+		return err
+	}
+	committed := false
+	defer func() {
+		if !committed {
+			_ = run("ROLLBACK") // fails only if the transaction has ended
+		}
+	}()
+	if err := fn(&g); err != nil {
 		return err
 	}
 	g.shut.Store(false)
-	if err := tx.Commit(); err != nil {
+	if err := run("COMMIT"); err != nil {
 		return commitError{err}
 	}
+	committed = true
 	return nil
 }
 

@@ -22,6 +22,8 @@ type writeQueue struct {
 	held                time.Duration
 }
 
+func newWriteQueue() writeQueue { return writeQueue{taken: make(chan struct{}, 1)} }
+
 func (q *writeQueue) take(ctx context.Context) error {
 	select {
 	case q.taken <- struct{}{}:

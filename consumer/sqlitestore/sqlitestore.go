@@ -68,7 +68,7 @@ func newDriver(path string) (*driver, error) {
 	if err != nil {
 		return nil, errors.Join(err, service.Close())
 	}
-	return &driver{path: path, service: service, own: own, writer: writeQueue{taken: make(chan struct{}, 1)}}, nil
+	return &driver{path: path, service: service, own: own, writer: newWriteQueue()}, nil
 }
 
 func widen(db *sql.DB) {
@@ -76,16 +76,21 @@ func widen(db *sql.DB) {
 	db.SetMaxIdleConns(maxConns)
 }
 
-// DB returns the database, for the service's own tables. Its transactions take
+// DB returns the database, for the service's own tables. After [Open], its transactions take
 // the write lock as they begin, unless they are read-only. A function given to
 // [InTx] must use its tx instead, or it waits for itself.
 //
-// The store has connections of its own. If DB is limited to one, as it is in
+// Open gives the store connections of its own. If DB is limited to one, as it is in
 // [Memory], the store shares that one.
 func (s *Store) DB() *sql.DB { return s.d.service }
 
-// Close closes the database.
-func (s *Store) Close() error { return errors.Join(s.d.own.Close(), s.d.service.Close()) }
+// Close closes the database, unless it was given to [New].
+func (s *Store) Close() error {
+	if s.d.own == s.d.service {
+		return nil
+	}
+	return errors.Join(s.d.own.Close(), s.d.service.Close())
+}
 
 // InTx stages fn to run inside the transaction that commits the event, for
 // read-modify-write and generated queries. Other events share the transaction
