@@ -10,6 +10,7 @@ import (
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/identity"
 	"github.com/inorder/inorder/sequence"
+	"github.com/inorder/inorder/statemachine"
 )
 
 // Machine compiles a machine that is valid. Nothing is registered for it yet.
@@ -26,10 +27,14 @@ func Machine(declared config.Machine) (*entity.Machine, error) {
 	}
 	definition, _ := json.Marshal(parts)
 	digest := sha256.Sum256(definition)
+	var retention []statemachine.Deadline
+	if d.Retain > 0 {
+		retention = []statemachine.Deadline{{Event: entity.Removal, After: d.Retain}}
+	}
 	return &entity.Machine{
 		Name: d.Name, Table: table, Rules: sequence.Rules{Mode: d.Sequence.Mode, First: *d.Sequence.First},
 		HoldIllegal: d.OnIllegal == config.Hold, Defers: d.OnIllegal == config.Defer, SkipsGaps: d.Sequence.OnGapTimeout == config.Skip,
-		GapTimeout: d.Sequence.GapTimeout.Microseconds(), GapTimeoutText: d.Sequence.GapTimeout.String(), Retain: d.Retain.Microseconds(),
+		GapTimeout: d.Sequence.GapTimeout.Microseconds(), GapTimeoutText: d.Sequence.GapTimeout.String(), Retention: retention,
 		Stamp: hex.EncodeToString(digest[:])[:entity.StampSize], Aliases: identity.Aliases,
 	}, nil
 }

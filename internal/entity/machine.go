@@ -21,8 +21,8 @@ type Machine struct {
 	SkipsGaps bool
 	// GapTimeoutText is GapTimeout for messages.
 	GapTimeoutText string
-	// Retain is how long an entity stays once it is final, or 0 for ever.
-	Retain Micros
+	// Retention is the deadlines of a final state: its [Removal], or nil if entities stay for ever.
+	Retention []statemachine.Deadline
 	// Stamp is the same for all machines that would make an entity wait alike. It
 	// has StampSize characters.
 	Stamp string

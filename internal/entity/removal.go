@@ -2,7 +2,6 @@ package entity
 
 import (
 	"slices"
-	"time"
 
 	"github.com/inorder/inorder/statemachine"
 )
@@ -11,12 +10,12 @@ import (
 const Removal = ""
 
 // Timed reports whether any state has a deadline, be it only a removal.
-func (m *Machine) Timed() bool { return m.Retain > 0 || m.Table.HasDeadlines() }
+func (m *Machine) Timed() bool { return m.Retention != nil || m.Table.HasDeadlines() }
 
 // Deadlines returns those of a state.
 func (m *Machine) Deadlines(state string) []statemachine.Deadline {
-	if m.Retain > 0 && m.Table.IsFinal(state) {
-		return []statemachine.Deadline{{Event: Removal, After: time.Duration(m.Retain) * time.Microsecond}}
+	if m.Retention != nil && m.Table.IsFinal(state) {
+		return m.Retention
 	}
 	return m.underEachName(m.Table.Deadlines(state))
 }
