@@ -95,6 +95,9 @@ func draw(m *statemachine.Machine, counts map[string]int64, illegal []admin.Ille
 		if m.IsFinal(name) {
 			s.Final, s.Lines = true, append(s.Lines, line{Text: "◉ final", Class: "loop"})
 		}
+		if m.IsRetired(name) {
+			s.Lines = append(s.Lines, line{Text: "retired", Class: "loop"})
+		}
 		s.Share = max(min(float64(counts[name]), 2), fullBar*float64(counts[name])/float64(most))
 		s.addRefused(illegal)
 		s.measure()
