@@ -4,7 +4,8 @@
 //
 // [Admin.Skip], [Admin.Retry] and [Admin.Reset] only record a request. A running
 // consumer carries it out, so that the freed events meet their handlers.
-// [Admin.Import] and [Admin.Prune] need no consumer.
+// So it is with [Admin.Rebuild], and with [Admin.Forget] if the service has a hook.
+// [Admin.Import], [Admin.Prune] and [Drop] need no consumer.
 //
 // Results marshal to the JSON that the command prints.
 package admin

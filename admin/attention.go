@@ -40,6 +40,22 @@ type Notice struct {
 	About Selection
 }
 
+// upheavals are the notices about the machine as a whole.
+func (v Survey) upheavals() (notices []Notice) {
+	switch {
+	case v.stage == store.Dropping:
+		notices = append(notices, Notice{Text: "The machine is being dropped. If `inorder drop` is no longer running, run it again."})
+	case v.stage == store.Dropped:
+		notices = append(notices, Notice{Text: "The machine was dropped: take it out of the config."})
+	case v.rebuild != nil:
+		notices = append(notices, Notice{Text: "The machine is being rebuilt, and its tables are incomplete until that is done (" + v.rebuild.String() + ")."})
+	}
+	if i := slices.IndexFunc(v.chores, func(c store.Repair) bool { return c.Result != "" && c.Action != store.Rebuild }); i >= 0 {
+		notices = append(notices, Notice{fmt.Sprintf("A request to %s keeps failing, and is tried again: %s", v.chores[i].Action, v.chores[i].Result), Selection{Of: OfRequests}})
+	}
+	return notices
+}
+
 func (a *Admin) attention(s *Status, trouble *store.Trouble) (notices []Notice) {
 	add := func(about Selection, format string, args ...any) {
 		notices = append(notices, Notice{fmt.Sprintf(format, args...), about})
@@ -50,7 +66,12 @@ func (a *Admin) attention(s *Status, trouble *store.Trouble) (notices []Notice) 
 			"set their states with `inorder import`. Parked events then drain, and `inorder retry` brings back rejected ones.", n, s.Entities, initial)
 	}
 	for _, t := range s.Truncations {
-		if time.Since(t.At) < truncationNotice {
+		switch {
+		case time.Since(t.At) >= truncationNotice:
+		case t.From < t.To:
+			add(Selection{}, "Kafka let records expire while the machine was behind: it lacks offsets %d to %d of partition %d of topic %q. Have the producer send them again.",
+				t.From, t.To-1, t.Partition, t.Topic)
+		default:
 			add(Selection{}, "Kafka lost records that had been read: at %s, partition %d of topic %q went back from offset %d to %d. "+
 				"Their effects stay in this store, but other readers may lack them: have the producer send them again, "+
 				"and turn off `unclean.leader.election.enable`.", t.At.Format(time.RFC3339), t.Partition, t.Topic, t.From, t.To)
@@ -82,7 +103,7 @@ func (a *Admin) attention(s *Status, trouble *store.Trouble) (notices []Notice) 
 	if s.Malformed > 0 {
 		add(Selection{Of: OfMalformed}, "%s could not be read: `inorder export rejected` gives the causes.", words.Count(s.Malformed, "record"))
 	}
-	if age := time.Since(moment(trouble.OldestRequest)); s.PendingRepairs > 0 && age > requestPatience {
+	if age := time.Since(moment(trouble.OldestRequest)); s.PendingRepairs > 0 && age > requestPatience && (s.Rebuild == nil || s.Rebuild.Stage == "requested") {
 		add(Selection{Of: OfRequests}, "No consumer has carried out %s, the oldest from %v ago: is one running?",
 			words.Count(s.PendingRepairs, "repair"), age.Round(time.Second))
 	}

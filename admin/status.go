@@ -26,6 +26,8 @@ type Status struct {
 	PendingRepairs int64            `json:"pending_repairs"`
 	// Truncations are those not pruned, oldest first.
 	Truncations []Truncation `json:"truncations,omitempty"`
+	// Rebuild is nil unless one is under way.
+	Rebuild *RebuildProgress `json:"rebuild,omitempty"`
 	// Attention has a sentence for each thing that an operator should look at.
 	Attention []string `json:"attention"`
 	// Notices are the same, each with what it is about.
@@ -38,6 +40,7 @@ type Truncation struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
 	// From is the offset that the consumer had reached, and To the one that it went back to.
+	// If To is the higher, the records between expired before the machine, which was behind, could read them.
 	From int64     `json:"from"`
 	To   int64     `json:"to"`
 	At   time.Time `json:"at"`
@@ -78,14 +81,27 @@ type Survey struct {
 	admin   *Admin
 	backlog Backlog
 	trouble store.Trouble
+	stage   store.EraStage
+	rebuild *RebuildProgress
+	chores  []store.Repair
 }
 
 // Survey reads only what waits or has gone wrong, for a caller that counts the
 // entities less often.
 func (a *Admin) Survey(ctx context.Context) (s Survey, err error) {
 	s.admin = a
-	if s.backlog, err = a.Backlog(ctx); err == nil {
-		s.trouble, err = a.entities.Trouble(ctx)
+	if s.backlog, err = a.Backlog(ctx); err != nil {
+		return s, err
+	}
+	if s.trouble, err = a.entities.Trouble(ctx); err != nil {
+		return s, err
+	}
+	era, err := store.ReadEra(ctx, a.entities, a.entities.Machine.Name)
+	if s.stage = era.Stage; err != nil || s.trouble.PendingRepairs == 0 || era.Stage == store.Dropping {
+		return s, err
+	}
+	if s.chores, err = a.entities.Chores(ctx); err == nil {
+		s.rebuild, err = a.Rebuilding(ctx)
 	}
 	return s, err
 }
@@ -95,12 +111,12 @@ func (v Survey) Status(states map[string]int64) Status {
 	s := Status{
 		Machine: v.admin.entities.Machine.Name, Entities: total(states), States: states, Backlog: v.backlog,
 		Rejected: total(v.trouble.Rejected), Malformed: v.trouble.Malformed,
-		Violations: v.trouble.Violations, PendingRepairs: v.trouble.PendingRepairs,
+		Violations: v.trouble.Violations, PendingRepairs: v.trouble.PendingRepairs, Rebuild: v.rebuild,
 	}
 	for _, t := range v.trouble.Truncations {
 		s.Truncations = append(s.Truncations, Truncation{t.Partition.Topic, t.Partition.Index, int64(t.From), int64(t.To), moment(t.At)})
 	}
-	s.Notices = v.admin.attention(&s, &v.trouble)
+	s.Notices = append(v.upheavals(), v.admin.attention(&s, &v.trouble)...)
 	s.Attention = convert(s.Notices, func(n Notice) string { return n.Text })
 	return s
 }

@@ -98,13 +98,13 @@ func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry, lo
 	if m.onRebuild != nil {
 		p.Clear = func(ctx context.Context) ([]store.Op, error) {
 			w := new(Write)
-			return w.unstage(m.onRebuild(ctx, w))
+			return store.UnstageChecked(w, m.onRebuild(ctx, w))
 		}
 	}
 	if m.onForget != nil {
 		p.Erase = func(ctx context.Context, key string) ([]store.Op, error) {
 			w := new(Write)
-			return w.unstage(m.onForget(ctx, key, w))
+			return store.UnstageChecked(w, m.onForget(ctx, key, w))
 		}
 	}
 	if m.decoder != nil {
@@ -143,19 +143,8 @@ func (m *machine) call(ctx context.Context, h Handler, key string, t *entity.Tas
 	} else {
 		err = h(ctx, e, w)
 	}
-	ops, err = w.unstage(err)
+	ops, err = store.UnstageChecked(w, err)
 	return ops, w.output, err
-}
-
-// unstage returns what was staged by code that ended with err, or why it must not run.
-func (w *Write) unstage(err error) ([]store.Op, error) {
-	ops := store.Unstage(w)
-	for i := 0; i < len(ops) && err == nil; i++ {
-		if ops[i].Call == nil {
-			err = store.CheckStatement(ops[i].SQL)
-		}
-	}
-	return ops, err
 }
 
 func (m *machine) decodeWithHook(ctx context.Context, r *stream.Record) (e decode.Event, err error) {

@@ -55,8 +55,10 @@ type Counts struct {
 type Flow struct {
 	Running bool
 	// Lag counts, by topic, the offsets in this consumer's partitions that lack
-	// a durable outcome.
-	Lag map[string]int64
+	// a durable outcome. MachineLag has the same for each machine: where several
+	// read a topic, one may be catching up.
+	Lag        map[string]int64
+	MachineLag map[string]map[string]int64
 	// Active is the number of entities with work in flight.
 	Active int
 	// CaughtUp says that the consumer has its partitions, has read each to its

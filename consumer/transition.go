@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/statemachine"
 )
 
@@ -30,6 +31,14 @@ func (e *TransitionError) Error() string {
 // [IfUnseen]. The entity may be under way elsewhere, and a row in the initial
 // state would keep the hook from ever being asked. Nothing was written.
 var ErrUnseen = errors.New("the entity is not in the store and its consumer has an OnUnseen hook; pass consumer.IfUnseen(hook)")
+
+// What a store's Transition returns, having written nothing, for a key that was forgotten,
+// while its machine is being rebuilt, and once that is dropped.
+var (
+	ErrForgotten  = store.ErrForgotten
+	ErrRebuilding = store.ErrRebuilding
+	ErrDropped    = store.ErrDropped
+)
 
 // TransitionOption changes what a store's Transition does.
 type TransitionOption interface{ transitionOption() }

@@ -167,7 +167,7 @@ func (s sampler) counts(c consumer.Counts) {
 
 func (s sampler) flow(f consumer.Flow, topics []string) {
 	for _, topic := range topics {
-		s.gauge(lagDesc, float64(f.Lag[topic]), topic)
+		s.gauge(lagDesc, float64(f.MachineLag[s.machine][topic]), topic)
 	}
 	s.flag(throttledDesc, f.Throttled)
 	if !f.Alive.IsZero() { // it has run

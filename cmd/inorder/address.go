@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,11 +27,12 @@ type addresser struct {
 
 func (c *publishCmd) addresser(a *app, file *config.File) (*addresser, error) {
 	machines := a.machines(file)
-	if fed, ok := fedBy(file, c.Topic); ok {
-		if a.Machine != "" && a.Machine != fed.Name {
-			return nil, usagef("topic %s feeds machine %q, not %q", c.Topic, fed.Name, a.Machine)
-		}
-		machines = []config.Machine{fed}
+	// Where machines share a topic, the first one's fields find the keys.
+	reads := func(m config.Machine) bool { return slices.Contains(m.Topics, c.Topic) }
+	if i := slices.IndexFunc(machines, reads); i >= 0 {
+		machines = machines[i : i+1]
+	} else if i := slices.IndexFunc(file.Machines, reads); i >= 0 {
+		return nil, usagef("topic %s feeds machine %q, not %q", c.Topic, file.Machines[i].Name, a.Machine)
 	}
 	if c.Topic != "" {
 		if len(machines) > 1 {
@@ -50,13 +52,15 @@ func (c *publishCmd) addresser(a *app, file *config.File) (*addresser, error) {
 			return nil, err
 		}
 		for _, topic := range m.Topics {
-			to.decoders[topic], topics = decoder, append(topics, topic)
+			if to.decoders[topic] == nil {
+				to.decoders[topic], topics = decoder, append(topics, topic)
+			}
 		}
 	}
 	switch {
 	case len(topics) == 0:
 		return nil, usagef("%s names no topic; give --topic", a.Config)
-	case len(topics) == 1 && len(machines) == 1:
+	case len(topics) == 1:
 		to.topic = topics[0]
 	case !c.Input.Envelope:
 		return nil, usagef("choose a topic with --topic: %s", strings.Join(topics, ", "))

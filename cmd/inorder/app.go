@@ -16,6 +16,8 @@ import (
 
 const defaultConfig = "inorder.yaml"
 
+var errNoConfig = errors.New("there is no config file")
+
 // globals are the flags that every command takes.
 type globals struct {
 	Config  string           `short:"c" default:"${config}" placeholder:"FILE" help:"The config file (default: ${config})."`
@@ -85,7 +87,7 @@ func (a *app) loadFrom(path string, sections ...config.Section) (*config.File, e
 	}
 	file, err := config.LoadMachines(path, sections...)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no config file %s; name one with -c FILE", path)
+		return nil, fmt.Errorf("%w %s; name one with -c FILE", errNoConfig, path)
 	} else if err != nil {
 		return nil, err
 	}
@@ -112,14 +114,4 @@ func (a *app) machines(file *config.File) []config.Machine {
 	return slices.DeleteFunc(slices.Clone(file.Machines), func(m config.Machine) bool {
 		return a.Machine != "" && m.Name != a.Machine
 	})
-}
-
-// fedBy returns the machine that a topic feeds.
-func fedBy(file *config.File, topic string) (config.Machine, bool) {
-	for _, m := range file.Machines {
-		if slices.Contains(m.Topics, topic) {
-			return m, true
-		}
-	}
-	return config.Machine{}, false
 }

@@ -19,8 +19,8 @@ type storedMachine struct {
 }
 
 // openMachine opens the store for the one machine that a command works on.
-func (a *app) openMachine(ctx context.Context, ifAbsent absence) (storedMachine, error) {
-	file, err := a.load(config.StoreSection)
+func (a *app) openMachine(ctx context.Context, ifAbsent absence, more ...config.Section) (storedMachine, error) {
+	file, err := a.load(append(more, config.StoreSection)...)
 	if err != nil {
 		return storedMachine{}, err
 	}

@@ -49,10 +49,14 @@ type commands struct {
 	Export  exportCmd  `cmd:"" group:"Look" help:"Print the store's rows as JSON Lines."`
 	Console consoleCmd `cmd:"" group:"Look" help:"Serve the read-only console, from the store alone."`
 
-	Skip  skipCmd  `cmd:"" group:"Repair" help:"Give up on the missing numbers, or the held event, at an entity's head."`
-	Retry retryCmd `cmd:"" group:"Repair" help:"Try a held event now, or rewind to a rejected one."`
-	Reset resetCmd `cmd:"" group:"Repair" help:"Start an entity's numbering afresh, after its producer did."`
-	Prune pruneCmd `cmd:"" group:"Repair" help:"Trim old history and violations."`
+	Skip    skipCmd    `cmd:"" group:"Repair" help:"Give up on the missing numbers, or the held event, at an entity's head."`
+	Retry   retryCmd   `cmd:"" group:"Repair" help:"Try a held event now, or rewind to a rejected one."`
+	Reset   resetCmd   `cmd:"" group:"Repair" help:"Start an entity's numbering afresh, after its producer did."`
+	Rebuild rebuildCmd `cmd:"" group:"Repair" help:"Run a machine's handlers again over its topics, and carry on live."`
+
+	Prune  pruneCmd  `cmd:"" group:"Remove" help:"Trim old history and violations."`
+	Forget forgetCmd `cmd:"" group:"Remove" help:"Erase a key with its data and payloads, and keep it out."`
+	Drop   dropCmd   `cmd:"" group:"Remove" help:"Remove all that a machine has stored."`
 }
 
 func main() {

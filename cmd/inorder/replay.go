@@ -171,10 +171,11 @@ func (c *replayCmd) nextFor(p *pass, r *replay, m config.Machine) (stream.Record
 		if err != nil || !c.Input.Envelope {
 			return record, err
 		}
-		switch fed, ok := fedBy(r.file, record.Partition.Topic); {
+		reads := func(m config.Machine) bool { return slices.Contains(m.Topics, record.Partition.Topic) }
+		switch ok := slices.ContainsFunc(r.file.Machines, reads); {
 		case !ok && len(r.machines) > 1:
 			return record, p.at(fmt.Errorf("topic %q feeds no machine; choose one with --machine", record.Partition.Topic))
-		case !ok || fed.Name == m.Name:
+		case !ok || reads(m):
 			return record, nil
 		}
 	}

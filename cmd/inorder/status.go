@@ -76,6 +76,9 @@ func (s *status) print(a *app, explain string) {
 	if len(s.Truncations) > 0 {
 		t.row("log truncations", int64(len(s.Truncations)))
 	}
+	if s.Rebuild != nil {
+		t.row("rebuild", s.Rebuild.String())
+	}
 	if s.Health != "" {
 		t.row("health", s.Health)
 	}

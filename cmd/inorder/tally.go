@@ -13,6 +13,7 @@ type tally struct {
 	Rejected  int64 `json:"rejected"`
 	Malformed int64 `json:"malformed"`
 	Tombstone int64 `json:"tombstone,omitempty"`
+	Forgotten int64 `json:"forgotten,omitempty"`
 	// Violations leaves out the kinds that did not occur.
 	Violations map[string]int64 `json:"violations"`
 }
@@ -21,7 +22,7 @@ func tallyOf(c consumer.Counts) tally {
 	return tally{
 		Applied: c.Events[entity.Applied], Ignored: c.Events[entity.Ignored], Duplicate: c.Events[entity.Duplicate],
 		Rejected: c.Events[entity.Rejected], Malformed: c.Events[entity.Malformed], Tombstone: c.Events[entity.Tombstone],
-		Violations: sum(c.Violations),
+		Forgotten: c.Events[entity.Forgotten], Violations: sum(c.Violations),
 	}
 }
 
@@ -32,6 +33,7 @@ func (t *tally) add(o tally) {
 	t.Rejected += o.Rejected
 	t.Malformed += o.Malformed
 	t.Tombstone += o.Tombstone
+	t.Forgotten += o.Forgotten
 	t.Violations = sum(t.Violations, o.Violations)
 }
 
@@ -42,10 +44,14 @@ type figure struct {
 }
 
 func (t *tally) outcomes() []figure {
-	return []figure{
+	figures := []figure{
 		{entity.Applied, t.Applied}, {entity.Ignored, t.Ignored}, {entity.Duplicate, t.Duplicate},
 		{entity.Rejected, t.Rejected}, {entity.Malformed, t.Malformed}, {entity.Tombstone, t.Tombstone},
 	}
+	if t.Forgotten > 0 {
+		figures = append(figures, figure{entity.Forgotten, t.Forgotten})
+	}
+	return figures
 }
 
 func (t *tally) total() (n int64) {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/inorder/inorder/examples/internal/fleet"
 	"github.com/inorder/inorder/internal/test/testenv"
 )
 
@@ -43,13 +44,13 @@ func TestTotalsAreExactThroughKillsAndDowntime(t *testing.T) {
 		return n
 	}
 
-	f := newFleet(t, broker.Addr, postgres)
-	f.start(0, "captured", 20)
-	f.awaitJoining()
+	f, service := fleet.New(t, broker.Addr, "fulfilment", heir), member{Broker: broker.Addr, Postgres: postgres}
+	f.Start(service.three(0, "captured", 20)...)
+	f.AwaitJoining()
 	testenv.Check(t, publish(ctx, s.cfg.Kafka, early))
-	f.await(consumed(len(early)))
-	f.kill()
-	t.Log("deaths among payments:", f.deaths)
+	f.Await(1, consumed(len(early)))
+	f.Kill()
+	t.Log("deaths among payments:", f.Deaths)
 
 	testenv.Check(t, publish(ctx, s.cfg.Kafka, late))
 	if atRisk := paidInTime("unpaid"); atRisk < 100 {
@@ -58,27 +59,27 @@ func TestTotalsAreExactThroughKillsAndDowntime(t *testing.T) {
 
 	// While the dead keep their partitions, the living see deadlines that are due and can
 	// read nothing. The pause only gives them time to get that wrong.
-	f.start(time.Hour, "captured", 100)
-	f.awaitJoining()
+	f.Start(service.three(time.Hour, "captured", 100)...)
+	f.AwaitJoining()
 	time.Sleep(500 * time.Millisecond)
-	f.await(consumed(len(records)))
-	f.await(func() error {
+	f.Await(1, consumed(len(records)))
+	f.Await(1, func() error {
 		if n := count(`SELECT count(*) FROM inorder_entities WHERE state = 'new'`); n > 0 {
 			return fmt.Errorf("%d orders have yet to be created", n)
 		}
 		return nil
 	})
-	f.kill()
-	t.Log("deaths in the backlog:", f.deaths)
+	f.Kill()
+	t.Log("deaths in the backlog:", f.Deaths)
 	if n := paidInTime("expired"); n > 0 {
 		t.Fatalf("%d orders that were paid in time have expired", n)
 	}
 
 	// Orders that were created in the backlog have their 15 minutes from then.
-	f.start(2*time.Hour, "expire", 10)
-	f.await(func() error { return s.audit(ctx, stories) })
-	f.kill()
-	t.Log("deaths among expiries:", f.deaths)
+	f.Start(service.three(2*time.Hour, "expire", 10)...)
+	f.Await(1, func() error { return s.audit(ctx, stories) })
+	f.Kill()
+	t.Log("deaths among expiries:", f.Deaths)
 	testenv.Check(t, s.audit(ctx, stories))
 	for _, table := range []string{"parked", "waits", "deadlines", "malformed"} {
 		if n := count(`SELECT count(*) FROM inorder_` + table); n > 0 {

@@ -68,12 +68,13 @@ type Observer interface {
 
 // Flow is consumer.Flow.
 type Flow struct {
-	Running   bool
-	Lag       map[string]int64
-	Active    int
-	CaughtUp  bool
-	Throttled bool
-	Progress  time.Time
-	Alive     time.Time
-	StoreErr  error
+	Running    bool
+	Lag        map[string]int64
+	MachineLag map[string]map[string]int64
+	Active     int
+	CaughtUp   bool
+	Throttled  bool
+	Progress   time.Time
+	Alive      time.Time
+	StoreErr   error
 }

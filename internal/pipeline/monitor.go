@@ -147,8 +147,7 @@ func (s *monitor) report() {
 	l := s.l
 	flow := Flow{Running: true, Active: len(l.table.all), Throttled: l.throttled.Load(), Progress: s.progress, StoreErr: l.outage.err}
 	if a := l.assigned(); a != nil {
-		var read bool
-		flow.Lag, read = a.lag()
+		read := a.lag(&flow)
 		if flow.CaughtUp = read && l.idle(); read && (l.outage.err == nil || l.idle()) {
 			s.alive = l.now
 		}

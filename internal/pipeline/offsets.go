@@ -118,20 +118,25 @@ func (a *assignment) Safe() map[stream.Partition]stream.Offset {
 	return safe
 }
 
-// lag counts by topic for the machine that is furthest behind, and reports whether every partition is read to its end.
-func (a *assignment) lag() (byTopic map[string]int64, none bool) {
+// lag fills in a flow's, and reports whether every partition is read to its end.
+func (a *assignment) lag(f *Flow) (none bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	byTopic, none = map[string]int64{}, true
-	for id, part := range a.partitions {
-		behind := max(0, part.end-part.safe())
-		for _, t := range part.tracks {
-			behind = max(behind, min(part.end, t.limit)-t.safe())
-		}
-		byTopic[id.Topic] += int64(behind)
-		none = none && part.reported && behind == 0
+	f.Lag, f.MachineLag, none = map[string]int64{}, map[string]map[string]int64{}, true
+	for _, m := range a.Machines {
+		f.MachineLag[m.Name] = map[string]int64{}
 	}
-	return byTopic, none
+	for id, part := range a.partitions {
+		most := max(0, part.end-part.safe())
+		for _, t := range part.tracks {
+			behind := max(0, min(part.end, t.limit)-t.safe())
+			f.MachineLag[t.m.Name][id.Topic] += int64(behind)
+			most = max(most, behind)
+		}
+		f.Lag[id.Topic] += int64(most)
+		none = none && part.reported && most == 0
+	}
+	return none
 }
 
 // Close implements stream.Assignment. With a deadline it spends a third of the

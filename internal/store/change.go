@@ -152,6 +152,17 @@ func Unstage(w Stager) []Op {
 	return ops
 }
 
+// UnstageChecked is Unstage after code that has returned err. It returns that, or else why the ops must not run.
+func UnstageChecked(w Stager, err error) ([]Op, error) {
+	ops := Unstage(w)
+	for i := 0; i < len(ops) && err == nil; i++ {
+		if ops[i].Call == nil {
+			err = CheckStatement(ops[i].SQL)
+		}
+	}
+	return ops, err
+}
+
 // StageCall stages fn for a store whose transactions are of type Tx.
 func StageCall[Tx any](w Stager, fn func(context.Context, Tx) error) {
 	Stage(w, Op{Call: func(ctx context.Context, tx any) (err error) {

@@ -2,16 +2,16 @@ package store
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/inorder/inorder/internal/entity"
 )
 
 const (
-	// One transaction is for at most pruneKeys entities with a few blocks each, for
-	// one entity with many, or for about pruneRows violations.
+	// One transaction is for at most pruneKeys entities with a few blocks each, or
+	// for one entity with many.
 	pruneKeys             = 500
 	fewBlocks, manyBlocks = 8, 500
-	pruneRows             = 5000
 )
 
 // Pruning is one run over a machine's history and violations.
@@ -20,40 +20,46 @@ type Pruning struct {
 	Before entity.Micros
 	// DryRun only counts.
 	DryRun bool
+	// WithRejected and WithMalformed have those records go too.
+	WithRejected, WithMalformed bool
 
-	// Steps and Violations count what has been trimmed so far.
-	Steps, Violations int64
+	// These count what has been trimmed so far.
+	Steps, Violations, Rejections, BadRecords int64
 }
 
 var (
 	askOldSteps = newQuestion("source:bytea before after n", selectBlocks+"AND oldest > 0 AND oldest < @before AND version > @after"+blockOrder+" LIMIT @n", scanBlock)
-
-	countViolations = NewStatement(RefParams+"before", "SELECT count(*) FROM inorder_violations WHERE"+ofEntity+"AND at < @before")
-	dropViolations  = NewStatement(RefParams+"before", "DELETE FROM inorder_violations AS t {USING}"+ofTarget+"AND t.at < @before")
 )
 
 // Prune trims in short transactions.
 func (p *Pruning) Prune(ctx context.Context) error {
-	if err := p.eachPage(ctx, p.trimHistory,
-		"SELECT key FROM inorder_entities"+ofMachine+"AND key > $2 ORDER BY key LIMIT $3", pruneKeys); err != nil {
+	if err := p.eachPage(ctx); err != nil {
 		return err
 	}
-	if err := p.eachPage(ctx, p.trimViolations, `SELECT key FROM (SELECT key FROM inorder_violations WHERE machine = $1 AND key > $2 AND at < $3
-		ORDER BY key LIMIT $4) AS old GROUP BY key ORDER BY key LIMIT $5`, p.Before, pruneRows, pruneKeys); err != nil || p.DryRun {
+	// The steps of those rejections are pruned by now, so no retry can be after them.
+	err := p.trimTable(ctx, "inorder_violations", &p.Violations)
+	if p.WithRejected && err == nil {
+		err = p.trimTable(ctx, "inorder_rejected", &p.Rejections)
+	}
+	if p.WithMalformed && err == nil {
+		err = p.trimTable(ctx, "inorder_malformed", &p.BadRecords)
+	}
+	if err != nil || p.DryRun {
 		return err
 	}
-	_, err := p.Exec(ctx, "DELETE FROM inorder_truncations WHERE machine = $1 AND at < $2", p.Machine.Name, p.Before)
+	_, err = p.Exec(ctx, "DELETE FROM inorder_truncations WHERE machine = $1 AND at < $2", p.Machine.Name, p.Before)
 	return err
 }
 
-// eachPage hands fn the keys that sql selects after the one in $2, in order.
-func (p *Pruning) eachPage(ctx context.Context, fn func(context.Context, []string) error, sql string, args ...any) error {
+// eachPage trims the history of one page of entities after another.
+func (p *Pruning) eachPage(ctx context.Context) error {
 	for after := ""; ; {
-		keys, err := collect(ctx, p.Entities, sql, func(r Row) (string, error) { return scanKey(r) }, append([]any{[]byte(after)}, args...)...)
+		keys, err := collect(ctx, p.Entities, "SELECT key FROM inorder_entities"+ofMachine+"AND key > $2 ORDER BY key LIMIT $3",
+			func(r Row) (string, error) { return scanKey(r) }, []byte(after), pruneKeys)
 		if err != nil || len(keys) == 0 {
 			return err
 		}
-		if err := fn(ctx, keys); err != nil {
+		if err := p.trimHistory(ctx, keys); err != nil {
 			return err
 		}
 		after = keys[len(keys)-1]
@@ -153,23 +159,21 @@ func (p *Pruning) plan(ctx context.Context, c Conn, read *Statement, targets []T
 	return snapshots, changes, steps, nil
 }
 
-func (p *Pruning) trimViolations(ctx context.Context, keys []string) error {
-	counts, drop := countViolations.Set(len(keys)), dropViolations.Set(len(keys))
-	for _, key := range keys {
-		if counts.Text(key, p.Machine.Name).Int(p.Before); !p.DryRun {
-			drop.Text(key, p.Machine.Name).Int(p.Before)
+// trimTable removes a table's old rows, and adds them to a count.
+func (p *Pruning) trimTable(ctx context.Context, table string, count *int64) error {
+	for s := (sweep{tables: []string{table}}); len(s.tables) > 0; {
+		if err := s.step(ctx, p.Entities, func(_, rows string, args []any) (err error) {
+			var n int64
+			if rows, args = rows+" AND at < $"+strconv.Itoa(len(args)+1), append(args, p.Before); p.DryRun {
+				_, err = QueryRow(ctx, p, "SELECT count(*)"+rows, args, &n)
+			} else {
+				n, err = p.Exec(ctx, "DELETE"+rows, args...)
+			}
+			*count += n
+			return err
+		}); err != nil {
+			return err
 		}
 	}
-	var removed int64
-	counts.Each = func(r Row) error {
-		var n int64
-		err := r.Scan(&n)
-		removed += n
-		return err
-	}
-	if err := p.Run(ctx, counts, drop); err != nil {
-		return err
-	}
-	p.Violations += removed
 	return nil
 }
