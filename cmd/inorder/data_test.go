@@ -32,7 +32,7 @@ func TestMachineAddedLaterCatchesUpAndIsRebuiltAndDropped(t *testing.T) {
 
 		both.has(both.fails(exitUsage, "rebuild"), "name one of")
 		both.has(both.ok("rebuild", "--machine", "sales", "--dry-run"), "would remove", "read 5 records again", "no OnRebuild hook")
-		both.has(both.ok("rebuild", "--machine", "sales", "--json", "--note", "a bug"), `"done":true`)
+		both.has(both.ok("rebuild", "--machine", "sales", "--json", "--note", "a bug"), `"done": true`)
 		both.equal(current(), true)
 		both.has(both.ok("export", "repairs", "--machine", "sales"), `"action":"rebuild"`, "a bug", "read 5 offsets again")
 
