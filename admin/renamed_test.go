@@ -108,3 +108,18 @@ func TestRenamedDeadlineCountsOnceAndKeepsItsKey(t *testing.T) {
 		equal(t, "key", keys[1], keys[0])
 	})
 }
+
+func TestRetentionCountsFromBeforeARename(t *testing.T) {
+	eachWorkflow(t, sequence.Dense, func(t *testing.T, s *shop) {
+		s.Ago = 2 * time.Hour
+		s.Send("old", "shop.1:create shop.2:pay shop.3:ship")
+		s.Ago = 0
+		s.Send("recent", "shop.1:create shop.2:pay shop.3:ship")
+		s.Machine.Final[0], s.Machine.Retain = "sent", time.Hour
+		s.rename(statemachine.Renamed{States: map[string]string{"shipped": "sent"}})
+		s.Consume()
+		s.Consume()
+		equal(t, "states", s.status().States, map[string]int64{"sent": 1})
+		s.stands("recent", "sent@-")
+	})
+}

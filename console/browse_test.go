@@ -56,6 +56,18 @@ func open(t *testing.T, s *admintest.Service) string {
 	return serve(t, console.Config{Store: s.Store, Machines: []config.Machine{s.Machine}, ShowPayloads: true})
 }
 
+func TestRetiredAndRenamedStatesAreDeclared(t *testing.T) {
+	s := shop(t)
+	s.Send("a", "1:create 2:cancel")
+	s.Send("b", "1:create 2:pay 3:ship 4:deliver 5:refund")
+	s.Machine.Transitions[7].From, s.Machine.Transitions[7].To = []string{"cancelled"}, "repaid"
+	s.Machine.Transitions[8].To = "repaid"
+	s.Machine.Retired, s.Machine.Renamed.States = []string{"cancelled"}, map[string]string{"refunded": "repaid"}
+	overview := get(t, open(t, s), http.StatusOK)
+	says(t, overview, "cancelled 1 retired")
+	says(t, overview, "repaid 1")
+}
+
 func TestEveryFigureLeadsToItsEntities(t *testing.T) {
 	s := troubled(t, admintest.SQLite(t))
 	s.Consume(slices.Concat(s.Records("held", "1:wrap"), s.Records("unread", "x:create"))...)

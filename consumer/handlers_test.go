@@ -163,6 +163,10 @@ func TestMistakesAreRefusedAtTheStart(t *testing.T) {
 		for want, spoil := range map[string]func(*rig){
 			`no transition has the event "pya"`: func(r *rig) { r.setUp = func(c *consumer.Consumer, m string) { c.Handle(m, "pya", noop) } },
 			`"odrer": it is not declared`:       func(r *rig) { r.setUp = func(c *consumer.Consumer, _ string) { c.Handle("odrer", "pay", noop) } },
+			`is renamed, so handle "pay"`: func(r *rig) {
+				r.machine.Renamed.Events = map[string]string{"charge": "pay"}
+				r.setUp = func(c *consumer.Consumer, m string) { c.Handle(m, "charge", noop) }
+			},
 			"two handlers": func(r *rig) {
 				r.setUp = func(c *consumer.Consumer, m string) { c.Handle(m, "pay", noop); c.Handle(m, "pay", noop) }
 			},
