@@ -110,27 +110,30 @@ type Doubt struct {
 // ArrivalsInDoubt returns the events to ask about once their source is read. Most have none.
 func (l *Load) ArrivalsInDoubt(src *Source) (doubts []Doubt) {
 	for _, ev := range l.queue {
-		if ev.Source != src.Name || !l.inDoubt(src, ev) {
-			continue
-		}
-		doubt := Doubt{ev.Seq, ev.Fingerprint, ev.mayPrecede(src.ResetAt)}
-		doubts = append(doubts, doubt)
-		for _, doubt.Fingerprint = range l.aliases(&ev.Identity, &ev.Body) {
-			doubts = append(doubts, doubt)
+		if ev.Source == src.Name && l.inDoubt(src, ev) {
+			doubts = l.doubt(doubts, &ev.Identity, &ev.Body, ev.mayPrecede(src.ResetAt))
 		}
 	}
 	return doubts
 }
 
-// ParkedInDoubt returns the line's source, and the events to ask about once its page is read.
-func (l *Line) ParkedInDoubt() (_ *Source, doubts []Doubt) {
-	n := &l.source.Numbering
-	for i := range l.Page {
-		if w := &l.Page[i]; w.mayBeKnown(n) {
-			doubts = append(doubts, Doubt{w.Seq, w.Fingerprint, w.mayBeEarlyCopy(n)})
+// ParkedInDoubt returns a line's source, and the events to ask about once its page and the body that is wanted are read.
+func (l *Load) ParkedInDoubt(line *Line) (_ *Source, doubts []Doubt) {
+	n := &line.source.Numbering
+	for i := range line.Page {
+		if w := &line.Page[i]; w.mayBeKnown(n) {
+			doubts = l.doubt(doubts, &w.Identity, w.Body, w.mayBeEarlyCopy(n))
 		}
 	}
-	return l.source, doubts
+	return line.source, doubts
+}
+
+// doubt adds an event, under each of its names.
+func (l *Load) doubt(doubts []Doubt, id *Identity, body *Body, early bool) []Doubt {
+	for _, alias := range l.aliases(id, body) {
+		doubts = append(doubts, Doubt{id.Seq, alias, early})
+	}
+	return append(doubts, Doubt{id.Seq, id.Fingerprint, early})
 }
 
 // MayBeTorn says that the snapshot is of no use if the row has changed since it was

@@ -10,8 +10,8 @@ import (
 // that is in line already, against which only what has left the line counts.
 func (d *decision) prior(w *Waiter, arriving *Event) sequence.Prior {
 	src, now := d.src, d.src.ResetAt
-	r := recollection{m: d.m, w: w, aliases: d.loaded.aliases(&w.Identity, w.Body), arriving: arriving != nil, resetAt: now, early: w.mayBeEarlyCopy(&src.Numbering)}
-	if arriving != nil {
+	r := recollection{m: d.m, w: w, aliases: d.loaded.aliases(&w.Identity, w.Body), resetAt: now, early: w.mayBeEarlyCopy(&src.Numbering)}
+	if r.hasPlace = arriving == nil && !w.refused() && w.Seq > src.Last; arriving != nil {
 		r.early = arriving.mayPrecede(now)
 	}
 	for i := range src.Blocks {
@@ -53,10 +53,10 @@ type recollection struct {
 	sequence.Prior
 	m *Machine
 	w *Waiter
-	// aliases are its fingerprints under other names. Once it is no longer arriving they count only
-	// in steps: a definition that did not know them may have rejected one for its sake.
+	// aliases are its fingerprints under other names. If it has a place in line and its number is
+	// free, a rejected one does not count: a definition that lacked the name turned that away for its sake.
 	aliases  []int64
-	arriving bool
+	hasPlace bool
 	resetAt  Micros
 	// early says that it may be from before the entity was reset.
 	early bool
@@ -67,7 +67,7 @@ func (r *recollection) weigh(n Note) {
 	case n.Seq != r.w.Seq:
 	case n.Origin == FromSkips:
 		r.Skipped = true
-	case n.Fingerprint == r.w.Fingerprint, r.arriving && slices.Contains(r.aliases, n.Fingerprint):
+	case n.Fingerprint == r.w.Fingerprint, !r.hasPlace && slices.Contains(r.aliases, n.Fingerprint):
 		r.Same = r.Same || n.ResetAt == r.resetAt || r.early
 	case n.Origin == FromLine:
 		r.Taken = true

@@ -126,6 +126,9 @@ func (g *loading) askPages() {
 			p.size = min(longPage, max(shortPage, pageRows/len(g.pages)))
 		}
 		g.askOfLine(askPage, &p.of.Snapshot, p.line).Int(int64(p.size), inlineBody*Flag(g.roomy))
+		if at := p.of.Body; at != nil && at.Line == p.line.ID { // it is answered after the page
+			g.askOfLine(askBody, &p.of.Snapshot, p.line).Int(at.Rank, at.Arrival)
+		}
 	}
 }
 
@@ -135,10 +138,8 @@ func (g *loading) askAboutPages() {
 		if n := int64(len(line.Page)); len(line.Page) < p.size || line.Parked < n { // the count was read apart
 			line.Parked = n
 		}
-		src, doubts := line.ParkedInDoubt()
-		if g.recall(s, src, doubts); p.of.Body != nil && p.of.Body.Line == line.ID {
-			g.askOfLine(askBody, s, line).Int(p.of.Body.Rank, p.of.Body.Arrival)
-		}
+		src, doubts := p.of.ParkedInDoubt(line)
+		g.recall(s, src, doubts)
 	}
 }
 
