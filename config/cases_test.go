@@ -157,7 +157,7 @@ var badFiles = []struct {
 	{minimal + "    sequence:\n      mode: increasing\n      on_gap_timeout: skip\n", 8, "mode dense or to on_illegal defer", false},
 	{minimal + "    sequence: {mode: arrival, gap_timeout: 1s}\n", 6, "mode dense or to on_illegal defer", false},
 	{minimal + "    sequence: {mode: arrival}\n    fields: {seq: body.n}\n", 7, "reads no number", true},
-	{minimal + "store: mysql://a:hunter2@b\n", 6, "want a postgres:// URL", false},
+	{minimal + "store: oracle://a:hunter2@b\n", 6, "want a postgres:// or mysql:// URL", false},
 	{minimal + "store: ${INORDER_TEST_UNSET}\n", 6, "INORDER_TEST_UNSET is not set", true},
 	{minimal + "store: postgres://a:${hunter2@b\n", 6, "want ${NAME}", true},
 	{minimal + "    format: avro\n", 6, `"avro" is not one of ["plain" "registry"]`, false},

@@ -16,7 +16,7 @@ import (
 
 // File is a whole configuration.
 type File struct {
-	// Store is a postgres:// URL, or sqlite:PATH.
+	// Store is a postgres:// or mysql:// URL, or sqlite:PATH.
 	Store string `yaml:"store"`
 	Kafka Kafka  `yaml:"kafka"`
 	// HTTP is where `inorder run` serves /metrics, /healthz and the console.

@@ -28,11 +28,11 @@ func (f *File) check() *Error {
 
 func checkStore(store string) *Error {
 	scheme, rest, _ := strings.Cut(store, ":")
-	postgres := (scheme == "postgres" || scheme == "postgresql") && strings.HasPrefix(rest, "//")
-	if store == "" || postgres || scheme == "sqlite" && rest != "" {
+	server := (scheme == "postgres" || scheme == "postgresql" || scheme == "mysql") && strings.HasPrefix(rest, "//")
+	if store == "" || server || scheme == "sqlite" && rest != "" {
 		return nil
 	}
-	return faultf("store", "want a postgres:// URL or sqlite:PATH")
+	return faultf("store", "want a postgres:// or mysql:// URL, or sqlite:PATH")
 }
 
 func checkHTTP(addr string) *Error {

@@ -15,7 +15,7 @@ import (
 	"github.com/inorder/inorder/internal/store"
 )
 
-// Store is where entities live: a *pgstore.Store or a *sqlitestore.Store.
+// Store is where entities live: a store of package pgstore, mysqlstore or sqlitestore.
 type Store = store.Store
 
 // Registry turns framed keys and values into JSON: a *registry.Client. An error

@@ -18,7 +18,7 @@ import (
 	"github.com/inorder/inorder/statemachine"
 )
 
-const createEffects = `CREATE TABLE effects (id /*pg: serial */ /*sqlite: integer */ PRIMARY KEY,
+const createEffects = `CREATE TABLE effects (id /*pg: serial */ /*sqlite: integer */ /*mysql: serial */ PRIMARY KEY,
 	machine text NOT NULL, key text NOT NULL, what text NOT NULL)`
 
 func noteEffect(w *consumer.Write, e consumer.Event, what string) {

@@ -47,6 +47,7 @@ func onBothStores(t *testing.T, test func(t *testing.T, s consumer.Store)) {
 		check(t, err)
 		test(t, s)
 	})
+	t.Run("mysql", func(t *testing.T) { test(t, testenv.Portable(testenv.MySQLStore(t, testenv.MySQLURL(t)))) })
 }
 
 func check(t *testing.T, err error) {

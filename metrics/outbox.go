@@ -14,7 +14,8 @@ const readFirstMessages = `WITH RECURSIVE hops(topic) AS (
 		SELECT min(topic) FROM inorder_outbox
 		UNION ALL
 		SELECT (SELECT min(topic) FROM inorder_outbox WHERE topic > hops.topic) FROM hops WHERE topic IS NOT NULL
-	) SELECT coalesce(min((SELECT at FROM inorder_outbox WHERE topic = hops.topic ORDER BY id LIMIT 1)), 0) FROM hops`
+	) SELECT coalesce(min((SELECT at FROM inorder_outbox WHERE topic = hops.topic ORDER BY id LIMIT 1)), 0) FROM hops
+	/*mysql instead: SELECT coalesce(min(at), 0) FROM (SELECT min(id) AS id FROM inorder_outbox GROUP BY topic) AS hops JOIN inorder_outbox USING (id) */`
 
 // oldestMessage returns when the outbox's oldest was appended, or zero.
 func oldestMessage(ctx context.Context, s consumer.Store) (time.Time, error) {

@@ -21,7 +21,7 @@ var errNoConfig = errors.New("there is no config file")
 // globals are the flags that every command takes.
 type globals struct {
 	Config  string           `short:"c" default:"${config}" placeholder:"FILE" help:"The config file (default: ${config})."`
-	Store   string           `placeholder:"URL" help:"A postgres:// URL or sqlite:PATH, in place of the file's store."`
+	Store   string           `placeholder:"URL" help:"A postgres:// or mysql:// URL, or sqlite:PATH, in place of the file's store."`
 	Schema  string           `placeholder:"NAME" help:"The Postgres schema of the tables (default: by search_path)."`
 	Machine string           `placeholder:"NAME" help:"The machine to work on, if the file has several."`
 	Version kong.VersionFlag `help:"Print the version."`

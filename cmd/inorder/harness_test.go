@@ -84,6 +84,7 @@ func onBothStores(t *testing.T, test func(t *testing.T, store string)) {
 	t.Parallel()
 	for name, url := range map[string]func(*testing.T) string{
 		"sqlite": sqliteURL, "postgres": func(t *testing.T) string { return testenv.PostgresURL(t) },
+		"mysql": func(t *testing.T) string { return testenv.MySQLURL(t) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

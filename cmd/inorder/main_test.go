@@ -33,7 +33,7 @@ func TestWrongUsage(t *testing.T) {
 		"prune":                          "--older-than",
 		"prune --older-than 30":          "30d",
 		"run --until-idle=-1s":           "length of time",
-		"status --store mysql://x":       "postgres://",
+		"status --store oracle://x":      "postgres://",
 		"status --schema s":              "SQLite",
 		"migrate --print --rebind":       "can't be used together",
 		"replay - --compare x --store y": "--store",
@@ -111,6 +111,8 @@ func TestPasswordsStayHidden(t *testing.T) {
 		"postgres://u:hunter2@" + addr + "x/db", "postgres://u:hunter2@" + addr + "/db?sslmode=maybe",
 		"postgres://u@" + addr + "/db?password=x&hunter2", "postgres://u:hunter2/db",
 		"postgres:/u:hunter2@" + addr, "mysql://u:hunter2@" + addr, "host=127.0.0.1 password=hunter2",
+		"mysql://u:hunter2@" + addr + "/db", "mysql://u:12/hunter2@" + addr + "/db", "mysql://u:hunter2?x@" + addr + "/db",
+		"mysql://u:hunter2@tcp(" + addr + ")/db", "mysql://u@" + addr + "/db?password=hunter2", "mysql://u:hunter2@" + addr + "/db?tls=maybe",
 	} {
 		for _, p := range []*process{
 			newShell(t, "", orders).start(nil, "status", "--store", url),

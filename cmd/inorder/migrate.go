@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer/mysqlstore"
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/internal/store"
 )
@@ -52,6 +53,13 @@ func migrate(ctx context.Context, a *app, file *config.File) error {
 		_, err := a.openSQLite(ctx, at.sqlite, create)
 		return err
 	}
+	if at.mysql != "" {
+		db, err := a.openMySQL(at.mysql)
+		if err != nil {
+			return err
+		}
+		return mysqlstore.Migrate(ctx, db)
+	}
 	pool, err := a.openPool(ctx, at.postgres)
 	if err != nil {
 		return err
@@ -82,7 +90,7 @@ func describeUpgrade(p store.Progress) string {
 	return text
 }
 
-// printMigrations prints for Postgres, unless the store is known to be SQLite.
+// printMigrations prints for Postgres, unless the store is known to be another.
 func printMigrations(a *app) error {
 	file, err := a.loadForStore()
 	if err != nil {
@@ -94,7 +102,10 @@ func printMigrations(a *app) error {
 		if err != nil {
 			return err
 		}
-		if at.sqlite != "" {
+		if at.mysql != "" { // whose DDL takes no transaction
+			a.printf("-- inorder\n%s", strings.TrimSpace(strings.Join(mysqlstore.Migrations(), "\n")))
+			return nil
+		} else if at.sqlite != "" {
 			scripts = store.Migrations(store.SQLite)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/mysqlstore"
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/internal/store"
@@ -39,19 +40,22 @@ const (
 )
 
 // location is a store's address: one field is set.
-type location struct{ sqlite, postgres string }
+type location struct{ sqlite, postgres, mysql string }
 
 func (a *app) locate(file *config.File) (location, error) {
 	path, isSQLite := strings.CutPrefix(file.Store, "sqlite:")
+	isMySQL := strings.HasPrefix(file.Store, "mysql://")
 	switch {
 	case file.Store == "":
 		return location{}, fmt.Errorf("%s names no store; add one, or give --store", a.Config)
 	case strings.HasPrefix(file.Store, "postgres://"), strings.HasPrefix(file.Store, "postgresql://"):
 		return location{postgres: file.Store}, nil
-	case !isSQLite || path == "":
-		return location{}, usagef("--store: want a postgres:// URL or sqlite:PATH")
+	case !isMySQL && (!isSQLite || path == ""):
+		return location{}, usagef("--store: want a postgres:// or mysql:// URL, or sqlite:PATH")
 	case a.Schema != "":
-		return location{}, usagef("--schema is for Postgres, and the store is SQLite")
+		return location{}, usagef("--schema is for Postgres, and not for MySQL or SQLite")
+	case isMySQL:
+		return location{mysql: file.Store}, nil
 	}
 	return location{sqlite: strings.TrimPrefix(path, "//")}, nil
 }
@@ -64,6 +68,13 @@ func (a *app) openStore(ctx context.Context, file *config.File, ifAbsent absence
 	}
 	if at.sqlite != "" {
 		return a.openSQLite(ctx, at.sqlite, ifAbsent)
+	}
+	if at.mysql != "" {
+		db, err := a.openMySQL(at.mysql)
+		if err != nil {
+			return nil, err
+		}
+		return mysqlstore.New(ctx, db)
 	}
 	pool, err := a.openPool(ctx, at.postgres)
 	if err != nil {
@@ -126,6 +137,14 @@ func (a *app) throwawayStore(ctx context.Context) (*sqlitestore.Store, error) {
 	s.DB().SetMaxOpenConns(1) // the settings belong to a connection
 	_, err = s.DB().Exec("PRAGMA synchronous = OFF; PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = MEMORY")
 	return s, err
+}
+
+func (a *app) openMySQL(address string) (*sql.DB, error) {
+	db, err := mysqlstore.OpenDB(address)
+	if err == nil {
+		a.later(db.Close)
+	}
+	return db, err
 }
 
 func (a *app) openPool(ctx context.Context, address string) (*pgxpool.Pool, error) {

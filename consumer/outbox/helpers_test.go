@@ -105,9 +105,11 @@ func execute(tb testing.TB, db callertest.DB, sql string, args ...any) {
 // pileUp gives a new key n messages in topic "a", faster than Append would.
 func pileUp(tb testing.TB, db callertest.DB, key string, n int64) {
 	execute(tb, db, "INSERT INTO inorder_numbers VALUES ($1, 'a', $2)", []byte(key), n)
-	execute(tb, db, `WITH RECURSIVE more(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM more WHERE n < CAST($2 AS bigint))
-		INSERT INTO inorder_outbox (key, topic, seq, at, type, event_id, headers, value)
-		SELECT $1, 'a', n, $3, 'tick', $1, $4, $4 FROM more ORDER BY n`, []byte(key), n, time.Now().UnixMicro(), []byte{})
+	set := store.NewInsert("inorder_outbox", "key:bytea topic:text type:text event_id:bytea headers:bytea value:bytea seq at", "").Set(int(n))
+	for seq := range n {
+		set.Text(key, "a", "tick", key, "", "").Int(seq+1, time.Now().UnixMicro())
+	}
+	must(tb, store.DriverOf(db.Store).Run(tb.Context(), set))
 }
 
 func kafkaPublisher(tb testing.TB, addr string) *kafkaio.Publisher {

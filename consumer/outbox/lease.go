@@ -10,7 +10,8 @@ import (
 const (
 	// now is the database's clock, so that relays need not agree on the time.
 	now = ` /*pg: (extract(epoch FROM statement_timestamp()) * 1e6)::bigint */
-		/*sqlite: CAST(unixepoch('subsec') * 1e6 AS integer) */ `
+		/*sqlite: CAST(unixepoch('subsec') * 1e6 AS integer) */
+		/*mysql: timestampdiff(MICROSECOND, '1970-01-01', utc_timestamp(6)) */ `
 	// patientLeases is for how many leases a relay keeps a topic while the broker
 	// does not answer. A quota can take that long, and a takeover would add copies.
 	patientLeases = 12
@@ -22,7 +23,8 @@ var (
 	takeLease = store.NewStatement("topic:text owner micros", `INSERT INTO inorder_outbox_leases AS l
 		VALUES (@topic, @owner,`+now+`+ @micros)
 		ON CONFLICT (topic) DO UPDATE SET owner = excluded.owner, expires = excluded.expires
-		WHERE l.owner = excluded.owner OR l.expires <=`+now+"RETURNING 1")
+		WHERE l.owner = excluded.owner OR l.expires <=`+now)
+	readOwn    = store.NewStatement("topic:text owner", "SELECT 1 FROM inorder_outbox_leases WHERE topic = @topic AND owner = @owner")
 	dropLeases = store.NewStatement("topic:text owner",
 		"DELETE FROM inorder_outbox_leases WHERE owner = @owner AND @topic IN (topic, '')")
 )
@@ -38,7 +40,8 @@ func (t *topic) lease(ctx context.Context) (mine bool, err error) {
 			return false, err
 		}
 	}
-	if mine, err := t.hasRow(ctx, takeLease.Set(1).Text(t.name).Int(t.owner, t.cfg.Lease.Microseconds())); !mine || err != nil {
+	take := takeLease.Set(1).Text(t.name).Int(t.owner, t.cfg.Lease.Microseconds())
+	if mine, err := t.hasRow(ctx, take, readOwn.Set(1).Text(t.name).Int(t.owner)); !mine || err != nil {
 		return false, err
 	}
 	t.leased = asked
@@ -63,11 +66,12 @@ func (s *session) release(ctx context.Context, topic string) {
 	_ = s.store.Run(ctx, dropLeases.Set(1).Text(topic).Int(s.owner)) // else the leases expire
 }
 
-func (s *session) hasRow(ctx context.Context, set *store.Set) (found bool, err error) {
-	set.Each = func(store.Row) error {
+// hasRow runs the sets, and reports whether the last returned anything.
+func (s *session) hasRow(ctx context.Context, sets ...*store.Set) (found bool, err error) {
+	sets[len(sets)-1].Each = func(store.Row) error {
 		found = true
 		return nil
 	}
-	err = s.store.Run(ctx, set)
+	err = s.store.Run(ctx, sets...)
 	return found, err
 }

@@ -20,7 +20,7 @@ var (
 	upsertStuck = store.NewStatement("topic:text key:bytea id cause:text soonest latest", `INSERT INTO inorder_outbox_stuck AS s
 		VALUES (@topic, @key, @id,`+now+`,`+now+`+ @soonest, @cause)
 		ON CONFLICT (topic, key) DO UPDATE SET id = excluded.id, cause = excluded.cause,
-			retry_at = excluded.retry_at + /*pg: least */ /*sqlite: min */ (excluded.since - s.since, @latest - @soonest)`)
+			retry_at = excluded.retry_at + /*pg: least */ /*sqlite: min */ /*mysql: least */ (excluded.since - s.since, @latest - @soonest)`)
 	readDue = store.NewStatement("topic:text n",
 		"SELECT key, id FROM inorder_outbox_stuck WHERE topic = @topic AND retry_at <="+now+"ORDER BY retry_at LIMIT @n")
 	readAnyStuck = store.NewStatement("topic:text", "SELECT 1 FROM inorder_outbox_stuck WHERE topic = @topic LIMIT 1")

@@ -6,6 +6,9 @@
 // in the order of their ids. Those of different entities do not: a late commit
 // can fall behind any id that a relay has reached. So a relay learns of commits
 // by comparing snapshots, and reads only what its latest snapshot holds.
+//
+// MySQL shows no transaction ids. There a relay gives the records that it finds
+// committed an id of that kind, and a snapshot is the latest that was given.
 package outgoing
 
 import (
@@ -50,7 +53,19 @@ const appendSQL = `/*pg: WITH numbered AS ( */
 	SELECT $1, $2, seq, $4, $5, $6, $7, $8
 	FROM /*pg: numbered WHERE CASE current_setting('synchronous_commit')
 		WHEN 'off' THEN set_config('synchronous_commit', 'local', true) <> '' ELSE true END */
-	/*sqlite: inorder_numbers WHERE key = $1 AND topic = $2 */ RETURNING seq`
+	/*sqlite: inorder_numbers WHERE key = $1 AND topic = $2 */ RETURNING seq
+	/*mysql instead: INSERT INTO inorder_numbers (key, topic, seq) VALUES ($1, $2, $3) ON CONFLICT (key, topic) DO UPDATE SET seq = seq + 1;
+	INSERT INTO inorder_outbox (key, topic, seq, at, type, event_id, headers, value)
+	VALUES ($1, $2, (SELECT n.seq FROM inorder_numbers AS n WHERE n.key = $1 AND n.topic = $2), $4, $5, $6, $7, $8);
+	SELECT seq FROM inorder_numbers WHERE key = $1 AND topic = $2 */`
+
+// Numbering names the topic and key of an op that [Op] made, and is empty for any other.
+func Numbering(op *store.Op) string {
+	if !op.Own || op.SQL != appendSQL {
+		return ""
+	}
+	return string(op.Args[0].([]byte)) + "\x00" + op.Args[1].(string)
+}
 
 // Op checks m and returns the statement that appends it. The statement has its
 // own copy of m's bytes.

@@ -28,10 +28,11 @@ type Commits struct {
 }
 
 const (
-	server = ` /*pg: (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint */ /*sqlite: 0 */ `
+	server = ` /*pg: (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint */ /*sqlite: 0 */ /*mysql: server_run() */ `
 	// selectCommits gives a row even if the query that follows it does not.
 	selectCommits = "SELECT" + server + `, /*pg: pg_current_snapshot()::text */
-		/*sqlite: CAST(coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'inorder_outbox'), 0) AS text) */,
+		/*sqlite: CAST(coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'inorder_outbox'), 0) AS text) */
+		/*mysql: coalesce((SELECT latest FROM inorder_outbox_xids), 0) */,
 		coalesce(topic, ''), coalesce(low, 0), coalesce(high, 0) FROM (SELECT 1) AS one LEFT JOIN `
 )
 
@@ -45,7 +46,8 @@ var (
 			SELECT min(topic) FROM inorder_outbox WHERE topic > @after
 			UNION ALL
 			SELECT (SELECT min(topic) FROM inorder_outbox WHERE topic > hops.topic) FROM hops WHERE topic IS NOT NULL
-		) SELECT topic, 0 AS low, (SELECT max(id) FROM inorder_outbox WHERE topic = hops.topic) AS high FROM hops) AS found ON true`)
+		) SELECT topic, 0 AS low, (SELECT max(id) FROM inorder_outbox WHERE topic = hops.topic) AS high FROM hops) AS found ON true
+		/*mysql instead: `+store.MySQL.Render(selectCommits)+`(SELECT topic, 0 AS low, max(id) AS high FROM inorder_outbox GROUP BY topic) AS found ON true */`)
 	// New rows are those of the transactions that have begun since the snapshot, and
 	// of those that were open then and have ended.
 	readSince = store.NewStatement("snapshot:text", selectCommits+`(SELECT topic, min(id) AS low, max(id) AS high FROM (
@@ -56,6 +58,7 @@ var (
 				SELECT x FROM pg_snapshot_xip(@snapshot::pg_snapshot) AS x WHERE pg_visible_in_snapshot(x, pg_current_snapshot())))
 			OFFSET 0 */
 			/*sqlite: SELECT topic, id FROM inorder_outbox NOT INDEXED WHERE id > CAST(@snapshot AS integer) */
+			/*mysql: SELECT topic, id FROM inorder_outbox FORCE INDEX (inorder_outbox_xid) WHERE xid > CAST(@snapshot AS integer) */
 		) AS fresh GROUP BY topic) AS found ON true`)
 )
 
@@ -71,15 +74,20 @@ func AllCommits(ctx context.Context, d store.Driver) (Commits, error) {
 }
 
 // CommitsSince finds the records committed since s, and reads no other rows.
-func CommitsSince(ctx context.Context, c store.Conn, s Snapshot) (Commits, error) {
-	found, err := readCommits(ctx, c, readSince.Set(1).Text(s.text))
+func CommitsSince(ctx context.Context, d store.Driver, s Snapshot) (Commits, error) {
+	found, err := readCommits(ctx, d, readSince.Set(1).Text(s.text))
 	if err == nil {
 		err = s.check(found.Server)
 	}
 	return found, err
 }
 
-func readCommits(ctx context.Context, c store.Conn, set *store.Set) (Commits, error) {
+func readCommits(ctx context.Context, d store.Driver, set *store.Set) (Commits, error) {
+	if d.Dialect() == store.MySQL {
+		if err := admit(ctx, d); err != nil {
+			return Commits{}, err
+		}
+	}
 	found := Commits{Topics: map[string]Span{}}
 	set.Each = func(r store.Row) error {
 		var topic string
@@ -90,7 +98,7 @@ func readCommits(ctx context.Context, c store.Conn, set *store.Set) (Commits, er
 		}
 		return err
 	}
-	err := c.Run(ctx, set)
+	err := d.Run(ctx, set)
 	return found, err
 }
 

@@ -29,8 +29,8 @@ const (
 	// scalar subquery, which leaves the planner no join to choose over the index order.
 	isStuck = ` (EXISTS (SELECT 1 FROM inorder_outbox_stuck WHERE topic = @topic) AND
 		(SELECT 1 FROM inorder_outbox_stuck AS s WHERE s.topic = @topic AND s.key = o.key) IS NOT NULL) `
-	inSpan = ` FROM inorder_outbox AS o WHERE topic = @topic AND id >= @first
-		/*pg: AND pg_visible_in_snapshot(xid, (SELECT @snapshot::pg_snapshot)) */ AND id <= `
+	inSpan = ` FROM inorder_outbox AS o /*mysql: FORCE INDEX (inorder_outbox_topic) */ WHERE topic = @topic AND id >= @first
+		/*pg: AND pg_visible_in_snapshot(xid, (SELECT @snapshot::pg_snapshot)) */ /*mysql: AND xid BETWEEN 1 AND CAST(@snapshot AS integer) */ AND id <= `
 )
 
 var (
@@ -50,7 +50,9 @@ var (
 	deleteRows = store.NewStatement("topic:text ids:text latest", `DELETE FROM inorder_outbox WHERE at <= @latest AND
 		/*pg: ctid = ANY (ARRAY(SELECT (SELECT ctid FROM inorder_outbox WHERE topic = @topic AND id = wanted)
 			FROM unnest(string_to_array(@ids, ',')::bigint[]) AS wanted)) */
-		/*sqlite: topic = @topic AND id IN (SELECT value FROM json_each('[' || @ids || ']')) */`)
+		/*sqlite: topic = @topic AND id IN (SELECT value FROM json_each('[' || @ids || ']')) */
+		/*mysql instead: DELETE t FROM json_table(convert('[' || @ids || ']' USING utf8mb4), '$[*]' COLUMNS (id BIGINT PATH '$')) AS wanted
+			STRAIGHT_JOIN inorder_outbox AS t FORCE INDEX (PRIMARY) WHERE t.id = wanted.id AND t.topic = @topic AND t.at <= @latest */`)
 )
 
 // Oldest returns the first records of a topic that s holds within ids: at most n,

@@ -67,7 +67,7 @@ func (es Entities) Import(ctx context.Context, keys []string, standings []entity
 
 func (es Entities) importLocked(ctx context.Context, c Conn, keys []string, standings []entity.Standing, now entity.Micros) (n Imported, err error) {
 	snapshots := es.snapshots(keys)
-	era, err := lockFromOutside(ctx, c, snapshots)
+	era, err := lockFromOutside(ctx, c, lockRow, snapshots)
 	if err != nil {
 		return n, err
 	}
@@ -112,12 +112,12 @@ func (es Entities) importLocked(ctx context.Context, c Conn, keys []string, stan
 }
 
 // lockFromOutside locks and reads entities of one machine for a writer that is not its consumer.
-func lockFromOutside(ctx context.Context, c Conn, snapshots []*entity.Snapshot) (*Era, error) {
+func lockFromOutside(ctx context.Context, c Conn, lock *Statement, snapshots []*entity.Snapshot) (*Era, error) {
 	era := new(Era)
 	if len(snapshots) == 0 {
 		return era, nil
 	}
-	if err := c.Run(ctx, rowsOf(lockRow, snapshots), erasInto(map[string]*Era{snapshots[0].Machine.Name: era})); err != nil {
+	if err := c.Run(ctx, rowsOf(lock, snapshots), erasInto(map[string]*Era{snapshots[0].Machine.Name: era})); err != nil {
 		return nil, err
 	}
 	if err := era.Stage.refusal(); err != nil {
@@ -144,7 +144,7 @@ func ReadSources(ctx context.Context, c Conn, s *entity.Snapshot, of entity.Stan
 func AmendOne(ctx context.Context, c Conn, m *entity.Machine, key string, decide func(*entity.Snapshot) (*entity.Change, error)) error {
 	for range 2 {
 		s := &entity.Snapshot{Machine: m, Key: key}
-		era, err := lockFromOutside(ctx, c, []*entity.Snapshot{s})
+		era, err := lockFromOutside(ctx, c, holdRow, []*entity.Snapshot{s})
 		if err != nil {
 			return err
 		} else if s.Forgotten {

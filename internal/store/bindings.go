@@ -46,7 +46,7 @@ var ErrBound = errors.New("the store knows this machine differently")
 type Hooks struct{ OnUnseen, OnRebuild, OnForget bool }
 
 const insertBinding = `INSERT INTO inorder_bindings (machine, group_name, mode, key_fields, handled, looks_up)
-	VALUES ($1, '', '', '', 0, 0) ON CONFLICT DO NOTHING`
+	VALUES ($1, '', '', '', 0, 0) ON CONFLICT (machine) DO /*pg: NOTHING */ /*sqlite: NOTHING */ /*mysql: UPDATE SET mode = mode */`
 
 // Bind checks b against what the store remembers, and remembers it unless it has no group.
 func Bind(ctx context.Context, d Driver, machine string, topics []string, b Binding, has Hooks) error {

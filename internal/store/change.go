@@ -169,7 +169,7 @@ func StageCall[Tx any](w Stager, fn func(context.Context, Tx) error) {
 		defer Recover(&err)
 		own, ok := tx.(Tx)
 		if !ok {
-			return errors.New("InTx of one store was used with a consumer on the other")
+			return errors.New("InTx of one store was used with a consumer on another")
 		}
 		return fn(ctx, own)
 	}})

@@ -25,7 +25,7 @@ var (
 	setCheckpoint    = NewInsert("inorder_progress", checkpointParams, checkpointUpsert)
 	raiseCheckpoint  = NewInsert("inorder_progress", checkpointParams, checkpointUpsert+onlyForward("inorder_progress"))
 	insertTruncation = NewInsert("inorder_truncations", "machine:text topic:text part from_pos to_pos at", "ON CONFLICT DO NOTHING")
-	readIncarnation  = NewStatement("i", "SELECT /*pg: (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint + */ @i")
+	readIncarnation  = NewStatement("i", "SELECT /*pg: (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint + */ /*mysql: server_run() + */ @i")
 )
 
 func onlyForward(table string) string {

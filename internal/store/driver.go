@@ -5,32 +5,8 @@ package store
 
 import (
 	"context"
-	"regexp"
 	"time"
 )
-
-// Dialect names a database. SQL in this module is written once for all of them:
-// parameters are $1, $2 and so on, keys are passed as []byte, and text inside
-// /*pg: ... */ or /*sqlite: ... */ applies to that database alone.
-type Dialect string
-
-// The dialects.
-const (
-	Postgres Dialect = "pg"
-	SQLite   Dialect = "sqlite"
-)
-
-var dialectText = regexp.MustCompile(`(?s)/\*(pg|sqlite):\s(.*?)\s\*/`)
-
-// Render keeps the parts of sql that are meant for d.
-func (d Dialect) Render(sql string) string {
-	return dialectText.ReplaceAllStringFunc(sql, func(comment string) string {
-		if m := dialectText.FindStringSubmatch(comment); Dialect(m[1]) == d {
-			return m[2]
-		}
-		return ""
-	})
-}
 
 // Row is the current row of a result.
 type Row interface{ Scan(dest ...any) error }

@@ -117,8 +117,13 @@ var (
 	claimNewRow = NewStatement(wholeParams+" era digest:bytea", insertWhole+"AND (@era < 0 OR "+inEra+") AND "+notForgotten+" ON CONFLICT DO NOTHING RETURNING key, machine")
 	deleteRow   = NewStatement(RefParams, "DELETE FROM inorder_entities AS t {USING}"+ofTarget)
 
-	readRow    = NewStatement(RefParams+"i", selectRow)
-	lockRow    = NewStatement(RefParams+"i", selectRow+"/*pg: FOR NO KEY UPDATE */")
+	readRow = NewStatement(RefParams+"i", selectRow)
+	lockRow = NewStatement(RefParams+"i", selectRow+"/*pg: FOR NO KEY UPDATE */")
+	// holdRow is lockRow for a caller's transaction. There MySQL would lock the gap in which a
+	// row is missing, and two creators would deadlock; so one stands in for it meanwhile.
+	holdRow = NewStatement(RefParams+"i", `/*mysql: INSERT INTO inorder_entities (key, machine, state, version, revision, seq, steps)
+		VALUES (@key, @machine, '', 0, 0, 0, '') ON CONFLICT (key, machine) DO UPDATE SET seq = seq; */`+lockRow.SQL+
+		"/*mysql: AND revision > 0 FOR UPDATE; DELETE FROM inorder_entities WHERE"+ofEntity+"AND revision = 0 */")
 	tryLockRow = NewStatement(RefParams+"i", selectRow+"/*pg: FOR NO KEY UPDATE SKIP LOCKED */")
 )
 

@@ -57,7 +57,7 @@ func (s EraStage) refusal() error {
 	return ErrRebuilding
 }
 
-const inEra = "coalesce((SELECT era FROM inorder_bindings WHERE machine = @machine), 0) = @era"
+const inEra = "coalesce((SELECT era FROM inorder_bindings WHERE machine = @machine /*mysql: FOR SHARE */), 0) = @era"
 
 var (
 	readEra  = NewStatement("machine:text", "SELECT machine, era, round, stage, secret, clears, erases FROM inorder_bindings WHERE machine = @machine")
@@ -185,7 +185,7 @@ func (es Entities) advance(ctx context.Context, from *Era, to EraStage, round in
 
 // awaitWriters returns once no transaction of an earlier era can still commit. On Postgres
 // one that has passed its check may be open, so this waits for all that write entities now.
-// That holds nobody up, as a lock would.
+// That holds nobody up, as a lock would. On MySQL the check locks the row that a new era writes.
 func (es Entities) awaitWriters(ctx context.Context) error {
 	if es.Dialect() != Postgres {
 		return nil

@@ -163,15 +163,21 @@ func runByKeys(ctx context.Context, c Conn, d Dialect, script string, run func(s
 
 // CheckSchema returns ErrSchema unless the store is at this version.
 func CheckSchema(ctx context.Context, d Driver) error {
-	version, err := schemaVersion(ctx, d)
-	var state interface{ SQLState() string }
-	if errors.As(err, &state) && state.SQLState() == "42P01" { // undefined table
-		version, err = 0, nil
-	}
+	version, err := SchemaVersion(ctx, d)
 	if err != nil {
 		return err
 	}
 	return checkVersion(version, len(migrations(d.Dialect())))
+}
+
+// SchemaVersion returns that of the tables, or 0 if there are none.
+func SchemaVersion(ctx context.Context, d Driver) (int, error) {
+	version, err := schemaVersion(ctx, d)
+	var state interface{ SQLState() string }
+	if errors.As(err, &state) && state.SQLState() == "42P01" { // undefined table
+		return 0, nil
+	}
+	return version, err
 }
 
 func schemaVersion(ctx context.Context, c Conn) (version int, err error) {
@@ -184,9 +190,9 @@ func checkVersion(stored, known int) error {
 	case stored > known:
 		return fmt.Errorf("%w: they are at version %d, and it knows only %d; upgrade inorder", ErrSchema, stored, known)
 	case stored == 0:
-		return fmt.Errorf("%w: there are none; run `inorder migrate` or pgstore.Migrate", ErrSchema)
+		return fmt.Errorf("%w: there are none; run `inorder migrate` or the store's Migrate", ErrSchema)
 	case stored < known:
-		return fmt.Errorf("%w: they are at version %d, not %d; run `inorder migrate` or pgstore.Migrate", ErrSchema, stored, known)
+		return fmt.Errorf("%w: they are at version %d, not %d; run `inorder migrate` or the store's Migrate", ErrSchema, stored, known)
 	}
 	return nil
 }

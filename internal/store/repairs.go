@@ -100,9 +100,9 @@ func (es Entities) CarryOut(ctx context.Context, clock func() entity.Micros) (in
 // A deferred event is not given up on while its entity has stored events that may yet free it.
 // Nor is a gap while its source has a line that is held, which a repair would take for its target.
 const selectOverdue = `SELECT key, source, 0, 'skip' FROM inorder_waits AS w WHERE machine = $1 AND overdue_at > 0 AND overdue_at <= $2
-	AND (SELECT count(*) FROM (SELECT 1 FROM inorder_waits AS o WHERE o.key = w.key AND o.machine = w.machine AND o.alike > ''
+	AND (SELECT 1 FROM inorder_waits AS o WHERE o.key = w.key AND o.machine = w.machine AND o.alike > ''
 		AND o.alike IN ('holds', CASE w.kind WHEN 'gap_timeout' THEN 'holds' ELSE 'queued' END)
-		AND (w.kind <> 'gap_timeout' OR o.source = w.source) LIMIT 1) AS first) = 0
+		AND (w.kind <> 'gap_timeout' OR o.source = w.source) LIMIT 1) IS NULL
 	ORDER BY overdue_at LIMIT $3`
 
 // AnyOverdue reports whether a gap is overdue.

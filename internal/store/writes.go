@@ -81,7 +81,7 @@ var writes = [tables]*Statement{
 			wake_at = excluded.wake_at, owner = excluded.owner, timed_out = excluded.timed_out, overdue_at = excluded.overdue_at`),
 	// One line is enough to have the entity loaded.
 	nudgeWaits: NewStatement(RefParams+"at", "UPDATE inorder_waits AS t SET wake_at = @at, stamps = '' {FROM}"+ofTarget+
-		"AND (t.source, t.apart) = (SELECT source, apart FROM inorder_waits WHERE"+ofEntity+"ORDER BY source, apart LIMIT 1)"),
+		"AND (t.source, t.apart) = (SELECT source, apart FROM (SELECT source, apart FROM inorder_waits WHERE"+ofEntity+"ORDER BY source, apart LIMIT 1) AS one)"),
 	wakeWaits: NewStatement(RefParams+"at now", `UPDATE inorder_waits AS t SET kind = '`+string(entity.WaitReady)+`',
 		alike = CASE t.alike WHEN '' THEN '' ELSE '`+string(entity.GroupQueued)+`' END, cause = '', head_type = '', stamps = '', head_seq = -1, head = 0,
 		since = @now, attempts = 0, wake_at = @at, owner = 0, timed_out = 0, overdue_at = 0 {FROM}`+ofTarget),

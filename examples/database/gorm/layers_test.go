@@ -10,12 +10,14 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/jmoiron/sqlx/reflectx"
 	_ "github.com/lib/pq"
+	"gorm.io/driver/mysql"
 	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/consumertest"
+	"github.com/inorder/inorder/consumer/mysqlstore"
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/internal/test/callertest"
 	"github.com/inorder/inorder/internal/test/testenv"
@@ -60,7 +62,11 @@ var uses = map[string]struct {
 func TestLayersEndOnlyTheirOwnEvent(t *testing.T) {
 	callertest.EachSQL(t, func(t *testing.T, s callertest.SQL) {
 		// SQLite understands as much of this dialect as is used here, and GORM's own for it needs cgo.
-		db, err := gorm.Open(postgres.New(postgres.Config{Conn: s.DB}), &gorm.Config{Logger: logger.Discard, PrepareStmt: true})
+		dialect := postgres.New(postgres.Config{Conn: s.DB})
+		if _, isMySQL := s.Store.Store.(*mysqlstore.Store); isMySQL {
+			dialect = mysql.New(mysql.Config{Conn: s.DB})
+		}
+		db, err := gorm.Open(dialect, &gorm.Config{Logger: logger.Discard, PrepareStmt: true})
 		testenv.Check(t, err)
 		h := consumertest.LoadOn(t, "inorder.yaml", s.Store.Store)
 		h.Exec("CREATE TABLE notes (who varchar(50), what varchar(50))")

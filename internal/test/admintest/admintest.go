@@ -69,10 +69,11 @@ func Postgres(tb testing.TB, url string) *pgstore.Store {
 	return s
 }
 
-// EachStore runs fn on both kinds of store.
+// EachStore runs fn on every kind of store.
 func EachStore(t *testing.T, fn func(*testing.T, consumer.Store)) {
 	t.Run("sqlite", func(t *testing.T) { fn(t, SQLite(t)) })
 	t.Run("postgres", func(t *testing.T) { fn(t, Postgres(t, testenv.PostgresURL(t))) })
+	t.Run("mysql", func(t *testing.T) { fn(t, testenv.MySQLStore(t, testenv.MySQLURL(t))) })
 }
 
 // Service runs consumers on a store. A failed event is not retried by itself

@@ -1,4 +1,4 @@
-// Package callertest gives tests either store as a service uses it: through
+// Package callertest gives tests any store as a service uses it: through
 // transactions of its own.
 package callertest
 
@@ -44,10 +44,11 @@ func (db DB) Do(fn func(*Tx) error) error {
 	return tx.Commit()
 }
 
-// Each runs test on both stores.
+// Each runs test on every store.
 func Each(t *testing.T, test func(*testing.T, DB)) {
 	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
 	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t, testenv.PostgresURL(t))) })
+	t.Run("mysql", func(t *testing.T) { test(t, MySQL(t, testenv.MySQLURL(t))) })
 	t.Run("postgres-sql", func(t *testing.T) { test(t, PostgresSQL(t, testenv.PostgresURL(t)).Store) })
 }
 
@@ -75,6 +76,15 @@ func Postgres(tb testing.TB, url string) DB {
 	return DB{Store: s, Begin: func() (*Tx, error) {
 		tx, err := pool.Begin(ctx)
 		return newTx(ctx, s, tx, func() error { return tx.Commit(ctx) }, func() error { return tx.Rollback(ctx) }), err
+	}}
+}
+
+// MySQL migrates the database at url. Its transactions are REPEATABLE READ, as by default.
+func MySQL(tb testing.TB, url string) DB {
+	s := testenv.MySQLStore(tb, url)
+	return DB{Store: s, Begin: func() (*Tx, error) {
+		tx, err := s.DB().BeginTx(tb.Context(), nil)
+		return newTx(tb.Context(), s, tx, tx.Commit, tx.Rollback), err
 	}}
 }
 

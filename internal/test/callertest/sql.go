@@ -8,6 +8,7 @@ import (
 	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
 
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/mysqlstore"
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/internal/test/testenv"
@@ -27,6 +28,10 @@ func EachSQL(t *testing.T, test func(*testing.T, SQL)) {
 		test(t, SQL{db, db.Store.(*sqlitestore.Store).DB(), sqlitestore.InTx})
 	})
 	t.Run("postgres", func(t *testing.T) { test(t, PostgresSQL(t, testenv.PostgresURL(t))) })
+	t.Run("mysql", func(t *testing.T) {
+		db := MySQL(t, testenv.MySQLURL(t))
+		test(t, SQL{db, db.Store.(*mysqlstore.Store).DB(), mysqlstore.InTx})
+	})
 }
 
 // PostgresSQL is [Postgres] through database/sql.

@@ -76,7 +76,7 @@ func TestStagedStatementSeesEveryEarlierEventAndNoLaterOne(t *testing.T) {
 	for batching, feed := range batchings {
 		onBothSites(t, batching, func(_ *testing.T, s *site) {
 			s.hooks = noteRejections
-			s.handlers["edit"] = execs("INSERT INTO effects (key, what) SELECT 'A', 'saw ' || count(*) FROM effects")
+			s.handlers["edit"] = execs("INSERT INTO effects (key, what) SELECT 'A', concat('saw ', count(*)) FROM effects")
 			feed(s, "A1 create", "A2 edit", "A3 ship", "A5 pay", "A4 edit")
 			s.wantEffects("A", "1 create, saw 1, undo 3 ship, saw 3, 5 pay")
 		})

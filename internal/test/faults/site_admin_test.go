@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/test/testenv"
 	"github.com/inorder/inorder/sequence"
 )
 
 func (s *site) exec(sql string) {
 	s.t.Helper()
+	sql, _ = testenv.SQLFor(s.store, sql)
 	_, err := s.db.ExecContext(s.t.Context(), sql)
 	check(s.t, err)
 }
@@ -21,6 +23,7 @@ func (s *site) exec(sql string) {
 // column returns the values of a query of the service's own table.
 func (s *site) column(sql string, args ...any) (values []string) {
 	s.t.Helper()
+	sql, args = testenv.SQLFor(s.store, sql, args...)
 	rows, err := s.db.QueryContext(s.t.Context(), sql, args...)
 	check(s.t, err)
 	defer func() { check(s.t, rows.Close()) }()

@@ -18,6 +18,7 @@ import (
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/mysqlstore"
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/internal/test/testenv"
@@ -54,7 +55,7 @@ func moves(lines ...string) (all []statemachine.Transition) {
 
 // onBothSites runs a test, under a name, on each store.
 func onBothSites(t *testing.T, name string, test func(*testing.T, *site)) {
-	for kind, open := range map[string]func(*testing.T) *site{"sqlite": sqliteSite, "postgres": postgresSite} {
+	for kind, open := range map[string]func(*testing.T) *site{"sqlite": sqliteSite, "postgres": postgresSite, "mysql": mysqlSite} {
 		t.Run(strings.TrimSpace(name+" on "+kind), func(t *testing.T) {
 			t.Parallel()
 			test(t, open(t))
@@ -93,6 +94,19 @@ func postgresSite(t *testing.T) *site {
 	s := newSite(t, store, db, "bigserial")
 	s.inTx = func(w *consumer.Write, fn func(transitionFunc) error) {
 		pgstore.InTx(w, func(ctx context.Context, tx pgx.Tx) error {
+			return fn(func(m *statemachine.Machine, key, event string) (consumer.Move, error) {
+				return store.Transition(ctx, tx, m, key, event)
+			})
+		})
+	}
+	return s
+}
+
+func mysqlSite(t *testing.T) *site {
+	store := testenv.MySQLStore(t, testenv.MySQLURL(t))
+	s := newSite(t, testenv.Portable(store), store.DB(), "serial")
+	s.inTx = func(w *consumer.Write, fn func(transitionFunc) error) {
+		mysqlstore.InTx(w, func(ctx context.Context, tx *sql.Tx) error {
 			return fn(func(m *statemachine.Machine, key, event string) (consumer.Move, error) {
 				return store.Transition(ctx, tx, m, key, event)
 			})

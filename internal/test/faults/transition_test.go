@@ -13,6 +13,7 @@ import (
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/mysqlstore"
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/consumer/stream"
@@ -30,18 +31,21 @@ func stageMove(t *testing.T, s consumer.Store, w *consumer.Write, key, event str
 		pgstore.InTx(w, func(ctx context.Context, tx pgx.Tx) error { return then(s.Transition(ctx, tx, machine, key, event)) })
 	case *pgstore.SQLStore:
 		pgstore.InSQLTx(w, func(ctx context.Context, tx *sql.Tx) error { return then(s.Transition(ctx, tx, machine, key, event)) })
+	case *mysqlstore.Store:
+		mysqlstore.InTx(w, func(ctx context.Context, tx *sql.Tx) error { return then(s.Transition(ctx, tx, machine, key, event)) })
 	case *sqlitestore.Store:
 		sqlitestore.InTx(w, func(ctx context.Context, tx *sql.Tx) error { return then(s.Transition(ctx, tx, machine, key, event)) })
 	}
 }
 
-// inEveryProtocol has the keys' "pay" events share a commit, on both stores,
+// inEveryProtocol has the keys' "pay" events share a commit, on every store,
 // with and without an event that fails. It gives verify the keys' histories.
 func inEveryProtocol(t *testing.T, keys []string, handle func(*testing.T, consumer.Store, string, *consumer.Write),
 	verify func(t *testing.T, history map[string]string)) {
 	t.Parallel()
 	for name, open := range map[string]func(*testing.T) consumer.Store{
 		"sqlite":   func(t *testing.T) consumer.Store { return admintest.SQLite(t) },
+		"mysql":    func(t *testing.T) consumer.Store { return testenv.MySQLStore(t, testenv.MySQLURL(t)) },
 		"postgres": func(t *testing.T) consumer.Store { return admintest.Postgres(t, testenv.PostgresURL(t)) },
 		"database/sql": func(t *testing.T) consumer.Store {
 			return callertest.PostgresSQL(t, testenv.PostgresURL(t)).Store.Store

@@ -128,24 +128,28 @@ func PostgresURL(tb testing.TB) string {
 	return database
 }
 
-// CreateDatabase makes an empty database on the server at a URL. It returns the
-// database's URL and a function that drops it.
+// CreateDatabase makes an empty database on the Postgres or MySQL server at a URL. It returns
+// the database's URL and a function that drops it.
 func CreateDatabase(server string) (database string, drop func() error, err error) {
 	u, err := parseURL(server)
 	if err != nil {
 		return "", nil, err
 	}
+	exec, force := execSQL, " WITH (FORCE)"
+	if IsMySQL(server) {
+		exec, force = execMySQL, ""
+	}
 	run := func(sql string) error {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()
-		return execSQL(ctx, server, sql)
+		return exec(ctx, server, sql)
 	}
 	name := UniqueName("inorder")
 	if err := run("CREATE DATABASE " + name); err != nil {
 		return "", nil, err
 	}
 	u.Path = "/" + name
-	return u.String(), func() error { return run("DROP DATABASE " + name + " WITH (FORCE)") }, nil
+	return u.String(), func() error { return run("DROP DATABASE " + name + force) }, nil
 }
 
 // parseURL keeps the URL, which may hold a password, out of its error.

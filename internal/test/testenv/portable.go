@@ -1,0 +1,73 @@
+package testenv
+
+import (
+	"context"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/internal/store"
+)
+
+var (
+	numbered = regexp.MustCompile(`\$\d+`)
+	reserved = regexp.MustCompile("`?\\bkey\\b`?")
+	types    = regexp.MustCompile(`\b(text|bigserial|serial)\b`)
+)
+
+// ForMySQL rewrites what a test's service would say to Postgres: its parameters, its
+// column named key, and the types of its tables.
+func ForMySQL(sql string, args ...any) (string, []any) {
+	sql = reserved.ReplaceAllString(store.MySQL.Render(sql), "`key`")
+	if strings.HasPrefix(sql, "CREATE TABLE") {
+		sql = types.ReplaceAllStringFunc(sql, strings.NewReplacer("text", "VARBINARY(255)", "bigserial", "SERIAL", "serial", "SERIAL").Replace)
+	}
+	if !numbered.MatchString(sql) {
+		return sql, args
+	}
+	var inOrder []any
+	sql = numbered.ReplaceAllStringFunc(sql, func(param string) string {
+		if n, _ := strconv.Atoi(param[1:]); n <= len(args) {
+			inOrder = append(inOrder, args[n-1])
+		}
+		return "?"
+	})
+	return sql, inOrder
+}
+
+// SQLFor is [ForMySQL] on that store, and changes nothing for another.
+func SQLFor(s consumer.Store, sql string, args ...any) (string, []any) {
+	if store.DriverOf(s).Dialect() == store.MySQL {
+		return ForMySQL(sql, args...)
+	}
+	return sql, args
+}
+
+// Portable lets one test's handlers and tables serve every store, through [ForMySQL].
+func Portable(s consumer.Store) consumer.Store {
+	if d := store.DriverOf(s); d.Dialect() == store.MySQL {
+		return store.NewHandle(rewriting{d})
+	}
+	return s
+}
+
+type rewriting struct{ store.Driver }
+
+func (r rewriting) Exec(ctx context.Context, sql string, args ...any) (int64, error) {
+	if strings.HasPrefix(sql, "CREATE TABLE") {
+		sql, _ = ForMySQL(sql)
+	}
+	return r.Driver.Exec(ctx, sql, args...)
+}
+
+func (r rewriting) Commit(ctx context.Context, changes []*store.Change, report func(store.Times)) error {
+	for _, c := range changes {
+		for i, op := range c.Ops {
+			if op.Call == nil && !op.Own {
+				c.Ops[i].SQL, c.Ops[i].Args = ForMySQL(op.SQL, op.Args...)
+			}
+		}
+	}
+	return r.Driver.Commit(ctx, changes, report)
+}
