@@ -226,7 +226,7 @@ func (b *batch) claim(ctx context.Context, changes []*store.Change) ([]*store.Ch
 	decide()
 	claimed := store.Undecided(changes)
 	if len(claimed) < len(changes) {
-		b.d.recent.contended.set()
+		b.d.recent.contended.Set()
 	}
 	return claimed, nil
 }

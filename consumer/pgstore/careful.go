@@ -70,7 +70,7 @@ func (b *batch) runApart(ctx context.Context, changes []*store.Change) error {
 func (b *batch) beginApart(ctx context.Context) *apart {
 	save := b.prepare(ctx, savepointSQL)
 	a := &apart{batch: b, written: map[*store.Change]bool{}, undo: b.prepare(ctx, undoSQL)}
-	if b.d.recent.deferred.isSet() {
+	if b.d.recent.deferred.IsSet() {
 		// Rolling the check back leaves the constraints deferred for the next group.
 		a.keep = []step{b.prepare(ctx, "SAVEPOINT inorder_check"), b.prepare(ctx, "SET CONSTRAINTS ALL IMMEDIATE"),
 			b.prepare(ctx, "ROLLBACK TO inorder_check")}
@@ -90,7 +90,7 @@ func (b *batch) beginApart(ctx context.Context) *apart {
 
 func (a *apart) fail(g *group, err error) {
 	if sharesRows(err) {
-		a.d.recent.sharing.set() // or batches would stay in each other's way, and so stay careful
+		a.d.recent.sharing.Set() // or batches would stay in each other's way, and so stay careful
 	}
 	for _, c := range g.changes {
 		delete(a.written, c)

@@ -129,10 +129,10 @@ func (b *batch) encode(ctx context.Context, changes []*store.Change) (err error)
 // plan sets the precautions for the next transaction and picks its changes.
 func (b *batch) plan(open []*store.Change) []*store.Change {
 	recent := &b.d.recent
-	b.serial = recent.sharing.isSet()
+	b.serial = recent.sharing.IsSet()
 	open, b.ownTx = b.nextTogether(open)
 	b.careful = !b.ownTx && len(b.actions) > 0 && (b.sawFailure || recent.careful.Load() > 0)
-	b.claiming = b.careful || recent.contended.isSet()
+	b.claiming = b.careful || recent.contended.IsSet()
 	if b.careful {
 		staged, room := 0, 0
 		room, b.perGroup = recent.carefulRoom()
@@ -196,19 +196,19 @@ func (b *batch) learn(ctx context.Context, part []*store.Change, err error) erro
 	case failed.Code == codeOverrun:
 		store.Decide(part, store.Busy)
 	case failed.step.sql == commitSQL && len(b.actions) > 0 && !transient(err):
-		if b.ownTx || b.careful && recent.deferred.isSet() {
+		if b.ownTx || b.careful && recent.deferred.IsSet() {
 			store.Isolate(part, err, false)
 		}
-		recent.deferred.set()
+		recent.deferred.Set()
 		b.becomeCareful()
 	case !rowlock.Contended(err) && !errors.Is(err, store.ErrOutdated) && failed.Code != codeUnique:
 		return err
 	case !b.claiming:
-		recent.contended.set()
+		recent.contended.Set()
 	case failed.Code == codeUnique:
 		return err
 	default:
-		sideline(part)
+		store.Sideline(part)
 	}
 	return nil
 }
@@ -218,7 +218,7 @@ var errSpoiled = errors.New("a call left the connection unusable")
 func (b *batch) learnFromUser(part []*store.Change, err error) {
 	switch {
 	case sharesRows(err) && !b.serial && !b.alone:
-		b.d.recent.sharing.set()
+		b.d.recent.sharing.Set()
 	case b.ownTx:
 		b.blame(part[0], err)
 	case lockTimeout(err) && b.waits < maxWaits:
@@ -231,16 +231,6 @@ func (b *batch) learnFromUser(part []*store.Change, err error) {
 func (b *batch) becomeCareful() {
 	b.sawFailure = true
 	b.d.recent.careful.Store(calmEvents)
-}
-
-// sideline handles a wait for one of our own rows. Only the insert of a new
-// entity can wait for long, and nothing says which one did.
-func sideline(part []*store.Change) {
-	created := slices.DeleteFunc(store.Undecided(part), func(c *store.Change) bool { return !c.Creates() })
-	if len(created) == 0 {
-		created = part
-	}
-	store.Decide(created, store.Busy)
 }
 
 func (b *batch) blame(c *store.Change, err error) {
@@ -257,10 +247,10 @@ func (b *batch) blame(c *store.Change, err error) {
 // evictFrozen ends commits whose process froze in the middle of a pipeline. To
 // Postgres they are not idle, so no timeout of its own releases their locks.
 func (d *driver) evictFrozen(ctx context.Context, b *batch) {
-	if d.recent.evicted.isSet() || b.conn.IsClosed() {
+	if d.recent.evicted.IsSet() || b.conn.IsClosed() {
 		return
 	}
-	d.recent.evicted.set()
+	d.recent.evicted.Set()
 	// If this fails, the rows stay busy and it is tried again.
 	_, _ = b.conn.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE application_name = '`+commitName+`' AND datname = current_database() AND usename = session_user

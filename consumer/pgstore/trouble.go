@@ -2,12 +2,11 @@ package pgstore
 
 import (
 	"sync/atomic"
-	"time"
+
+	"github.com/inorder/inorder/internal/store"
 )
 
 const (
-	// troubleLasts is how long a precaution is kept after the trouble that called for it.
-	troubleLasts = 2 * time.Second
 	// calmEvents is how many events must pass before batches stop being careful.
 	calmEvents   = 500
 	failingScale = 1 << 20
@@ -16,17 +15,17 @@ const (
 // recentTrouble is what recent batches have taught the next ones. It affects only speed.
 type recentTrouble struct {
 	// contended: entities were outdated or locked, so claim them first.
-	contended expiringFlag
+	contended store.Precaution
 	// sharing: batches waited for each other's rows, so run their ops one batch at a time.
-	sharing expiringFlag
+	sharing store.Precaution
 	// deferred: a COMMIT failed, so check deferred constraints event by event.
-	deferred expiringFlag
+	deferred store.Precaution
 	// careful counts down the events to run in savepoints since one failed.
 	careful atomic.Int64
 	// failing is the recent share of those that failed, out of failingScale.
 	failing atomic.Int64
 	// evicted: frozen sessions were looked for a moment ago.
-	evicted expiringFlag
+	evicted store.Precaution
 }
 
 // ran takes in a careful transaction, which may have checked deferred constraints.
@@ -37,13 +36,6 @@ func (r *recentTrouble) ran(events, failed int, checked bool) {
 		return
 	}
 	if r.careful.Store(calmEvents); checked {
-		r.deferred.set()
+		r.deferred.Set()
 	}
 }
-
-// expiringFlag stays set for troubleLasts.
-type expiringFlag struct{ until atomic.Int64 }
-
-func (f *expiringFlag) set() { f.until.Store(time.Now().Add(troubleLasts).UnixNano()) }
-
-func (f *expiringFlag) isSet() bool { return time.Now().UnixNano() < f.until.Load() }
