@@ -186,13 +186,6 @@ func (h *Harness) SQLite() *sqlitestore.Store {
 	return s
 }
 
-// Exec runs a statement in the store, as to create the handlers' tables.
-func (h *Harness) Exec(sql string, args ...any) {
-	h.tb.Helper()
-	_, err := h.driver().Exec(h.tb.Context(), sql, args...)
-	h.check(err)
-}
-
 func (w *world) driver() store.Driver { return store.DriverOf(w.store) }
 
 func (w *world) check(err error) {

@@ -112,20 +112,6 @@ func (h *Harness) EmittedRecords(topic string) (records []stream.Record) {
 	return records
 }
 
-// Value returns the one value that a query of the harness's store gives.
-func Value[T any](h *Harness, sql string, args ...any) (value T) {
-	h.tb.Helper()
-	rows := 0
-	h.check(h.driver().Query(h.tb.Context(), sql, args, func(r store.Row) error {
-		rows++
-		return r.Scan(&value)
-	}))
-	if rows != 1 {
-		h.tb.Fatalf("consumertest: %q gave %d rows, not one", sql, rows)
-	}
-	return value
-}
-
 func (h *Harness) entities() store.Entities {
 	h.tb.Helper()
 	m, err := compile.Machine(h.machine)

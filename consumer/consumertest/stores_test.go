@@ -9,7 +9,9 @@ import (
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/consumertest"
+	"github.com/inorder/inorder/consumer/consumertest/mysqltest"
 	"github.com/inorder/inorder/consumer/consumertest/pgtest"
+	"github.com/inorder/inorder/consumer/mysqlstore"
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/sqlitestore"
 	"github.com/inorder/inorder/internal/test/testenv"
@@ -55,6 +57,11 @@ func TestInTxOnAStoreOfItsOwn(t *testing.T) {
 		url := testenv.PostgresURL(t)
 		twice(t, func() *consumertest.Harness { return consumertest.LoadOn(t, file, pgtest.SQLStore(t, url)) },
 			func(w *consumer.Write) { pgstore.InSQLTx(w, viaSQL) })
+	})
+	t.Run("mysql", func(t *testing.T) {
+		url := testenv.MySQLURL(t)
+		twice(t, func() *consumertest.Harness { return consumertest.LoadOn(t, file, mysqltest.Store(t, url)) },
+			func(w *consumer.Write) { mysqlstore.InTx(w, viaSQL) })
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/internal/outgoing"
+	"github.com/inorder/inorder/internal/sqltx"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/transition"
 	"github.com/inorder/inorder/sequence"
@@ -94,13 +95,7 @@ func (c sqlTxConn) Query(ctx context.Context, query string, args []any, each fun
 	if err != nil {
 		return err
 	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := each(c.d.text.restoring(rows)); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	return sqltx.EachRow(rows, func(r store.Row) error { return each(c.d.text.restoring(r)) })
 }
 
 func (c sqlTxConn) Run(ctx context.Context, sets ...*store.Set) error {

@@ -7,6 +7,7 @@ import (
 
 	"modernc.org/sqlite"
 
+	"github.com/inorder/inorder/internal/sqltx"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -151,7 +152,7 @@ func (c conn) Query(ctx context.Context, query string, args []any, each func(sto
 	if err != nil {
 		return err
 	}
-	return eachRow(rows, func(r store.Row) error {
+	return sqltx.EachRow(rows, func(r store.Row) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -163,16 +164,6 @@ func (c conn) Run(ctx context.Context, sets ...*store.Set) error {
 	statements := statements{on: c}
 	defer statements.close()
 	return statements.run(ctx, sets)
-}
-
-func eachRow(rows *sql.Rows, each func(store.Row) error) error {
-	defer func() { _ = rows.Close() }() // Err reports the same
-	for rows.Next() {
-		if err := each(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
 }
 
 func affected(result sql.Result, err error) (int64, error) {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/inorder/inorder/internal/sqltx"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -103,9 +104,9 @@ func runRow(ctx context.Context, stmt *sql.Stmt, set *store.Set, args []any) (er
 	} else if rows, failed := stmt.QueryContext(ctx, args...); failed != nil {
 		return failed
 	} else if set.Exact {
-		err = eachRow(rows, func(store.Row) error { n++; return nil })
+		err = sqltx.EachRow(rows, func(store.Row) error { n++; return nil })
 	} else {
-		err = eachRow(rows, set.Each)
+		err = sqltx.EachRow(rows, set.Each)
 	}
 	if err == nil && set.Exact && n != 1 {
 		return store.ErrOutdated
