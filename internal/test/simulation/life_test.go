@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/inorder/inorder/sequence"
@@ -37,6 +38,9 @@ func (w *world) writeLife(d *door) (script []sending) {
 	}
 	d.restarts, d.unknowable = w.mode != sequence.Arrival && w.oneIn(6), w.lookups && w.oneIn(8)
 	restartAt, joinAt, state := 1+w.roll(length), w.roll(5*length), initial
+	if w.renumbers {
+		d.restarts, restartAt, joinAt, length = true, 1, math.MaxInt, length+4
+	}
 	counts, reached, delays := map[string]int64{}, map[string]sequence.Number{}, map[string]float64{}
 	if w.sourced {
 		d.addSources(pick(w.scheduler, 1, 2, 3, 3, 6, 9))

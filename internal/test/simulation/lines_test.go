@@ -48,7 +48,8 @@ func (r *review) requirePrecedence(e *event) {
 		own.line.apart = e.typ
 	}
 	for _, k := range r.heads() {
-		stays := slices.ContainsFunc(r.now.parked, k.is)
+		first := slices.IndexFunc(r.parked, func(o kept) bool { return o.line == k.line })
+		stays := r.parked[first].is(k) && slices.ContainsFunc(r.now.parked, k.is) // or else the hold was another event's
 		switch {
 		case k.line == own.line, r.waitOf(own.line).holds(), !r.canGoOn(k):
 		case stays && r.waitOf(k.line).holds() && r.now.waitOf(k.line).holds():

@@ -70,7 +70,8 @@ func (r *review) requireTurn(s step) {
 // mayPass says that o is deferred, and has no number to keep e behind it. Whether it
 // still is, once it is parked, is for requirePrecedence to say.
 func (r *review) mayPass(e, o *event) bool {
-	passes := r.mode == sequence.Arrival && r.defers && o.typ != e.typ && (r.isParked(o) || r.isDeferred(r.by.release, r.state, o))
+	apart := o.typ != e.typ || r.renames && slices.ContainsFunc(r.parked, func(k kept) bool { return k.event == e && k.skips > 0 }) // each name's line is skipped by itself
+	passes := r.mode == sequence.Arrival && r.defers && apart && (r.isParked(o) || r.isDeferred(r.by.release, r.state, o))
 	if passes && !r.decided(o) {
 		r.saw("a deferred event is passed")
 	}

@@ -32,6 +32,8 @@ type settings struct {
 	lossy, rivals bool
 	// duels has many short lives, in which two processes hold rivals at once.
 	duels bool
+	// renumbers has every producer start its numbers afresh early, so that they overtake the old.
+	renumbers bool
 	// What else happens.
 	operated, upgrades, restores bool
 	// The parts of a workflow. In a throng, more lines of one entity wait than a load reads.
@@ -109,6 +111,10 @@ func (w *world) draw(seed uint64) {
 	}
 	if w.duels = seed%10 == 3; w.duels {
 		w.mode, w.compensates, w.rivals, w.busyOneIn = sequence.Dense, true, true, 2
+		return
+	}
+	if w.renumbers = seed%20 == 7; w.renumbers {
+		w.mode, w.operated = sequence.Dense, true
 		return
 	}
 	dense := w.mode == sequence.Dense
