@@ -151,3 +151,7 @@ func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(status)
 	_, _ = body.WriteTo(w) // the browser has gone
 }
+
+// SetPatience sets how long pages wait for their readings. It is for tests, which
+// are in another directory.
+func (c *console) SetPatience(d time.Duration) { c.readings.patience = d }

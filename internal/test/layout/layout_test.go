@@ -27,22 +27,31 @@ func within(pkg string, roots []string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool { return pkg == root || strings.HasPrefix(pkg, root+"/") })
 }
 
-// dependencies maps each package that the patterns match to all that it links.
-func dependencies(t *testing.T, patterns ...string) map[string][]string {
+// list returns the words of each line that go list prints.
+func list(t *testing.T, args ...string) (lines [][]string) {
 	t.Helper()
-	const format = `{{if not .DepOnly}}{{.ImportPath}} {{join .Deps " "}}{{end}}`
-	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list", "-deps", "-f", format}, patterns...)...)
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
 	var stderr strings.Builder
 	cmd.Dir, cmd.Stderr = "../../..", &stderr
 	out, err := cmd.Output()
 	if err != nil || len(out) == 0 {
-		t.Fatalf("go list %v: %v\n%s", patterns, err, &stderr)
+		t.Fatalf("go list %v: %v\n%s", args, err, &stderr)
 	}
-	deps := map[string][]string{}
 	for line := range strings.Lines(string(out)) {
 		if fields := strings.Fields(line); len(fields) > 0 {
-			deps[fields[0]] = fields[1:]
+			lines = append(lines, fields)
 		}
+	}
+	return lines
+}
+
+// dependencies maps each package that the patterns match to all that it links.
+func dependencies(t *testing.T, patterns ...string) map[string][]string {
+	t.Helper()
+	const format = `{{if not .DepOnly}}{{.ImportPath}} {{join .Deps " "}}{{end}}`
+	deps := map[string][]string{}
+	for _, line := range list(t, append([]string{"-deps", "-f", format}, patterns...)...) {
+		deps[line[0]] = line[1:]
 	}
 	return deps
 }

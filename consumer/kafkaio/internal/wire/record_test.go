@@ -14,7 +14,6 @@ import (
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 	"github.com/segmentio/kafka-go/protocol"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/inorder/inorder/consumer/stream"
 )
@@ -30,8 +29,7 @@ func appendRecord(records []byte, offset int64, key, value []byte, headers int) 
 }
 
 func batchOf(attributes protocol.Attributes, count int32, packed []byte) Chunk {
-	b := kmsg.RecordBatch{Magic: 2, Attributes: int16(attributes), LastOffsetDelta: count - 1, NumRecords: count, Records: packed}
-	return Chunk{batches: seal(b.AppendTo(nil))}
+	return Chunk{batches: batchHeader{Attributes: attributes, LastDelta: count - 1, Records: count}.before(packed)}
 }
 
 func pack(codec protocol.Attributes, records []byte) []byte {

@@ -11,19 +11,18 @@ import (
 	"testing"
 
 	"github.com/segmentio/kafka-go/protocol"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/inorder/inorder/consumer/stream"
 )
 
-// encodeBatch has franz-go write a batch from first to last that holds a record
+// encodeBatch writes a batch from first to last that holds a record
 // with the value at each of the offsets.
 func encodeBatch(attributes protocol.Attributes, producer, first, last int64, value []byte, offsets ...int64) []byte {
 	var records []byte
 	for _, offset := range offsets {
-		r := kmsg.Record{OffsetDelta: int32(offset - first), Key: []byte("k"), Value: value, Headers: []kmsg.Header{{Key: "seq", Value: []byte("1")}}}
-		r.Length = int32(len(r.AppendTo(nil)) - 1)
-		records = r.AppendTo(records)
+		r := binary.AppendVarint([]byte{0, 0}, offset-first) // after the attributes and the time
+		r = binary.AppendVarint(appendBytes(appendBytes(r, []byte("k")), value), 1)
+		records = appendBytes(records, appendBytes(appendBytes(r, []byte("seq")), []byte("1")))
 	}
 	if codec := attributes.Compression().Codec(); codec != nil {
 		var packed bytes.Buffer
@@ -32,9 +31,34 @@ func encodeBatch(attributes protocol.Attributes, producer, first, last int64, va
 		_ = w.Close()
 		records = packed.Bytes()
 	}
-	b := kmsg.RecordBatch{FirstOffset: first, Magic: 2, Attributes: int16(attributes), LastOffsetDelta: int32(last - first),
-		FirstTimestamp: 1000, MaxTimestamp: 2000, ProducerID: producer, NumRecords: int32(len(offsets)), Records: records}
-	return seal(b.AppendTo(nil))
+	return batchHeader{First: first, Attributes: attributes, LastDelta: int32(last - first), FirstTime: 1000, MaxTime: 2000,
+		Producer: producer, Records: int32(len(offsets))}.before(records)
+}
+
+func appendBytes(to, b []byte) []byte {
+	if b == nil {
+		return binary.AppendVarint(to, -1)
+	}
+	return append(binary.AppendVarint(to, int64(len(b))), b...)
+}
+
+// batchHeader is laid out as in Kafka's protocol.
+type batchHeader struct {
+	First                        int64
+	Length, LeaderEpoch          int32
+	Magic                        int8
+	Checksum                     uint32
+	Attributes                   protocol.Attributes
+	LastDelta                    int32
+	FirstTime, MaxTime, Producer int64
+	ProducerEpoch                int16
+	FirstSequence, Records       int32
+}
+
+func (h batchHeader) before(records []byte) []byte {
+	h.Magic = 2
+	header, _ := binary.Append(nil, binary.BigEndian, h) // its size is fixed
+	return seal(append(header, records...))
 }
 
 // seal sets a batch's length and checksum.
@@ -192,11 +216,6 @@ func FuzzUnpack(f *testing.F) {
 }
 
 func FuzzResponses(f *testing.F) {
-	metadata := kmsg.MetadataResponse{Version: 10, Brokers: []kmsg.MetadataResponseBroker{{Host: "h"}},
-		Topics: []kmsg.MetadataResponseTopic{{Partitions: make([]kmsg.MetadataResponseTopicPartition, 1)}}}
-	fetch := kmsg.FetchResponse{Version: fetchByID, Topics: []kmsg.FetchResponseTopic{{Partitions: make([]kmsg.FetchResponseTopicPartition, 1)}}}
-	f.Add(metadata.AppendTo(nil), true)
-	f.Add(fetch.AppendTo(nil), true)
 	f.Add(EncodeAssignment([]stream.Partition{{Topic: "t", Index: 3}}), false)
 	f.Fuzz(func(t *testing.T, data []byte, flexible bool) {
 		version := int16(fetchByName)
