@@ -111,8 +111,10 @@ func (a *Admin) haveForgotten(ctx context.Context, key, reason string) error {
 	for delay.For(ctx, awaitEvery) {
 		switch pending, err := a.entities.PendingChore(ctx, store.Forget, key); {
 		case ctx.Err() != nil:
-		case err != nil || pending == nil:
+		case err != nil:
 			return err
+		case pending == nil: // the consumer may not have come to this yet, or ever
+			return a.entities.SweepUp(ctx, key)
 		case pending.Result != "":
 			trouble = pending.Result
 		}

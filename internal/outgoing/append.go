@@ -44,17 +44,19 @@ type Message struct {
 	First   *sequence.Number
 }
 
+const firstNumber = "coalesce((SELECT f.seq + 1 FROM inorder_forgotten_numbers AS f WHERE f.digest = $9 AND f.topic = $2), $3)"
+
 // appendSQL makes its transaction durable, since after a crash a commit that was
 // published but not stored would have its number given out again.
 const appendSQL = `/*pg: WITH numbered AS ( */
-	INSERT INTO inorder_numbers AS n (key, topic, seq) VALUES ($1, $2, $3)
+	INSERT INTO inorder_numbers AS n (key, topic, seq) VALUES ($1, $2, ` + firstNumber + `)
 	ON CONFLICT (key, topic) DO UPDATE SET seq = n.seq + 1 /*pg: RETURNING seq) */ /*sqlite: ; */
 	INSERT INTO inorder_outbox (key, topic, seq, at, type, event_id, headers, value)
 	SELECT $1, $2, seq, $4, $5, $6, $7, $8
 	FROM /*pg: numbered WHERE CASE current_setting('synchronous_commit')
 		WHEN 'off' THEN set_config('synchronous_commit', 'local', true) <> '' ELSE true END */
 	/*sqlite: inorder_numbers WHERE key = $1 AND topic = $2 */ RETURNING seq
-	/*mysql instead: INSERT INTO inorder_numbers (key, topic, seq) VALUES ($1, $2, $3) ON CONFLICT (key, topic) DO UPDATE SET seq = seq + 1;
+	/*mysql instead: INSERT INTO inorder_numbers (key, topic, seq) VALUES ($1, $2, ` + firstNumber + `) ON CONFLICT (key, topic) DO UPDATE SET seq = seq + 1;
 	INSERT INTO inorder_outbox (key, topic, seq, at, type, event_id, headers, value)
 	VALUES ($1, $2, (SELECT n.seq FROM inorder_numbers AS n WHERE n.key = $1 AND n.topic = $2), $4, $5, $6, $7, $8);
 	SELECT seq FROM inorder_numbers WHERE key = $1 AND topic = $2 */`
@@ -84,6 +86,7 @@ func Op(topic, key string, m Message) (store.Op, error) {
 	}
 	return store.Op{SQL: appendSQL, Own: true, Args: []any{
 		[]byte(key), topic, int64(first), time.Now().UnixMicro(), m.Type, []byte(m.ID), headers, append([]byte{}, m.Payload...),
+		store.NumbersDigest(key),
 	}}, nil
 }
 

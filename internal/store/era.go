@@ -187,6 +187,10 @@ func (es Entities) advance(ctx context.Context, from *Era, to EraStage, round in
 // one that has passed its check may be open, so this waits for all that write entities now.
 // That holds nobody up, as a lock would. On MySQL the check locks the row that a new era writes.
 func (es Entities) awaitWriters(ctx context.Context) error {
+	return errors.Join(es.awaitWritersOf(ctx, "inorder_entities"), es.awaitWritersOf(ctx, "inorder_malformed"))
+}
+
+func (es Entities) awaitWritersOf(ctx context.Context, table string) error {
 	if es.Dialect() != Postgres {
 		return nil
 	}
@@ -195,7 +199,7 @@ func (es Entities) awaitWriters(ctx context.Context) error {
 		var now []string
 		if err := es.Query(ctx, `SELECT virtualtransaction FROM pg_locks WHERE mode = 'RowExclusiveLock'
 			AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-			AND relation IN (SELECT typrelid FROM pg_type WHERE oid IN (pg_typeof(NULL::inorder_entities), pg_typeof(NULL::inorder_malformed)))
+			AND relation = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::`+table+`))
 			AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum UNION ALL SELECT pid FROM pg_stat_progress_analyze)`, nil, func(r Row) error {
 			var tx string
 			err := r.Scan(&tx)

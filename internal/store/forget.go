@@ -83,8 +83,13 @@ func (es Entities) Forget(ctx context.Context, key, reason string, now entity.Mi
 	if err != nil {
 		return err
 	}
+	return es.SweepUp(ctx, key)
+}
+
+// SweepUp ends a Forget with what its transaction cannot do. It can be repeated.
+func (es Entities) SweepUp(ctx context.Context, key string) error {
 	// Whoever was storing a malformed record meanwhile may not have seen the digest.
-	return es.Run(ctx, deleteMalformedOf.Set(1).Ref(ref))
+	return errors.Join(es.Run(ctx, deleteMalformedOf.Set(1).Ref(Ref{es.Machine.Name, key})), es.forgetNumbers(ctx, key))
 }
 
 // keepSecret returns an era that has one. Consumers start to look for digests with that era.

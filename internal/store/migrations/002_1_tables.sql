@@ -223,6 +223,14 @@ CREATE TABLE inorder_forgotten (
     PRIMARY KEY (digest, machine)
 ) /*sqlite: WITHOUT ROWID */;
 
+-- What inorder_numbers had of those keys.
+CREATE TABLE inorder_forgotten_numbers (
+    digest bytea NOT NULL,
+    topic  text /*pg: COLLATE "C" */ NOT NULL,
+    seq    bigint NOT NULL,
+    PRIMARY KEY (digest, topic)
+) /*sqlite: WITHOUT ROWID */;
+
 -- Where a group resumes.
 CREATE TABLE inorder_progress (
     group_name text NOT NULL,

@@ -12,7 +12,8 @@ BEGIN
         FROM (VALUES ('old_entities', '{entities, sources, seen}'::text[]), ('old_history', '{history, forgotten, unrecorded}'),
                 ('old_waits', '{waits, deadlines}'), ('old_parked', '{parked}'), ('old_rejected', '{rejected}'),
                 ('old_violations', '{violations, truncations}'), ('old_skips', '{skips}'), ('machines', '{bindings}'),
-                ('checkpoints', '{progress, spans, rebuilds, unhandled, replays}'), ('outbox_leases', '{outbox_freed, outbox_standbys}')
+                ('checkpoints', '{progress, spans, rebuilds, unhandled, replays}'), ('outbox_leases', '{outbox_freed, outbox_standbys}'),
+                ('numbers', '{forgotten_numbers}')
             ) AS heirs (former, names), unnest(names) AS name, pg_class AS o
         WHERE o.oid = to_regclass('inorder_' || former)
     LOOP
