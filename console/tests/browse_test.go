@@ -168,7 +168,7 @@ func (b broker) Ends(context.Context, []string) (map[stream.Partition]stream.Off
 func consumed(t *testing.T) console.Config {
 	s := shop(t)
 	progress := store.GroupProgress{Driver: store.DriverOf(s.Store), Group: "shop"}
-	_, err := progress.Begin(t.Context(), store.Checkpoints{{Topic: "orders"}: {Offset: 100}}, []store.Reader{{Machine: s.Machine.Name, Topics: s.Machine.Topics}})
+	_, err := progress.Begin(t.Context(), nil, store.Checkpoints{{Topic: "orders"}: {Offset: 100}}, []store.Reader{{Machine: s.Machine.Name, Topics: s.Machine.Topics}})
 	testenv.Check(t, err)
 	return console.Config{Store: s.Store, Machines: []config.Machine{s.Machine}}
 }

@@ -94,7 +94,7 @@ func (s *shared) runCall(t *tracked) {
 		case entity.Run:
 			err = s.runPure(ctx, t)
 		default:
-			c.ops, r.Output, err = t.m.Call(ctx, t.Key, c.task, c.era.replays(c.task))
+			c.ops, r.Output, err = t.m.Call(ctx, t.Key, c.task, c.era.replays(t.Key, c.task))
 			r.Staged = stagedBy(c.ops)
 		}
 		return err
@@ -114,7 +114,7 @@ func (s *shared) runPure(ctx context.Context, t *tracked) error {
 	c := &t.call
 	r, run := &c.result, c.task.Run
 	for c.ops = make([]store.Op, 0, len(run)); r.Succeeded < len(run) && !c.slow.Load(); {
-		ops, output, err := t.m.Call(ctx, t.Key, &run[r.Succeeded], c.era.replays(&run[r.Succeeded]))
+		ops, output, err := t.m.Call(ctx, t.Key, &run[r.Succeeded], c.era.replays(t.Key, &run[r.Succeeded]))
 		if output.Staged = stagedBy(ops); err != nil || !r.Follow(t.m.Machine, run, output) {
 			return cmp.Or(err, r.Err)
 		}

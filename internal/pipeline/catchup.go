@@ -77,7 +77,7 @@ func (a *assignment) catchUp(ctx context.Context, source stream.Rereader, m *Mac
 		a.mu.Lock()
 		if t.catchesUp() {
 			reading[t.part.id] = t
-			from[t.part.id] = stream.Checkpoint{Offset: t.next, TopicID: t.part.topicID, Term: t.terms[len(t.terms)-1].term}
+			from[t.part.id] = stream.Checkpoint{Offset: t.next, TopicID: t.part.topicID, Term: t.at().Term}
 		}
 		a.mu.Unlock()
 	}
@@ -112,7 +112,7 @@ func (a *assignment) skipTo(ctx context.Context, t *track, earliest stream.Offse
 	a.mu.Lock()
 	lost := stream.Truncation{Partition: t.part.id, From: t.next, To: min(earliest, t.limit)}
 	if t.low == unplaced {
-		t.low, t.saved, t.next, lost.From = earliest, earliest-1, earliest, earliest
+		t.low, t.saved.Offset, t.next, lost.From = earliest, earliest-1, earliest, earliest
 	}
 	reads := t.catchesUp()
 	a.mu.Unlock()
@@ -128,16 +128,37 @@ func (a *assignment) skipTo(ctx context.Context, t *track, earliest stream.Offse
 	return err
 }
 
+// goBack moves a track to where its log has parted from what it had read, if a batch shows that.
+func (a *assignment) goBack(ctx context.Context, t *track, b *stream.Batch) error {
+	a.mu.Lock()
+	lost, reads := stream.Truncation{Partition: b.Partition, From: t.next, To: b.Next}, t.catchesUp()
+	a.mu.Unlock()
+	if len(b.Records) > 0 {
+		lost.To = b.Records[0].Offset
+	}
+	if !reads || lost.To >= lost.From {
+		return nil
+	}
+	if err := a.keepTruncation(ctx, t.m, lost); err != nil {
+		return err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	t.next = lost.To
+	return nil
+}
+
 // deliverBehind takes a batch that was read for a track alone, and reports whether it was the last.
 func (a *assignment) deliverBehind(ctx context.Context, t *track, b *stream.Batch) (done bool, err error) {
+	if err := a.goBack(ctx, t, b); err != nil {
+		return false, err
+	}
 	a.mu.Lock()
 	if !t.catchesUp() || t.retired.Load() {
 		a.mu.Unlock()
 		return false, ctx.Err()
 	}
-	if len(b.Records) > 0 { // the log may have parted from what it had read
-		t.next = min(t.next, b.Records[0].Offset)
-	}
+	t.doubted = false
 	joins := b.Next >= t.part.next
 	if joins {
 		t.behind, t.joined, t.overtook, t.handover = false, t.part.next, b.Next, make(chan struct{})

@@ -15,47 +15,40 @@ import (
 type era struct {
 	store.Era
 	replay *store.Replay
-	// cuts is where the stage Finishing ends.
+	// cuts is where the stages Finishing and Replaying end. Nothing later is read until all partitions
+	// have come that far, since a later copy of an event could otherwise overtake it, and count as new.
 	cuts store.Stretches
 }
 
 // limit is the first offset of a partition that the machine must not take.
 func (e *era) limit(p stream.Partition) stream.Offset {
-	switch {
-	case e.Stage == store.Finishing:
-		return e.cuts[p].Cut
-	case e.Stage.Open():
+	if e.Stage == store.Live {
 		return noLimit
 	}
-	return 0
+	return e.cuts[p].Cut
 }
 
 // continues says that what was read in an earlier era holds in this one.
 func (e *era) continues(was *era) bool {
-	return e.Round == was.Round && (e.Stage == was.Stage && maps.Equal(e.cuts, was.cuts) || e.Stage == store.Live && was.Stage == store.Replaying)
+	return e.Round == was.Round && e.Stage == was.Stage && maps.Equal(e.cuts, was.cuts)
 }
 
 // replays says that a call is one that has committed in an earlier round.
-func (e *era) replays(t *entity.Task) bool {
-	return e.Round > 0 && e.replay.Handled(&t.Body.Record, t.Kind == entity.Compensate)
+func (e *era) replays(key string, t *entity.Task) bool {
+	return e.Round > 0 && e.replay.Handled(&t.Body.Record, key, &t.Identity, t.Kind == entity.Compensate)
 }
 
 func (l *loop) readEra(ctx context.Context, m *Machine, stored *store.Era) (e *era, err error) {
-	e = &era{Era: *stored}
-	if was := m.era.Load(); was != nil && was.Round == e.Round {
-		e.replay = was.replay
-	} else if e.replay, err = l.readReplay(ctx, m, e.Round); err != nil {
+	e = &era{Era: *stored, replay: new(store.Replay)}
+	if *e.replay, err = l.entities(m).ReadReplay(ctx, e.Round); err != nil {
 		return nil, err
 	}
 	if e.Stage == store.Finishing {
 		e.cuts, err = l.entities(m).ReadStretches(ctx, e.Round+1)
+	} else if e.Stage == store.Replaying {
+		e.cuts = e.replay.Stretches
 	}
 	return e, err
-}
-
-func (l *loop) readReplay(ctx context.Context, m *Machine, round int64) (*store.Replay, error) {
-	replay, err := l.entities(m).ReadReplay(ctx, round)
-	return &replay, err
 }
 
 // watchEras looks for new ones now and then, and soon after a commit was refused.
@@ -114,7 +107,7 @@ func (l *loop) enter(ctx context.Context, a *assignment, m *Machine, stored *sto
 		}
 		a.retire(m)
 	}
-	if anew && (next.Stage == store.Dropping || next.Stage == store.Dropped) {
+	if anew && next.Stage.Gone() {
 		l.log.Error("a machine was dropped, and is no longer fed; take it out of the config", "machine", m.Name)
 	}
 	m.era.Store(next)

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
@@ -40,10 +41,16 @@ func (s *malformed) start() {
 		delete(s.waiting, m)
 	}
 	var records []store.BadRecord
-	for _, r := range batch {
-		if !r.chunk.track.retired.Load() {
-			records = append(records, store.BadRecord{Key: r.key, Type: r.Type, Seq: r.Seq, Cause: r.malformed.Error(), Body: &r.Body})
+	if batch = slices.DeleteFunc(batch, func(r *record) bool {
+		if l.gaveUp(m, r) {
+			l.finish(r, false)
+			return true
 		}
+		records = append(records, store.BadRecord{Key: r.key, Type: r.Type, Seq: r.Seq, Cause: r.malformed.Error(), Body: &r.Body})
+		return false
+	}); len(batch) == 0 {
+		s.start()
+		return
 	}
 	l.log.warn("a record is malformed; it is kept and consumption goes on", "machine", m.Name,
 		"partition", batch[0].Record.Partition.String(), "offset", batch[0].Record.Offset, "cause", batch[0].malformed.Error())

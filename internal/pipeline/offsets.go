@@ -69,16 +69,9 @@ func (a *assignment) checkpoints() (all store.Checkpoints, rises []store.Rise, r
 		safe := part.safe()
 		all[part.id] = stream.Checkpoint{Offset: safe, TopicID: part.topicID, Term: part.termBefore(safe)}
 		for _, t := range part.tracks {
-			safe := t.safe()
-			if t.low == unplaced || safe <= t.saved {
-				continue
+			if rise, grown := t.rise(); grown {
+				rises, risen = append(rises, rise), append(risen, t)
 			}
-			rise := store.Rise{Reader: store.Reader{Machine: t.m.Name, Round: t.round}, Partition: part.id,
-				Span: store.Span{Low: t.low, Checkpoint: stream.Checkpoint{Offset: safe, TopicID: part.topicID, Term: t.termBefore(safe)}}}
-			if (t.behind || t.saved < t.joined) && t.saved > t.low {
-				rise.Had = t.saved
-			}
-			rises, risen = append(rises, rise), append(risen, t)
 		}
 	}
 	return all, rises, risen
@@ -100,7 +93,7 @@ func (a *assignment) checkpoint(ctx context.Context) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		for i, t := range risen {
-			t.saved = rises[i].Offset
+			t.saved = rises[i].Span
 		}
 	case ctx.Err() == nil && !errors.Is(err, store.ErrLost):
 		a.log.warn("writing checkpoints failed; trying again", "error", err)

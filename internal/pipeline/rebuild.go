@@ -26,21 +26,23 @@ func (u *upkeep) stepRebuild(ctx context.Context, id int64) (more bool, err erro
 			err = r.Cut(ctx, stretches)
 		}
 	case store.Finishing:
-		if done, err := u.hasRead(ctx, u.era.cuts); !done {
-			return false, err
-		}
-		if _, err = u.planRebuild(ctx); err == nil {
+		done, short, readErr := u.hasRead(ctx, u.era.cuts)
+		if short {
+			err = r.Enter(ctx, store.Stopping)
+		} else if !done {
+			return false, readErr
+		} else if _, err = u.planRebuild(ctx); err == nil {
 			err = r.Enter(ctx, store.Clearing)
 		}
 	case store.Clearing:
-		if more, err = u.clear(ctx, r); more {
+		if more, err = u.clear(ctx, r); more && !errors.Is(err, rebuild.ErrIncomplete) {
 			return true, err
 		}
 	case store.Replaying:
-		if done, err := u.hasRead(ctx, u.era.replay.Stretches); !done {
+		if done, short, err := u.hasRead(ctx, u.era.cuts); !done && !short {
 			return false, err
 		}
-		err = r.End(ctx, id, "read "+words.Count(rebuild.Size(u.era.replay.Stretches), "offset")+" again", u.micros())
+		err = r.End(ctx, id, "read "+words.Count(rebuild.Size(u.era.cuts), "offset")+" again", u.micros())
 	default:
 		return false, nil
 	}
@@ -59,17 +61,33 @@ func (u *upkeep) planRebuild(ctx context.Context) (store.Stretches, error) {
 
 var errNoClear = errors.New("the consumer that has the machine's first partition has no OnRebuild hook, though a later one has")
 
-// hasRead says that the machine has consumed all of the stretches.
-func (u *upkeep) hasRead(ctx context.Context, stretches store.Stretches) (bool, error) {
+// hasRead says that the machine has consumed all of the stretches, or else all that logs which were
+// cut short still have of them. The broker is asked only while the machine gets no further.
+func (u *upkeep) hasRead(ctx context.Context, stretches store.Stretches) (done, short bool, err error) {
 	read, err := u.progress(ctx)
-	return err == nil && rebuild.Left(stretches, read) == 0, err
+	left, before := rebuild.Left(stretches, read), u.leftToRead
+	if u.leftToRead = left; err != nil || left == 0 || left != before {
+		return err == nil && left == 0, false, err
+	}
+	ends, err := u.Source.Ends(ctx, u.m.Topics)
+	return false, err == nil && rebuild.Left(rebuild.Within(stretches, ends), read) == 0, err
 }
 
 // clear removes more of the entities, and after the last has the service clear its tables.
 func (u *upkeep) clear(ctx context.Context, r store.Rebuilding) (more bool, err error) {
 	if u.clearer == nil || u.clearer.Era.Number != r.Era.Number {
-		u.clearer = r.Clearer(u.era.replay)
+		incarnation, err := store.ReadIncarnation(ctx, u.Store)
+		if err != nil {
+			return false, err
+		}
+		r.Driver = store.Incarnate{Driver: r.Driver, Incarnation: incarnation}
+		u.clearer = r.Clearer(u.era.replay, (&sifting{upkeep: u, entities: r.Entities}).step)
 	}
+	defer func() {
+		if errors.Is(err, store.ErrLost) { // its earlier steps may be undone
+			u.clearer = nil
+		}
+	}()
 	for began := time.Now(); ; {
 		if more, err = u.clearer.Step(ctx); !more {
 			break

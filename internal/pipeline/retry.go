@@ -13,6 +13,7 @@ import (
 // hold an event arrive like any other, and are removed once that has a durable outcome.
 type retry struct {
 	id   int64
+	era  *era
 	left []store.MalformedRef
 	// sent are those of the latest step that hold an event, and unsettled counts the ones in flight.
 	sent      []store.MalformedRef
@@ -28,14 +29,14 @@ func (u *upkeep) retryMalformed(ctx context.Context, id int64) (more bool, err e
 	if u.era.Stage != store.Live {
 		return false, nil
 	}
-	if r == nil || r.id != id {
-		r = &retry{id: id}
+	if r == nil || r.id != id || r.dropped.Load() {
+		r = &retry{id: id, era: u.era}
 		if r.left, err = entities.MalformedToRetry(ctx); err != nil {
 			return false, err
 		}
 		u.retry = r
 	}
-	if r.unsettled.Load() > 0 || r.dropped.Load() { // only a process that stops drops any
+	if r.unsettled.Load() > 0 || r.dropped.Load() {
 		return !r.dropped.Load(), nil
 	}
 	if err := entities.DropMalformed(ctx, r.sent); err != nil {
@@ -55,25 +56,34 @@ func (u *upkeep) retryMalformed(ctx context.Context, id int64) (more bool, err e
 	return false, err
 }
 
-func (u *upkeep) sendMalformed(ctx context.Context, r *retry) error {
-	m := u.m
+// decodeMalformed reads the first few of some stored records again, with nil for one that is gone.
+func (u *upkeep) decodeMalformed(ctx context.Context, refs []store.MalformedRef) ([]*record, error) {
 	topics, err := store.ReadCheckpoints(ctx, u.Store, u.Source.Group())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	bodies, err := u.entities(m).ReadMalformed(ctx, r.left)
+	bodies, err := u.entities(u.m).ReadMalformed(ctx, refs)
+	records := make([]*record, len(bodies))
+	for i, body := range bodies {
+		if body != nil && err == nil {
+			records[i] = newRecord(&body.Record)
+			err = u.decode(ctx, u.m, topics[body.Record.Partition].TopicID, records[i])
+		}
+	}
+	return records, err
+}
+
+func (u *upkeep) sendMalformed(ctx context.Context, r *retry) error {
+	m := u.m
+	records, err := u.decodeMalformed(ctx, r.left)
 	if err != nil {
 		return err
 	}
 	var events []*record
 	var sent []store.MalformedRef
-	for i, body := range bodies {
-		if body == nil {
+	for i, record := range records {
+		if record == nil {
 			continue
-		}
-		record := newRecord(&body.Record)
-		if err := u.decode(ctx, m, topics[body.Record.Partition].TopicID, record); err != nil {
-			return err
 		}
 		if record.malformed == nil {
 			sent = append(sent, r.left[i])
@@ -82,7 +92,7 @@ func (u *upkeep) sendMalformed(ctx context.Context, r *retry) error {
 			events = append(events, record)
 		}
 	}
-	r.left, r.sent, r.malformed = r.left[len(bodies):], sent, r.malformed+len(bodies)-len(sent)
+	r.left, r.sent, r.malformed = r.left[len(records):], sent, r.malformed+len(records)-len(sent)
 	r.unsettled.Store(int32(len(events)))
 	u.post(func() { u.table.accept(m, events) })
 	return nil

@@ -25,6 +25,8 @@ type session struct {
 	end         context.CancelCauseFunc
 	rewound     atomic.Bool
 	assignment  atomic.Pointer[assignment]
+	// told is the checkpoints that the source was last given.
+	told store.Checkpoints
 }
 
 // fatal ends a session for a reason that someone must act on.
@@ -94,6 +96,7 @@ func (s *session) Checkpoints(ctx context.Context) (stored store.Checkpoints, er
 		stored, err = store.ReadCheckpoints(ctx, s.Store, s.group)
 		return err
 	})
+	s.told = maps.Clone(stored)
 	return stored, err
 }
 
@@ -147,23 +150,21 @@ func (s *session) begin(ctx context.Context, start store.Checkpoints) (places []
 	places = make([]store.Places, len(s.Machines))
 	readers := make([]store.Reader, len(s.Machines))
 	for i, m := range s.Machines {
-		if readers[i] = m.reader(m.era.Load()); !m.era.Load().Stage.Open() {
-			readers[i].Topics = nil
-		}
+		readers[i] = m.reader(m.era.Load())
 	}
 	if err := s.write(func(g store.GroupProgress) (err error) {
-		places, err = g.Begin(ctx, start, readers)
+		places, err = g.Begin(ctx, s.told, start, readers)
 		return err
 	}); err != nil {
 		return nil, err
 	}
 	for _, m := range s.Machines { // a topic may have turned out to be another
-		if e := *m.era.Load(); e.Round > 0 {
-			if e.replay, err = s.readReplay(ctx, m, e.Round); err != nil {
+		if e := m.era.Load(); e.Round > 0 {
+			if e, err = s.readEra(ctx, m, &e.Era); err != nil {
 				return nil, err
 			}
-			m.era.Store(&e)
-			s.post(func() { s.entered(m, &e, false) })
+			m.era.Store(e)
+			s.post(func() { s.entered(m, e, false) })
 		}
 	}
 	return places, nil

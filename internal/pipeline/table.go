@@ -128,7 +128,8 @@ func (tb *table) accept(m *Machine, records []*record) {
 
 // gaveUp says that a record is to get no outcome in this process.
 func (l *loop) gaveUp(m *Machine, r *record) bool {
-	return r.Tenure != 0 && r.Tenure <= l.process.Revoked || r.chunk != nil && r.chunk.track.retired.Load() || !m.loopEra.Stage.Open()
+	return r.Tenure != 0 && r.Tenure <= l.process.Revoked || r.chunk != nil && r.chunk.track.retired.Load() ||
+		r.retry != nil && !m.loopEra.continues(r.retry.era) || !m.loopEra.Stage.Open()
 }
 
 // wake takes in entities whose timers were claimed, and counted as such.

@@ -35,6 +35,8 @@ type upkeep struct {
 	pass    pass
 	retry   *retry
 	clearer *store.Clearer
+	// leftToRead is what a rebuild had when it last looked.
+	leftToRead int64
 	// claimedTo is where the last claim of deadlines began, if it was full.
 	claimedTo entity.Micros
 	// choresRest is when those that have failed are tried again.

@@ -29,10 +29,15 @@ func (c *cursor) advance(term stream.Term, next stream.Offset) {
 	if next <= c.next {
 		return
 	}
-	if term != c.terms[len(c.terms)-1].term {
+	if term != c.at().Term {
 		c.terms = append(c.terms, termStart{term, c.next})
 	}
 	c.next = next
+}
+
+// at returns where it would go on, without the topic's id.
+func (c *cursor) at() stream.Checkpoint {
+	return stream.Checkpoint{Offset: c.next, Term: c.terms[len(c.terms)-1].term}
 }
 
 // termBefore returns that of the record before an offset, and forgets the earlier ones.
@@ -73,7 +78,8 @@ type track struct {
 	part  *partition
 	cursor
 	// low is where its span begins, or unplaced. saved is how far the store has that.
-	low, saved stream.Offset
+	low   stream.Offset
+	saved store.Span
 	// consumed is what it had read of the offsets ahead, before the group was moved back.
 	consumed store.Spans
 	// limit is the first offset that it must not take.
@@ -84,6 +90,8 @@ type track struct {
 	behind           bool
 	joined, overtook stream.Offset
 	handover         chan struct{}
+	// doubted says that the log has parted from its span, and that only reading tells where.
+	doubted bool
 	// retired says that another track has taken its place.
 	retired atomic.Bool
 
@@ -98,9 +106,11 @@ const unplaced, noLimit stream.Offset = -1, math.MaxInt64
 func newTrack(m *Machine, in *era, part *partition, spans store.Spans) *track {
 	t := &track{m: m, round: in.Round, part: part, low: unplaced, limit: in.limit(part.id), behind: true, cursor: newCursor(stream.Checkpoint{})}
 	if span := spans.Furthest(part.next); span != nil {
-		t.low, t.saved, t.cursor = span.Low, span.Offset, newCursor(span.Checkpoint)
-		if t.behind = span.Offset < part.next; !t.behind {
+		t.low, t.saved, t.cursor = span.Low, *span, newCursor(span.Checkpoint)
+		if t.behind, t.doubted = !span.Reaches(part.at()), span.Parted(part.at()); !t.behind {
 			t.cursor = cursor{part.next, slices.Clone(part.terms)}
+		} else if t.doubted && t.limit > 0 {
+			t.next = min(t.next, t.limit-1)
 		}
 	} else if part.next < 0 || m.alone { // its start is not known yet, or nothing is kept of where it is
 		t.behind, t.cursor = false, cursor{part.next, slices.Clone(part.terms)}
@@ -137,6 +147,20 @@ func (t *track) safe() stream.Offset {
 		safe = min(safe, *t.givenUp)
 	}
 	return safe
+}
+
+// rise returns its span, and whether the store has yet to hear of that.
+func (t *track) rise() (rise store.Rise, grown bool) {
+	safe := t.safe()
+	at := stream.Checkpoint{Offset: safe, TopicID: t.part.topicID, Term: t.termBefore(safe)}
+	if group := t.part.at(); t.saved.Parted(group) && !t.doubted { // only a later term replaces what was lost
+		at.Term = group.Term
+	}
+	rise = store.Rise{Reader: store.Reader{Machine: t.m.Name, Round: t.round}, Partition: t.part.id, Span: store.Span{Low: t.low, Checkpoint: at}}
+	if had := t.saved.Offset; (t.behind || had < t.joined) && had > t.low {
+		rise.Had = had
+	}
+	return rise, t.low != unplaced && !t.saved.Reaches(at)
 }
 
 // chunk is a run of records that were taken in together.

@@ -17,6 +17,8 @@ import (
 // ErrIncomplete reports a rebuild that would not bring back all that it removes.
 var ErrIncomplete = errors.New("a rebuild could not be complete")
 
+const byFile entity.Unrecorded = "file"
+
 var unrecorded = map[entity.Unrecorded]string{
 	entity.ByTransition:  "Transition has moved entities",
 	entity.ByTime:        "deadlines have raised events",
@@ -24,7 +26,7 @@ var unrecorded = map[entity.Unrecorded]string{
 	entity.ByReset:       "the numbering of entities was reset",
 	entity.ByGapHook:     "the gap hook has supplied events",
 	entity.ByLostRecords: "a log has lost records",
-	"file":               "events were replayed from a file",
+	byFile:               "events were replayed from a file",
 	"old_floor":          "entities were imported or pruned before the store's upgrade",
 }
 
@@ -41,10 +43,7 @@ func Plan(ctx context.Context, es store.Entities, era *store.Era, source stream.
 	if err != nil {
 		return nil, err
 	}
-	var causes []string
-	for _, way := range ways {
-		causes = append(causes, cmp.Or(unrecorded[way], string(way))+", and no record holds that")
-	}
+	causes := explain(ways)
 	compacted, err := log.Compacted(ctx, topics)
 	if err != nil {
 		return nil, err
@@ -69,6 +68,24 @@ func Plan(ctx context.Context, es store.Entities, era *store.Era, source stream.
 		return nil, incomplete(causes...)
 	}
 	return stretches, nil
+}
+
+func explain(ways []entity.Unrecorded) (causes []string) {
+	for _, way := range ways {
+		causes = append(causes, cmp.Or(unrecorded[way], string(way))+", and no record holds that")
+	}
+	return causes
+}
+
+// Recheck returns [ErrIncomplete] for what was committed after the last Plan. It looks only at the ways
+// that an era fences off, so it gives the same answer once some entities have been removed.
+func Recheck(ctx context.Context, es store.Entities) error {
+	ways, err := es.Unrecorded(ctx)
+	ways = slices.DeleteFunc(ways, func(way entity.Unrecorded) bool { return way == entity.ByLostRecords || way == byFile })
+	if len(ways) > 0 {
+		return incomplete(explain(ways)...)
+	}
+	return err
 }
 
 // readOf returns the machine's spans. One that has none yet, since the store's upgrade, has read what its group has.
@@ -115,6 +132,18 @@ const shown = 3
 
 func incomplete(causes ...string) error {
 	return fmt.Errorf("%w: %s", ErrIncomplete, strings.Join(causes, "; "))
+}
+
+// Within returns the stretches, but for what lies beyond the ends of their logs.
+func Within(stretches store.Stretches, ends map[stream.Partition]stream.Offset) store.Stretches {
+	within := store.Stretches{}
+	for p, s := range stretches {
+		if end, found := ends[p]; found {
+			s.Cut = min(s.Cut, end)
+		}
+		within[p] = s
+	}
+	return within
 }
 
 // Size counts the offsets in stretches.

@@ -70,6 +70,25 @@ func ReadCheckpoints(ctx context.Context, c Conn, group string) (Checkpoints, er
 // ErrLost reports a store that may have lost commits.
 var ErrLost = errors.New("the store may have lost commits")
 
+// Incarnate is a store for work that builds on its own earlier commits.
+type Incarnate struct {
+	Driver
+	Incarnation int64
+}
+
+// InTx returns ErrLost in any other incarnation.
+func (i Incarnate) InTx(ctx context.Context, fn func(Conn) error) error {
+	return i.Driver.InTx(ctx, func(c Conn) error {
+		switch incarnation, err := ReadIncarnation(ctx, c); {
+		case err != nil:
+			return err
+		case incarnation != i.Incarnation:
+			return ErrLost
+		}
+		return fn(c)
+	})
+}
+
 // Passed is a store for work that is right only if a machine has passed some offsets.
 type Passed struct {
 	Driver
@@ -105,9 +124,15 @@ type GroupProgress struct {
 }
 
 // Begin overwrites checkpoints with where the group starts, and places its machines
-// there. It returns their places, or ErrLost.
-func (g GroupProgress) Begin(ctx context.Context, start Checkpoints, readers []Reader) (places []Places, err error) {
+// there. It returns their places, or ErrLost. told is what the source knew as it chose start:
+// to resume from that is no jump, wherever the group has been moved since.
+func (g GroupProgress) Begin(ctx context.Context, told, start Checkpoints, readers []Reader) (places []Places, err error) {
 	err = g.write(ctx, func(c Conn, stored Checkpoints) error {
+		for p, at := range start {
+			if was, found := told[p]; found && stored[p].Offset < at.Offset && at.Offset <= was.Offset && sameTopic(was.TopicID, at.TopicID) {
+				stored[p] = at
+			}
+		}
 		for _, r := range readers {
 			found, err := r.begin(ctx, c, stored, start)
 			if places = append(places, found); err != nil {
@@ -126,21 +151,19 @@ func (g GroupProgress) Raise(ctx context.Context, had, to Checkpoints, rises []R
 		if err := reaches(stored, had); err != nil {
 			return err
 		}
-		return c.Run(ctx, append(raiseSpans(rises), g.set(raiseCheckpoint, to))...)
+		sets, err := raiseSpans(ctx, c, rises)
+		if err != nil {
+			return err
+		}
+		return c.Run(ctx, append(sets, g.set(raiseCheckpoint, to))...)
 	})
 }
 
 func (g GroupProgress) write(ctx context.Context, fn func(c Conn, stored Checkpoints) error) error {
-	return g.InTx(ctx, func(c Conn) error {
+	return Incarnate{g.Driver, g.Incarnation}.InTx(ctx, func(c Conn) error {
 		stored, err := ReadCheckpoints(ctx, c, g.Group)
 		if err != nil {
 			return err
-		}
-		switch incarnation, err := ReadIncarnation(ctx, c); {
-		case err != nil:
-			return err
-		case incarnation != g.Incarnation:
-			return ErrLost
 		}
 		if err := fn(c, stored); !errors.Is(err, ErrOutdated) {
 			return err
@@ -161,6 +184,17 @@ func (g GroupProgress) set(stmt *Statement, to Checkpoints) *Set {
 // KeepTruncation records that a log of the machine's has lost records: after they were
 // read, or if t.From is before t.To, before they could be.
 func (es Entities) KeepTruncation(ctx context.Context, t stream.Truncation, now entity.Micros) error {
-	return es.Run(ctx, insertTruncation.Set(1).Text(es.Machine.Name, t.Partition.Topic).Int(int64(t.Partition.Index), int64(t.From), int64(t.To), now),
-		writes[insertUnrecorded].Set(1).Text(es.Machine.Name, string(entity.ByLostRecords)))
+	return es.InTx(ctx, func(c Conn) error {
+		name, p := es.Machine.Name, t.Partition
+		if era, err := ReadEra(ctx, c, name); err != nil || era.Stage.Gone() {
+			return err
+		}
+		if t.To < t.From {
+			if err := es.lowerCuts(ctx, c, p, t.To); err != nil {
+				return err
+			}
+		}
+		return c.Run(ctx, insertTruncation.Set(1).Text(name, p.Topic).Int(int64(p.Index), int64(t.From), int64(t.To), now),
+			writes[insertUnrecorded].Set(1).Text(name, string(entity.ByLostRecords)))
+	})
 }

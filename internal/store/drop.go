@@ -14,9 +14,6 @@ const Drop = "drop"
 // Drop fences the machine's consumers off, and removes all that it has stored but the digests
 // of its forgotten keys. It reports the entities removed so far. Cut short, it can be repeated.
 func (es Entities) Drop(ctx context.Context, reason string, clock func() entity.Micros, report func(entities int64)) error {
-	if _, err := es.Exec(ctx, insertBinding, es.Machine.Name); err != nil {
-		return err
-	}
 	for {
 		era, err := ReadEra(ctx, es, es.Machine.Name)
 		switch {

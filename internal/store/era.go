@@ -41,6 +41,9 @@ const (
 // Open reports whether consumers work on the machine's entities.
 func (s EraStage) Open() bool { return s == Live || s == Finishing || s == Replaying }
 
+// Gone reports whether the machine is being dropped, or was.
+func (s EraStage) Gone() bool { return s == Dropping || s == Dropped }
+
 // What a machine that is not live answers those who would move its entities from outside.
 var (
 	ErrRebuilding = errors.New("the machine is being rebuilt; try again when that is done")
@@ -170,6 +173,11 @@ func (f fenced) InTx(ctx context.Context, fn func(Conn) error) error {
 // advance starts the era after one, and does fn in the same transaction. It returns
 // ErrOutdated if another has.
 func (es Entities) advance(ctx context.Context, from *Era, to EraStage, round int64, fn func(Conn) error) error {
+	if from.Number == 0 { // it was never bound, or a failover has lost that
+		if _, err := es.Exec(ctx, insertBinding, es.Machine.Name); err != nil {
+			return err
+		}
+	}
 	return es.InTx(ctx, func(c Conn) error {
 		n, err := c.Exec(ctx, "UPDATE inorder_bindings SET era = era + 1, stage = $3, round = $4 WHERE machine = $1 AND era = $2",
 			es.Machine.Name, from.Number, string(to), round)

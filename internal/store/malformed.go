@@ -27,10 +27,9 @@ var insertMalformed = NewInsert("inorder_malformed",
 // KeepMalformed stores records of the machine's, and counts those that were not stored
 // already, and those that it leaves out because their keys are forgotten.
 func (es Entities) KeepMalformed(ctx context.Context, records []BadRecord, at int64) (kept, forgotten int, err error) {
-	var stored []BadRecord
-	err = es.InTx(ctx, func(c Conn) (err error) {
-		var gone []BadRecord
-		if stored, gone, err = es.sortOutForgotten(ctx, c, records); err != nil {
+	err = es.InTx(ctx, func(c Conn) error {
+		stored, gone, err := es.sortOutForgotten(ctx, c, records)
+		if err != nil {
 			return err
 		}
 		set := insertMalformed.Set(len(stored))
@@ -43,8 +42,9 @@ func (es Entities) KeepMalformed(ctx context.Context, records []BadRecord, at in
 	if err != nil {
 		return 0, 0, err
 	}
-	// No row is locked for them, so whoever forgot a key meanwhile may not have seen its records.
-	_, gone, err := es.sortOutForgotten(ctx, es, stored)
+	// No row is locked for them, so whoever forgot a key meanwhile may not have seen its records,
+	// nor those that a process stored which then died.
+	_, gone, err := es.sortOutForgotten(ctx, es, records)
 	if err != nil || len(gone) == 0 {
 		return kept, forgotten, err
 	}

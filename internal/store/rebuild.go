@@ -20,23 +20,6 @@ type Stretch struct {
 // Stretches has one for each of a machine's partitions.
 type Stretches = map[stream.Partition]Stretch
 
-// Replay tells which records were handled in an earlier round.
-type Replay struct {
-	Stretches Stretches
-	// unhandled has offsets in order: each doubled, plus 1 if the rejection hook has had its record.
-	unhandled map[stream.Partition][]int64
-}
-
-// Handled reports whether a record's handler, or else the rejection hook, has committed for it before.
-func (r *Replay) Handled(record *stream.Record, byHook bool) bool {
-	if s := r.Stretches[record.Partition]; record.Offset >= s.Cut || record.Offset < s.Low {
-		return false
-	}
-	all := r.unhandled[record.Partition]
-	i, _ := slices.BinarySearch(all, 2*int64(record.Offset))
-	return i == len(all) || all[i]/2 != int64(record.Offset) || byHook && all[i]%2 == 1
-}
-
 // ReadStretches returns those of the rebuild that starts a round.
 func (es Entities) ReadStretches(ctx context.Context, round int64) (Stretches, error) {
 	all := Stretches{}
@@ -49,22 +32,13 @@ func (es Entities) ReadStretches(ctx context.Context, round int64) (Stretches, e
 	}, round)
 }
 
-// ReadReplay returns that of a round.
-func (es Entities) ReadReplay(ctx context.Context, round int64) (r Replay, err error) {
-	if round == 0 {
-		return r, nil
+// lowerCuts says that a partition has new records from an offset on. Consumers hear of it by a new era.
+func (es Entities) lowerCuts(ctx context.Context, c Conn, p stream.Partition, to stream.Offset) error {
+	n, err := c.Exec(ctx, "UPDATE inorder_rebuilds SET cut = $4"+ofMachine+"AND topic = $2 AND part = $3 AND cut > $4", es.Machine.Name, p.Topic, int64(p.Index), int64(to))
+	if n > 0 {
+		_, err = c.Exec(ctx, "UPDATE inorder_bindings SET era = era + 1"+ofMachine, es.Machine.Name)
 	}
-	if r.Stretches, err = es.ReadStretches(ctx, round); err != nil {
-		return r, err
-	}
-	r.unhandled = map[stream.Partition][]int64{}
-	return r, es.query(ctx, "SELECT topic, part, 2 * pos + compensated FROM inorder_unhandled"+ofMachine+"AND round = $2 ORDER BY topic, part, pos", func(row Row) error {
-		var p stream.Partition
-		var mark int64
-		err := row.Scan(&p.Topic, &p.Index, &mark)
-		r.unhandled[p] = append(r.unhandled[p], mark)
-		return err
-	}, round)
+	return err
 }
 
 // Unrecorded returns the ways in which the machine's entities have moved that no record holds.
@@ -80,6 +54,7 @@ func (es Entities) Unrecorded(ctx context.Context) ([]entity.Unrecorded, error) 
 var (
 	insertStretch   = NewInsert("inorder_rebuilds", partitionParams+"topic_id:text low cut", "")
 	insertUnhandled = NewInsert("inorder_unhandled", partitionParams+"pos compensated", "ON CONFLICT DO NOTHING")
+	holdEra         = NewStatement("machine:text", "UPDATE inorder_bindings AS t SET round = t.round {FROM} WHERE t.machine = @machine")
 )
 
 // Rebuilding takes a machine from one era of its rebuild to the next. Each step fails with
@@ -121,13 +96,15 @@ func (r Rebuilding) End(ctx context.Context, id int64, result string, now entity
 type Clearer struct {
 	Rebuilding
 	replay           *Replay
-	waited           bool
+	prepare          func(context.Context) (more bool, err error)
+	waited, prepared bool
 	noting, deleting sweep
 }
 
 // Clearer returns one that is at the start. replay is that of the round which ends.
-func (r Rebuilding) Clearer(replay *Replay) *Clearer {
-	return &Clearer{Rebuilding: r, replay: replay, noting: sweep{tables: []string{"inorder_parked", "inorder_rejected", "inorder_malformed"}},
+// prepare takes the first steps once no earlier era can commit any more.
+func (r Rebuilding) Clearer(replay *Replay, prepare func(context.Context) (more bool, err error)) *Clearer {
+	return &Clearer{Rebuilding: r, replay: replay, prepare: prepare, noting: sweep{tables: []string{"inorder_parked", "inorder_rejected", "inorder_malformed"}},
 		deleting: sweep{tables: slices.Concat(entityTables, []string{"inorder_malformed"})}}
 }
 
@@ -138,6 +115,9 @@ func (c *Clearer) Step(ctx context.Context) (more bool, err error) {
 	case !c.waited:
 		err = es.awaitWriters(ctx)
 		c.waited = err == nil
+	case !c.prepared:
+		more, err = c.prepare(ctx)
+		c.prepared = !more && err == nil
 	case len(c.noting.tables) > 0:
 		err = c.noting.step(ctx, es, func(table, rows string, args []any) error { return c.note(ctx, table, rows, args) })
 	case len(c.deleting.tables) > 0:
@@ -149,22 +129,28 @@ func (c *Clearer) Step(ctx context.Context) (more bool, err error) {
 }
 
 func (c *Clearer) note(ctx context.Context, table, rows string, args []any) error {
-	hooked := "compensated"
-	if table == "inorder_malformed" {
-		hooked = "0"
+	columns, hasEvents := "compensated, source, seq, fingerprint", table != "inorder_malformed"
+	if !hasEvents {
+		columns = "0, key, 0, 0"
 	}
 	set := insertUnhandled.Set(0)
-	if err := c.Query(ctx, "SELECT envelope, "+hooked+rows, args, func(r Row) error {
-		var envelope []byte
+	if err := c.Query(ctx, "SELECT key, envelope, "+columns+rows, args, func(r Row) error {
+		var envelope, source []byte
 		var compensated int64
-		if err := r.Scan(&envelope, &compensated); err != nil {
+		var id entity.Identity
+		key, err := scanKey(r, &envelope, &compensated, &source, (*int64)(&id.Seq), &id.Fingerprint)
+		if err != nil {
 			return err
 		}
 		body, err := ParseBody(envelope, nil)
-		if err == nil && !c.replay.Handled(&body.Record, false) {
-			set.partition(c.next(), body.Record.Partition).Int(int64(body.Record.Offset), Flag(compensated != 0 || c.replay.Handled(&body.Record, true)))
+		if id.Source = string(source); err != nil || c.replay.Handled(&body.Record, key, &id, false) {
+			return err
 		}
-		return err
+		hooked := Flag(compensated != 0 || c.replay.Handled(&body.Record, key, &id, true))
+		if set.partition(c.next(), body.Record.Partition).Int(int64(body.Record.Offset), hooked); hasEvents {
+			set.partition(c.next(), anywhere).Int(eventHash(key, &id), hooked)
+		}
+		return nil
 	}); err != nil {
 		return err
 	}
@@ -176,7 +162,8 @@ func (c *Clearer) Restart(ctx context.Context, ops []Op) error {
 	next := c.next()
 	stretches, err := c.ReadStretches(ctx, next.Round)
 	if err == nil && len(ops) > 0 {
-		err = c.commitWith(ctx, c.Era, func() []*Set { return nil }, ops)
+		// The next round waits for the row, so a former leader's hook cannot commit in it.
+		err = c.commitWith(ctx, c.Era, func() []*Set { return []*Set{holdEra.Set(1).Text(c.Machine.Name)} }, ops)
 	}
 	if err != nil {
 		return err

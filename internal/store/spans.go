@@ -20,22 +20,30 @@ func (s *Span) Holds(offset stream.Offset, term stream.Term) bool {
 	return s.TopicID != "" && term <= s.Term && s.Low <= offset && offset < s.Offset
 }
 
+// Parted reports whether it ends in a part of the log that was lost: one that has come as far as at has later leaders' records there.
+func (s *Span) Parted(at stream.Checkpoint) bool {
+	return s.Term != 0 && s.Term < at.Term && s.Offset >= at.Offset
+}
+
+// Reaches reports whether it has come as far as at, in the same log.
+func (s *Span) Reaches(at stream.Checkpoint) bool { return s.Offset >= at.Offset && !s.Parted(at) }
+
 // Spans is those of one machine in one partition.
 type Spans []Span
 
 // Furthest returns the one that reaches furthest of those that start by an offset, or nil.
 func (spans Spans) Furthest(by stream.Offset) (best *Span) {
 	for i := range spans {
-		if s := &spans[i]; s.Low <= by && (best == nil || s.Offset > best.Offset) {
+		if s := &spans[i]; s.Low <= by && (best == nil || !best.Reaches(s.Checkpoint) && !s.Parted(best.Checkpoint)) {
 			best = s
 		}
 	}
 	return best
 }
 
-func (spans Spans) reach(offset stream.Offset) bool {
-	s := spans.Furthest(offset)
-	return s != nil && s.Offset >= offset
+func (spans Spans) reach(at stream.Checkpoint) bool {
+	s := spans.Furthest(at.Offset)
+	return s != nil && s.Reaches(at)
 }
 
 func sameTopic(a, b string) bool { return a == b || a == "" || b == "" }
@@ -44,7 +52,7 @@ func sameTopic(a, b string) bool { return a == b || a == "" || b == "" }
 // A machine that was with the group goes wherever that was moved. Any other stays behind.
 func (spans Spans) follow(had *stream.Checkpoint, start stream.Checkpoint) Spans {
 	spans = slices.DeleteFunc(slices.Clone(spans), func(s Span) bool { return !sameTopic(s.TopicID, start.TopicID) })
-	withGroup := had == nil || had.Offset < 0 || !sameTopic(had.TopicID, start.TopicID) || spans.reach(had.Offset)
+	withGroup := had == nil || had.Offset < 0 || !sameTopic(had.TopicID, start.TopicID) || spans.reach(*had)
 	spans = slices.DeleteFunc(spans, func(s Span) bool { return s.TopicID == "" && s.Low > start.Offset })
 	for i := range spans {
 		if s := &spans[i]; s.TopicID == "" && s.Offset > start.Offset {
@@ -53,8 +61,8 @@ func (spans Spans) follow(had *stream.Checkpoint, start stream.Checkpoint) Spans
 			s.TopicID = cmp.Or(start.TopicID, s.TopicID)
 		}
 	}
-	if withGroup && !spans.reach(start.Offset) {
-		spans = append(spans, Span{start.Offset, start})
+	if withGroup && !spans.reach(start) {
+		spans = append(slices.DeleteFunc(spans, func(s Span) bool { return s.Low == start.Offset }), Span{start.Offset, start})
 	}
 	return spans
 }
@@ -81,9 +89,9 @@ var (
 	setSpan     = NewInsert("inorder_spans", spanParams, spanUpsert)
 	raiseSpan   = NewInsert("inorder_spans", spanParams, spanUpsert+onlyForward("inorder_spans"))
 	requireSpan = NewStatement(partitionParams+"low pos", "SELECT 1 FROM inorder_spans AS t WHERE "+ofPartition+" AND t.low = @low AND t.pos >= @pos")
-	// What follows the cut of another log was never handled.
-	lowerCut = NewStatement(partitionParams+"topic_id:text pos", "UPDATE inorder_rebuilds AS t SET cut = CASE t.topic_id WHEN '' THEN @pos ELSE 0 END {FROM} WHERE "+
-		ofPartition+" AND CASE t.topic_id WHEN '' THEN t.cut > @pos ELSE @topic_id NOT IN (t.topic_id, '') END")
+	// Nothing in another log was ever handled. With no id, only that a live machine starts over suggests one.
+	voidCut = NewStatement(partitionParams+"topic_id:text starts_over", "UPDATE inorder_rebuilds AS t SET cut = 0 {FROM} WHERE "+
+		ofPartition+" AND CASE t.topic_id WHEN '' THEN @starts_over = 1 ELSE @topic_id NOT IN (t.topic_id, '') END")
 )
 
 func (s *Set) partition(r Reader, p stream.Partition) *Set {
@@ -112,7 +120,11 @@ func (r Reader) begin(ctx context.Context, c Conn, had, start Checkpoints) (Plac
 	if err != nil {
 		return nil, err
 	}
-	drop, set, cuts := deleteSpans.Set(0), setSpan.Set(0), lowerCut.Set(0)
+	era, err := ReadEra(ctx, c, r.Machine)
+	if err != nil || era.Round != r.Round || !era.Stage.Open() {
+		return places, err
+	}
+	drop, set, cuts := deleteSpans.Set(0), setSpan.Set(0), voidCut.Set(0)
 	for _, p := range Sorted(start) {
 		at := start[p]
 		if !slices.Contains(r.Topics, p.Topic) || at.Offset < 0 {
@@ -123,7 +135,7 @@ func (r Reader) begin(ctx context.Context, c Conn, had, start Checkpoints) (Plac
 			was = &stored
 		}
 		if r.Round > 0 {
-			cuts.partition(r, p).Text(at.TopicID).Int(int64(at.Offset))
+			cuts.partition(r, p).Text(at.TopicID).Int(Flag(at.Offset == 0 && era.Stage == Live))
 		}
 		if spans := places[p].follow(was, at); !slices.Equal(spans, places[p]) {
 			drop.partition(r, p)
@@ -146,15 +158,26 @@ type Rise struct {
 	Had stream.Offset
 }
 
-func raiseSpans(rises []Rise) []*Set {
+// raiseSpans leaves out those of a round that is over, or being dropped.
+func raiseSpans(ctx context.Context, c Conn, rises []Rise) ([]*Set, error) {
+	eras := map[string]*Era{}
+	for _, r := range rises {
+		eras[r.Machine] = new(Era)
+	}
+	if err := ReadEras(ctx, c, eras); err != nil {
+		return nil, err
+	}
 	require, raise := requireSpan.Set(0), raiseSpan.Set(len(rises))
 	for _, r := range rises {
+		if era := eras[r.Machine]; era.Round != r.Round || era.Stage.Gone() {
+			continue
+		}
 		if raise.span(r.Reader, r.Partition, r.Span); r.Had != 0 {
 			require.partition(r.Reader, r.Partition).Int(int64(r.Low), int64(r.Had))
 		}
 	}
 	require.Exact = true
-	return []*Set{require, raise}
+	return []*Set{require, raise}, nil
 }
 
 // ReadProgress returns how far a machine has come: where its group has, unless it is behind.
@@ -171,6 +194,8 @@ func ReadProgress(ctx context.Context, c Conn, group, machine string) (Checkpoin
 	for p, at := range progress {
 		if s := places[p].Furthest(at.Offset); s == nil {
 			progress[p] = stream.Checkpoint{TopicID: at.TopicID}
+		} else if s.Parted(at) {
+			progress[p] = stream.Checkpoint{Offset: s.Low, TopicID: at.TopicID}
 		} else if s.Offset < at.Offset {
 			progress[p] = s.Checkpoint
 		}
