@@ -95,10 +95,19 @@ func TestLayersEndOnlyTheirOwnEvent(t *testing.T) {
 }
 
 func TestLibPqIsRefusedWithTheLineToChange(t *testing.T) {
-	db, err := sql.Open("postgres", testenv.PostgresURL(t))
+	url := testenv.PostgresURL(t)
+	db, err := sql.Open("postgres", url)
 	testenv.Check(t, err)
 	defer db.Close()
-	if _, err := pgstore.NewSQL(t.Context(), db); err == nil || !strings.Contains(err.Error(), `sql.Open("pgx", url)`) {
-		t.Fatalf("got %v", err)
+	_, atNew := pgstore.NewSQL(t.Context(), db)
+
+	tx, err := db.BeginTx(t.Context(), nil)
+	testenv.Check(t, err)
+	defer func() { _ = tx.Rollback() }()
+	_, atTransition := callertest.PostgresSQL(t, url).Store.Store.(*pgstore.SQLStore).Transition(t.Context(), tx, orderMachine(t), "a", "create")
+	for _, err := range []error{atNew, atTransition} {
+		if err == nil || !strings.Contains(err.Error(), `sql.Open("pgx", url)`) {
+			t.Errorf("got %v", err)
+		}
 	}
 }

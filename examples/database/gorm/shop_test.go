@@ -10,6 +10,7 @@ import (
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/consumertest"
 	"github.com/inorder/inorder/internal/test/testenv"
+	"github.com/inorder/inorder/statemachine"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -21,6 +22,14 @@ func newShop(t *testing.T) (*shop, *consumertest.Harness) {
 	h := consumertest.LoadOn(t, "inorder.yaml", s.store)
 	s.register(h.Consumer)
 	return s, h
+}
+
+func orderMachine(t *testing.T) *statemachine.Machine {
+	file, err := config.LoadMachines("inorder.yaml")
+	testenv.Check(t, err)
+	machine, err := file.Machines[0].Compile()
+	testenv.Check(t, err)
+	return machine
 }
 
 func create(key, customer, prices string) consumertest.Event {
@@ -60,10 +69,7 @@ func TestAssociationsCommitWithTheirEvent(t *testing.T) {
 
 func TestCancelMovesWritesAndAnnouncesOrDoesNothing(t *testing.T) {
 	s, h := newShop(t)
-	file, err := config.LoadMachines("inorder.yaml")
-	testenv.Check(t, err)
-	machine, err := file.Machines[0].Compile()
-	testenv.Check(t, err)
+	machine := orderMachine(t)
 	h.Send(create("a", "ann", `{"tea": 300}`), create("b", "bob", `{"tea": 300}`), pay("b", 300))
 
 	testenv.Check(t, s.cancel(t.Context(), machine, "a"))
