@@ -52,7 +52,7 @@ func (r *run) step(ctx context.Context, s *mysqltext.Step, rows []row) (kept []r
 	}
 	for len(rows) > 0 {
 		text, args, n := render(s, rows)
-		switch err := r.send(ctx, text, args, s.Reads); {
+		switch err := r.send(ctx, text, args, s); {
 		case err == nil:
 			kept = append(kept, rows[:n]...)
 		case !s.Sifts || number(err) != codeDuplicate:
@@ -82,7 +82,7 @@ func (r *run) pick(ctx context.Context, s *mysqltext.Step, rows []row) (picked [
 			return err
 		}}
 		text, args, _ := render(s, rows[i:i+1])
-		err = reading.send(ctx, text, args, true)
+		err = reading.send(ctx, text, args, s)
 	}
 	return picked, err
 }
@@ -100,7 +100,7 @@ func (r longerRow) Scan(dest ...any) error {
 	return r.Row.Scan(dest...)
 }
 
-func (r *run) send(ctx context.Context, text string, args []any, reads bool) error {
+func (r *run) send(ctx context.Context, text string, args []any, s *mysqltext.Step) error {
 	exec, query := r.q.ExecContext, r.q.QueryContext
 	if len(args) > 0 { // prepared, lest the driver write them out at twice their size
 		stmt, err := r.prepareLarge(ctx, text, args)
@@ -115,8 +115,11 @@ func (r *run) send(ctx context.Context, text string, args []any, reads bool) err
 			return stmt.QueryContext(ctx, args...)
 		}
 	}
-	if !reads {
+	if !s.Reads {
 		n, err := affected(exec(ctx, text, args...))
+		if s.Upserts { // which is exact only if it updates every row
+			n /= 2
+		}
 		r.changed += n
 		return err
 	}

@@ -53,7 +53,7 @@ func parseURL(address string) (cfg *mysql.Config, size int, err error) {
 		return nil, 0, errBadURL
 	}
 	settings, err := url.ParseQuery(u.RawQuery)
-	if err != nil || u.Hostname() == "" || len(u.Path) < 2 || settings.Has("password") {
+	if err != nil || u.Hostname() == "" || len(u.Path) < 2 || settings.Has("password") || settings.Has("strict") { // on which the driver panics
 		return nil, 0, errBadURL
 	}
 	if size, err = strconv.Atoi(cmp.Or(settings.Get("pool_max_conns"), strconv.Itoa(poolSize))); err != nil || size < 1 {

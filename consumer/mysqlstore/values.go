@@ -63,14 +63,16 @@ func rowOf(args []any) (row, error) {
 }
 
 // appendTo writes a literal that is the same bytes in every character set and SQL mode.
-func (v value) appendTo(text []byte) []byte {
+func (v value) appendTo(text []byte, stored bool) []byte {
 	switch {
 	case v.isNumber:
 		return strconv.AppendInt(text, v.n, 10)
 	case len(v.bytes) == 0 || slices.ContainsFunc(v.bytes, func(c byte) bool { return c < ' ' || c > '~' || c == '\'' || c == '\\' }):
 		return append(hex.AppendEncode(append(text, "x'"...), v.bytes), '\'')
+	case !stored:
+		text = append(text, "_binary"...)
 	}
-	return append(append(append(text, "_binary'"...), v.bytes...), '\'')
+	return append(append(append(text, '\''), v.bytes...), '\'')
 }
 
 // render returns a statement for the first n of the rows, and the arguments that it has no room for.
@@ -86,7 +88,7 @@ func render(s *mysqltext.Step, rows []row) (statement string, args []any, n int)
 			case len(rows[n][part.Param].bytes) > largeValue:
 				text, args = append(text, '?'), append(args, rows[n][part.Param].bytes)
 			default:
-				text = rows[n][part.Param].appendTo(text)
+				text = rows[n][part.Param].appendTo(text, part.Stored)
 			}
 		}
 	}

@@ -1,5 +1,7 @@
 package mysqltext
 
+import "slices"
+
 // insert shapes an INSERT, with what stands in for its ON CONFLICT and RETURNING.
 func (c compiler) insert(ts tokens) []Step {
 	table := ts[2:3]
@@ -30,8 +32,12 @@ func (c compiler) insert(ts tokens) []Step {
 		s = c.eachRow(join(head, "VALUES", row, tail))
 	default:
 		s = Step{Head: head.String() + " VALUES ", Row: c.parts(row), Separator: ",", Tail: " " + tail.String(), Rows: valueRows, Locks: true}
+		onlyParams := !slices.ContainsFunc(row.within().list(","), func(value tokens) bool { return len(value) > 1 })
+		for i := range s.Row {
+			s.Row[i].Stored = onlyParams
+		}
 	}
-	if s.Sifts = sifts; len(returning) == 0 {
+	if s.Sifts, s.Upserts = sifts, action.at(0, "UPDATE"); len(returning) == 0 {
 		return []Step{s}
 	}
 	// What it returns is read back, from the parameters that bear the columns' names.

@@ -16,6 +16,8 @@ type Step struct {
 	Reads, Locks bool
 	// Sifts says that a row which it refuses as a duplicate is left out of it, and of the later steps.
 	Sifts bool
+	// Upserts says that the server counts a row that it updates as two.
+	Upserts bool
 	// Picks is how many columns it returns beyond those that were asked for. The next step has
 	// a row for each that it returned, with those after the parameters.
 	Picks int
@@ -25,6 +27,8 @@ type Step struct {
 type Part struct {
 	Text  string
 	Param int
+	// Stored says that the parameter goes straight into a column, so no collation applies to it.
+	Stored bool
 }
 
 // The server parses a row of values much faster than a query of its own.

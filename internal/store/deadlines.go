@@ -117,8 +117,13 @@ func (es Entities) selectUnfit(after, end []byte) (sql string, args []any) {
 			}
 		}
 	}
-	return "SELECT DISTINCT key FROM (SELECT key, column2, column3 FROM inorder_entities CROSS JOIN (VALUES " + strings.Join(declared, ", ") + ") AS declared" +
-		inRange + " AND state = column1 EXCEPT SELECT key, event, due_at - since FROM inorder_deadlines" + inRange + ") AS lacking ORDER BY key", args
+	due := " FROM inorder_entities AS e CROSS JOIN (VALUES " + strings.Join(declared, ", ") + ") AS declared" + inRange + " AND state = column1 "
+	if es.Dialect() == MySQL { // which has no EXCEPT before 8.0.31
+		return "SELECT DISTINCT key" + due + `AND NOT EXISTS (SELECT 1 FROM inorder_deadlines AS d
+			WHERE d.key = e.key AND d.machine = e.machine AND event = column2 AND due_at - since = column3) ORDER BY key`, args
+	}
+	return "SELECT DISTINCT key FROM (SELECT key, column2, column3" + due +
+		"EXCEPT SELECT key, event, due_at - since FROM inorder_deadlines" + inRange + ") AS lacking ORDER BY key", args
 }
 
 func (es Entities) fit(ctx context.Context, c Conn, keys []string, clock func() entity.Micros) error {

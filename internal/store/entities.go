@@ -89,6 +89,10 @@ const (
 		"SELECT @key, @machine, @state, @version, @revision, @seq, @steps%s {FROM} WHERE true "
 	updateUsual = "UPDATE inorder_entities AS t SET state = @state, version = @version, revision = @revision, seq = @seq, steps = @steps%s " +
 		"{FROM}" + ofTarget + "AND t.revision = @base"
+	// MariaDB runs this upsert half as fast again. Should it insert, as if high were the base, it is not exact and is undone.
+	upsertUsual = ` /*mysql instead: INSERT INTO inorder_entities (key, machine, state, version, revision, seq, steps, high)
+		VALUES (@key, @machine, @state, @version, @revision, @seq, @steps, @base) ON CONFLICT (key, machine) DO UPDATE SET state = excluded.state,
+		version = excluded.version, revision = excluded.revision, seq = excluded.seq, steps = excluded.steps WHERE revision = excluded.high */`
 
 	workflowColumns = ", sources, timed, data"
 	workflowValues  = ", nullif(@sources, " + noBytes + "), nullif(@timed, 0), CASE @sets_data WHEN 1 THEN nullif(@data, " + noBytes + ") END"
@@ -110,7 +114,7 @@ var (
 		NewStatement(wholeParams, insertWhole),
 	}
 	updateRow = [widths]*Statement{
-		NewStatement(usualParams+" base", fmt.Sprintf(updateUsual, "")),
+		NewStatement(usualParams+" base", fmt.Sprintf(updateUsual, "")+upsertUsual),
 		NewStatement(workflowParams+" base", fmt.Sprintf(updateUsual, workflowUpdates)),
 		NewStatement(wholeParams+" base", fmt.Sprintf(updateUsual, workflowUpdates+", wide = nullif(@wide, "+noBytes+")"+eachRare(", NAME = nullif(@NAME, USUALLY)"))),
 	}
