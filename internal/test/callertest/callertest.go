@@ -65,8 +65,13 @@ func SQLite(tb testing.TB) DB {
 }
 
 // Postgres migrates the database at url, in a schema of its own.
-func Postgres(tb testing.TB, url string) DB {
-	ctx, schema := context.Background(), pgstore.Schema("Our Events")
+func Postgres(tb testing.TB, url string) DB { return postgres(tb, url, pgstore.Schema("Our Events")) }
+
+// OnPostgres is [Postgres] in the default schema.
+func OnPostgres(tb testing.TB, url string) DB { return postgres(tb, url, pgstore.Schema("")) }
+
+func postgres(tb testing.TB, url string, schema pgstore.Option) DB {
+	ctx := context.Background()
 	pool, err := pgxpool.New(ctx, url)
 	testenv.Check(tb, err)
 	tb.Cleanup(pool.Close)

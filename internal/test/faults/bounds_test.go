@@ -7,11 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/inorder/inorder/consumer"
-	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/store"
 )
 
 // sendPadded appends an event whose value has size more bytes, of white space.
@@ -47,7 +45,7 @@ func TestScatteredFailuresInLargeBatchesCostOnlyTheirEvents(t *testing.T) {
 		stage(func(write *consumer.Write) { write.ExecOne("UPDATE stock SET n = 1 WHERE item = 'none'") }),
 		stage(func(write *consumer.Write) {
 			write.Exec(insertNote, "undone")
-			pgstore.InTx(write, func(context.Context, pgx.Tx) error { return consumer.Reject(errDown) })
+			store.StageCall(write, func(context.Context, any) error { return consumer.Reject(errDown) }) // InTx, on any store
 		}),
 	}
 	var sound []string
@@ -77,7 +75,7 @@ func TestFloodBehindAWaitingEventLeavesItsWaitAlone(t *testing.T) {
 			m := w.start(func(s *setup) { s.RetryMin, s.RetryMax = time.Hour, time.Hour })
 			w.journal.send(first)
 			w.await(kind, waitOf, "A")
-			const wait = "SELECT (kind, since, attempts, wake_at) FROM inorder_waits"
+			const wait = "SELECT concat_ws(' ', kind, since, attempts, wake_at) FROM inorder_waits"
 			before := w.value(wait)
 			events := make([]string, flood)
 			for i := range events {

@@ -75,7 +75,9 @@ func TestEntityInsertedByAnOpenTransactionStopsOnlyItself(t *testing.T) {
 // Each event updates two of a few rows, so batches that ran at once would deadlock.
 func TestSharedRowsLoseNoUpdateAmongThreeConsumers(t *testing.T) {
 	w := newWorld(t)
-	w.exec("INSERT INTO stock SELECT i, 0 FROM generate_series(0, 9) i")
+	for i := range 10 {
+		w.exec("INSERT INTO stock VALUES ($1, 0)", strconv.Itoa(i))
+	}
 	w.on("*", func(_ context.Context, e consumer.Event, w *consumer.Write) error {
 		h := int(crc32.ChecksumIEEE([]byte(e.Key)))
 		w.Exec("UPDATE stock SET n = n + 1 WHERE item = $1", strconv.Itoa(h%10))

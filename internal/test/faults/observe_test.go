@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/internal/test/testenv"
 )
 
@@ -52,6 +51,10 @@ func receive(t *testing.T, what string, signal <-chan struct{}) {
 
 func (w *world) exec(sql string, args ...any) {
 	w.t.Helper()
+	if w.mysql != nil {
+		w.mysql.exec(sql, args...)
+		return
+	}
 	_, err := w.db.Exec(w.t.Context(), sql, args...)
 	check(w.t, err)
 }
@@ -70,6 +73,9 @@ func (w *world) hold(sql string) (release func()) {
 
 // value returns a query's one value as text, or its error.
 func (w *world) value(sql string, args ...any) (text string) {
+	if w.mysql != nil {
+		return w.mysql.value(sql, args...)
+	}
 	if err := w.db.QueryRow(w.t.Context(), "SELECT coalesce(("+sql+")::text, '')", args...).Scan(&text); err != nil {
 		return err.Error()
 	}
@@ -95,9 +101,7 @@ const (
 // history returns the numbers that each entity has applied, in order.
 func (w *world) history() map[string][]string {
 	w.t.Helper()
-	s, err := pgstore.New(w.t.Context(), w.db)
-	check(w.t, err)
-	history, err := testenv.History(w.t.Context(), s, w.machine.Name)
+	history, err := testenv.History(w.t.Context(), w.store(), w.machine.Name)
 	check(w.t, err)
 	applied := map[string][]string{}
 	for key, steps := range history {

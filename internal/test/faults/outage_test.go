@@ -6,19 +6,19 @@ import (
 )
 
 func TestDatabaseOutageMovesNoOffsetAndBlamesNoEvent(t *testing.T) {
-	w, pg := newPrivateWorld(t)
+	w, server := newMortalWorld(t)
 	k := w.onKafka(1)
 	m := w.start()
 	k.send(0, "A1")
 	k.awaitCommitted(1)
 
-	check(t, pg.Stop())
+	check(t, server.Stop())
 	events := append(w.crowd(200), "A2", "A3")
 	k.send(0, events...)
 	eventually(t, "the outage is reported", true, func() bool { return m.Stats().StoreErr != nil })
 	throughout(t, 4*time.Second, "the group's offset", 1, k.committed)
 
-	check(t, pg.Start())
+	check(t, server.Start())
 	w.unharmed(events...)
 	w.applied("A", "1 2 3")
 	k.awaitCommitted(int64(1 + len(events)))
@@ -29,12 +29,12 @@ func TestRestoredDatabaseCatchesUpFromKafka(t *testing.T) {
 	t.Parallel()
 	for name, restart := range map[string]bool{"consumer restarted": true, "consumer left running": false} {
 		t.Run(name, func(t *testing.T) {
-			w, pg := newPrivateWorld(t)
+			w, server := newMortalWorld(t)
 			k := w.onKafka(1)
 			m := w.start()
 			k.send(0, "A1", "B2")
 			k.awaitCommitted(2)
-			snapshot, err := pg.Snapshot()
+			snapshot, err := server.Snapshot()
 			check(t, err)
 			k.send(0, "A2", "B1", "C1")
 			k.awaitCommitted(5)
@@ -43,7 +43,7 @@ func TestRestoredDatabaseCatchesUpFromKafka(t *testing.T) {
 			if restart {
 				m.stop()
 			}
-			check(t, pg.Restore(snapshot))
+			check(t, server.Restore(snapshot))
 			k.send(0, "A3")
 			if restart {
 				w.start()
@@ -57,17 +57,17 @@ func TestRestoredDatabaseCatchesUpFromKafka(t *testing.T) {
 }
 
 func TestDatabaseCrashUnderLoadLosesNothing(t *testing.T) {
-	w, pg := newPrivateWorld(t)
+	w, server := newMortalWorld(t)
 	started, unblock := blocks(w, "A1")
 	w.start(func(s *setup) { s.HandlerTimeout = *stuck })
 	crowd := w.crowd(3000)
 	w.journal.send("A1", "A2")
 	receive(t, "A1 to start", started)
 	w.journal.send(crowd...)
-	w.await(true, "SELECT count(*) > 0 FROM effects")
-	check(t, pg.Kill())
+	w.await(1, "SELECT least(count(*), 1) FROM effects")
+	check(t, server.Kill())
 	unblock()
-	check(t, pg.Start())
+	check(t, server.Start())
 	w.landed(crowd...)
 	w.applied("A", "1 2")
 	w.want(0, "SELECT count(*) FROM inorder_violations")

@@ -12,14 +12,13 @@ import (
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/pgstore"
+	"github.com/inorder/inorder/internal/test/callertest"
 )
 
-func (w *world) operator() (*admin.Admin, *pgstore.Store) {
-	s, err := pgstore.New(w.t.Context(), w.db)
+func (w *world) operator() *admin.Admin {
+	a, err := admin.New(w.store(), w.machine)
 	check(w.t, err)
-	a, err := admin.New(s, w.machine)
-	check(w.t, err)
-	return a, s
+	return a
 }
 
 func TestImportWithNoNumberStartsAtTheFirstParked(t *testing.T) {
@@ -28,7 +27,7 @@ func TestImportWithNoNumberStartsAtTheFirstParked(t *testing.T) {
 	w.start(reads, func(s *setup) { s.NoTimers = true })
 	other.send("A5", "A6", "A7")
 	w.await(3, "SELECT count(*) FROM inorder_parked")
-	a, _ := w.operator()
+	a := w.operator()
 	_, err := a.Import(t.Context(), func(yield func(admin.ImportRow, error) bool) {
 		yield(admin.ImportRow{Key: "A", State: "open"}, nil)
 	})
@@ -50,7 +49,11 @@ func TestImportWithNoNumberStartsAtTheFirstParked(t *testing.T) {
 
 func TestPrunesAndTransitionsUnderTrafficRepeatNothing(t *testing.T) {
 	w := newWorld(t)
-	a, s := w.operator()
+	a, open := w.operator(), callertest.OnPostgres
+	if w.mysql != nil {
+		open = callertest.MySQL
+	}
+	service := open(t, w.url)
 	machine, err := w.machine.Compile()
 	check(t, err)
 	m := w.start()
@@ -62,8 +65,8 @@ func TestPrunesAndTransitionsUnderTrafficRepeatNothing(t *testing.T) {
 		w.journal.send(sent[max(0, len(sent)-30):]...)
 		_, err := a.Prune(t.Context(), admin.PruneOptions{OlderThan: time.Microsecond})
 		check(t, err)
-		check(t, pgx.BeginFunc(t.Context(), w.db, func(tx pgx.Tx) error {
-			_, err := s.Transition(t.Context(), tx, machine, "A", "change")
+		check(t, service.Do(func(tx *callertest.Tx) error {
+			_, err := tx.Transition(machine, "A", "change")
 			return err
 		}))
 	}

@@ -38,9 +38,7 @@ func TestProcessThatDiffersIsRefusedUntilRebound(t *testing.T) {
 			}
 			w.applied("A", "1")
 
-			s, err := pgstore.New(t.Context(), w.db)
-			check(t, err)
-			check(t, store.Unbind(t.Context(), store.DriverOf(s), "order"))
+			check(t, store.Unbind(t.Context(), store.DriverOf(w.store()), "order"))
 			w.start(option)
 			eventually(t, "the history of A", "1 2", func() string { return w.historyOf("A") })
 		})

@@ -8,12 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/kafkaio"
-	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/internal/test/testenv"
 )
 
@@ -85,9 +82,7 @@ func runChild() {
 		}
 	}
 	ctx, args := context.Background(), strings.Fields(os.Getenv(childEnv))
-	pool, err := pgxpool.New(ctx, args[0])
-	must(err)
-	store, err := pgstore.New(ctx, pool)
+	store, _, err := testenv.OpenStore(ctx, args[0])
 	must(err)
 	source, err := kafkaio.NewSource(config.Kafka{Brokers: args[1:2], Group: args[2]})
 	must(err)

@@ -44,7 +44,7 @@ func TestNoEventIsSkippedAfterAnUncleanElection(t *testing.T) {
 	check(t, c.Nodes[1].Start())
 	check(t, c.ElectUnclean(k.name, 0))
 	k.produce(k.newClient(), kafkaRecords(0, w.crowd(200)...)...)
-	operator, _ := w.operator()
+	operator := w.operator()
 	reported := func(m *member, counted int64) {
 		t.Helper()
 		equal(t, "truncations counted", counted, m.counts().Truncations)

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"database/sql"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -42,8 +43,9 @@ var check = testenv.Check
 type world struct {
 	t   *testing.T
 	url string
-	// db is the outside observer's pool.
+	// db is the outside observer's pool, or in a test whose name begins with TestMySQL, mysql is.
 	db      *pgxpool.Pool
+	mysql   *mysqlSide
 	machine config.Machine
 	journal *journal
 	source  func() stream.Source
@@ -63,7 +65,29 @@ func orders(topic string) config.Machine {
 
 func newWorld(t *testing.T) *world {
 	t.Parallel()
+	if onMySQL(t) {
+		return worldAt(t, testenv.MySQLURL(t))
+	}
 	return worldAt(t, testenv.PostgresURL(t))
+}
+
+// mortal is a database server.
+type mortal interface {
+	Stop() error
+	Kill() error
+	Start() error
+	Snapshot() (string, error)
+	Restore(string) error
+}
+
+// newMortalWorld is newPrivateWorld on either store.
+func newMortalWorld(t *testing.T) (*world, mortal) {
+	if !onMySQL(t) {
+		return newPrivateWorld(t)
+	}
+	t.Parallel()
+	server := testenv.NewMySQL(t)
+	return worldAt(t, server.URL), server
 }
 
 // newPrivateWorld has a server of its own, to stop or restore.
@@ -77,13 +101,27 @@ func worldAt(t *testing.T, url string) *world {
 	w := &world{t: t, url: url, machine: orders("orders"), journal: newJournal(),
 		scripts: map[string]consumer.Handler{}, runs: map[string]int{}}
 	w.source = func() stream.Source { return w.journal }
-	w.db = w.pool(url, func(*pgxpool.Config) {})
-	check(t, pgstore.Migrate(t.Context(), w.db))
+	if testenv.IsMySQL(url) {
+		w.mysql = newMySQLSide(t, url)
+	} else {
+		w.db = w.pool(url, func(*pgxpool.Config) {})
+		check(t, pgstore.Migrate(t.Context(), w.db))
+	}
 	w.exec(`CREATE TABLE effects (id bigserial, key text, seq bigint);
 		CREATE TABLE notes (note text CHECK (note <> 'bad'));
 		CREATE TABLE stock (item text PRIMARY KEY, n int);
 		INSERT INTO stock VALUES ('gone', 0), ('plenty', 1000000)`)
 	return w
+}
+
+// store returns the outside observer's.
+func (w *world) store() consumer.Store {
+	if w.mysql != nil {
+		return w.mysql.Store
+	}
+	s, err := pgstore.New(w.t.Context(), w.db)
+	check(w.t, err)
+	return s
 }
 
 func (w *world) pool(url string, adjust func(*pgxpool.Config)) *pgxpool.Pool {
@@ -146,6 +184,7 @@ type member struct {
 	*consumer.Consumer
 	t      *testing.T
 	pool   *pgxpool.Pool
+	db     *sql.DB // in its place, on MySQL
 	cancel func()
 	done   chan struct{}
 	err    error
@@ -169,7 +208,13 @@ func (w *world) start(options ...func(*setup)) *member {
 	for _, option := range options {
 		option(&s)
 	}
-	m := &member{t: w.t, pool: w.pool(s.url, s.pool), done: make(chan struct{})}
+	m := &member{t: w.t, done: make(chan struct{})}
+	if w.mysql != nil {
+		own := testenv.MySQLStore(w.t, s.url)
+		s.Store, m.db = testenv.Portable(own), own.DB()
+	} else {
+		m.pool = w.pool(s.url, s.pool)
+	}
 	var err error
 	switch {
 	case s.Store != nil:

@@ -96,7 +96,9 @@ func (m *MySQL) Restore(snapshot string) error {
 	return m.Start()
 }
 
-var sharedMySQL = Shared(func() (*MySQL, error) { return StartMySQL("innodb-flush-log-at-trx-commit=0") })
+var sharedMySQL = Shared(func() (*MySQL, error) {
+	return StartMySQL("innodb-flush-log-at-trx-commit=0", "loose-debug-no-sync", "loose-innodb-flush-method=nosync", "skip-innodb-doublewrite")
+})
 
 // MySQLURL returns the URL of an empty database that lasts as long as the test. It is on
 // the server that INORDER_TEST_MYSQL names by URL, or else on one that the package's tests share.

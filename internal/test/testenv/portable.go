@@ -2,11 +2,16 @@ package testenv
 
 import (
 	"context"
+	"database/sql"
 	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/mysqlstore"
+	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -21,7 +26,7 @@ var (
 func ForMySQL(sql string, args ...any) (string, []any) {
 	sql = reserved.ReplaceAllString(store.MySQL.Render(sql), "`key`")
 	if strings.HasPrefix(sql, "CREATE TABLE") {
-		sql = types.ReplaceAllStringFunc(sql, strings.NewReplacer("text", "VARBINARY(255)", "bigserial", "SERIAL", "serial", "SERIAL").Replace)
+		sql = types.ReplaceAllStringFunc(sql, strings.NewReplacer("text", "VARBINARY(1024)", "bigserial", "SERIAL", "serial", "SERIAL").Replace)
 	}
 	if !numbered.MatchString(sql) {
 		return sql, args
@@ -70,4 +75,46 @@ func (r rewriting) Commit(ctx context.Context, changes []*store.Change, report f
 		}
 	}
 	return r.Driver.Commit(ctx, changes, report)
+}
+
+// EachRow scans each row of a query into dest, and calls each.
+func EachRow(ctx context.Context, db *sql.DB, query string, dest []any, each func() error) error {
+	rows, err := db.QueryContext(ctx, query)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(dest...); err != nil {
+			return err
+		}
+		if err := each(); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// OpenStore returns a [Portable] store on a new pool, for a migrated Postgres or MySQL database.
+func OpenStore(ctx context.Context, url string) (s consumer.Store, closePool func(), err error) {
+	if IsMySQL(url) {
+		var db *sql.DB
+		if db, err = mysqlstore.OpenDB(url); err != nil {
+			return nil, nil, err
+		}
+		s, err = mysqlstore.New(ctx, db)
+		closePool = func() { _ = db.Close() }
+	} else {
+		var pool *pgxpool.Pool
+		if pool, err = pgxpool.New(ctx, url); err != nil {
+			return nil, nil, err
+		}
+		s, err = pgstore.New(ctx, pool)
+		closePool = pool.Close
+	}
+	if err != nil {
+		closePool()
+		return nil, nil, err
+	}
+	return Portable(s), closePool, nil
 }
