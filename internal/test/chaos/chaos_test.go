@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/inorder/inorder/internal/test/testenv"
 )
@@ -76,7 +77,7 @@ func TestCheckerNoticesEachKind(t *testing.T) {
 		}
 		rows.Queue(c.damage)
 		testenv.Check(t, db.SendBatch(t.Context(), &rows).Close())
-		got, err := check(t.Context(), db, w)
+		got, err := check(t.Context(), stdlib.OpenDBFromPool(db), w)
 		testenv.Check(t, err)
 		if got != c.want {
 			t.Errorf("after %q: got %+v, want %+v", c.damage, got, c.want)

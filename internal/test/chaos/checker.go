@@ -2,11 +2,11 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"math/bits"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // The handlers' tables have no constraint that could hide a repeat. An entity's
@@ -47,7 +47,7 @@ func (c counts) String() string {
 
 // check compares the handlers' tables with the workload. It reads none of the
 // library's tables.
-func check(ctx context.Context, db *pgxpool.Pool, w workload) (v verdict, err error) {
+func check(ctx context.Context, db *sql.DB, w workload) (v verdict, err error) {
 	if v.events, err = checkEvents(ctx, db, w); err == nil {
 		v.messages, err = checkMessages(ctx, db, w)
 	}
@@ -65,20 +65,20 @@ func (c *counts) note(seen eventSet, e event, overtaken bool) {
 	seen.add(e)
 }
 
-func checkEvents(ctx context.Context, db *pgxpool.Pool, w workload) (c counts, err error) {
+func checkEvents(ctx context.Context, db *sql.DB, w workload) (c counts, err error) {
 	seen := w.newSet()
 	var e event
 	var s step
-	rows, _ := db.Query(ctx, "SELECT entity, seq, kind, from_state, to_state, rejected FROM effects ORDER BY id")
-	_, err = pgx.ForEachRow(rows, []any{&e.entity, &e.seq, &s.kind, &s.from, &s.to, &s.rejected}, func() error {
-		if !w.has(e) || s != w.step(e) {
-			c.illegal++
-		}
-		if w.has(e) {
-			c.note(seen, e, false)
-		}
-		return nil
-	})
+	err = testenv.EachRow(ctx, db, "SELECT entity, seq, kind, from_state, to_state, rejected FROM effects ORDER BY id",
+		[]any{&e.entity, &e.seq, &s.kind, &s.from, &s.to, &s.rejected}, func() error {
+			if !w.has(e) || s != w.step(e) {
+				c.illegal++
+			}
+			if w.has(e) {
+				c.note(seen, e, false)
+			}
+			return nil
+		})
 	for _, numbers := range seen {
 		c.lost += bits.Len16(numbers) - bits.OnesCount16(numbers)
 		c.stuck += lifeLength - bits.Len16(numbers)
@@ -88,21 +88,21 @@ func checkEvents(ctx context.Context, db *pgxpool.Pool, w workload) (c counts, e
 
 // checkMessages wants one row for each event that emits. Which number a message
 // gets depends on timing, but a tally's numbers must rise from 1 without a gap.
-func checkMessages(ctx context.Context, db *pgxpool.Pool, w workload) (c counts, err error) {
+func checkMessages(ctx context.Context, db *sql.DB, w workload) (c counts, err error) {
 	seen := w.newSet()
 	var highest, due, missing [tallies]int
 	var e event
 	var key, number int
-	rows, _ := db.Query(ctx, "SELECT tally, number, entity, seq FROM receipts ORDER BY id")
-	_, err = pgx.ForEachRow(rows, []any{&key, &number, &e.entity, &e.seq}, func() error {
-		if !w.has(e) || !e.emits() || key != e.tally() {
-			c.illegal++
+	err = testenv.EachRow(ctx, db, "SELECT tally, number, entity, seq FROM receipts ORDER BY id",
+		[]any{&key, &number, &e.entity, &e.seq}, func() error {
+			if !w.has(e) || !e.emits() || key != e.tally() {
+				c.illegal++
+				return nil
+			}
+			c.note(seen, e, number <= highest[key])
+			highest[key] = max(highest[key], number)
 			return nil
-		}
-		c.note(seen, e, number <= highest[key])
-		highest[key] = max(highest[key], number)
-		return nil
-	})
+		})
 	for e := range w.inOrder() {
 		if e.emits() {
 			if due[e.tally()]++; !seen.has(e) {

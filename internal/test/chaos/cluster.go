@@ -12,38 +12,65 @@ import (
 
 const brokers = len(testenv.KafkaCluster{}.Nodes)
 
-// cluster is three brokers, and a database with an asynchronous standby.
+// cluster is three brokers, and Postgres with an asynchronous standby or else MySQL.
 type cluster struct {
 	servers
 	postgres *testenv.PostgresPair
-	kafka    *testenv.KafkaCluster
+	mysql    *testenv.MySQL
+	// front is what clients reach the database through.
+	front *testenv.Proxy
+	kafka *testenv.KafkaCluster
 }
 
-func startCluster(ctx context.Context) (*cluster, error) {
+func startCluster(ctx context.Context, onMySQL bool) (*cluster, error) {
 	c := new(cluster)
 	var starting errgroup.Group
-	starting.Go(func() (err error) {
-		c.postgres, err = testenv.StartPostgresPair(slices.Concat(postgresSettings, []string{"wal_keep_size=2GB"})...)
-		return err
-	})
+	start := c.startPostgres
+	if onMySQL {
+		start = c.startMySQL
+	}
+	starting.Go(start)
 	starting.Go(func() (err error) {
 		c.kafka, err = testenv.StartKafkaCluster(kafkaSettings...)
 		return err
 	})
 	err := starting.Wait()
-	if c.postgres != nil {
-		c.owned = append(c.owned, c.postgres)
-	}
 	if c.kafka != nil {
 		c.owned = append(c.owned, c.kafka)
 	}
 	if err == nil {
-		err = errors.Join(c.createTopics(), c.connect(ctx, c.postgres.URL, c.kafka.Addrs()...))
+		err = errors.Join(c.createTopics(), c.connect(ctx, c.database, c.kafka.Addrs()...))
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
+}
+
+func (c *cluster) startPostgres() (err error) {
+	if c.postgres, err = testenv.StartPostgresPair(slices.Concat(postgresSettings, []string{"wal_keep_size=2GB"})...); err == nil {
+		c.database, c.front, c.owned = c.postgres.URL, c.postgres.Front, append(c.owned, c.postgres)
+	}
+	return err
+}
+
+func (c *cluster) startMySQL() (err error) {
+	if c.mysql, err = testenv.StartMySQL("innodb-flush-log-at-trx-commit=1", "sync-binlog=1"); err != nil {
+		return err
+	}
+	c.owned = append(c.owned, c.mysql)
+	if c.front, err = testenv.StartProxy(c.mysql.Addr); err == nil {
+		c.database, c.owned = "mysql://root@"+c.front.Addr+"/test", append(c.owned, c.front)
+	}
+	return err
+}
+
+// databaseProcesses has the primary first.
+func (c *cluster) databaseProcesses() []*testenv.Process {
+	if c.mysql != nil {
+		return []*testenv.Process{c.mysql.Process}
+	}
+	return []*testenv.Process{c.postgres.Primary().Process, c.postgres.Standby().Process}
 }
 
 // replicas lists the brokers that hold a partition. Events have two copies, so

@@ -96,13 +96,13 @@ func (t *trial) actionFor(ctx context.Context, f fault, index int, sendRest func
 		return action{targets: []target{first}, steps: steps}
 	}
 	primary := func(do func(*testenv.Process) error) func() error {
-		return func() error { return do(t.postgres.Primary().Process) }
+		return func() error { return do(t.databaseProcesses()[0]) }
 	}
 	member := t.members[index]
 	p := member.processes()[0]
 	switch f {
 	case cutDatabase:
-		return action{steps: []func() error{always(t.postgres.Front.Refuse), wait(brief / 5), always(t.postgres.Front.Resume)}}
+		return action{steps: []func() error{always(t.front.Refuse), wait(brief / 5), always(t.front.Resume)}}
 	case cutBrokers:
 		return on(member, func() error { return askToHangUp(p.PID()) })
 	case killMember:

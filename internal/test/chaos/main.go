@@ -8,6 +8,9 @@
 //
 //	go run ./internal/test/chaos -events 5000000 -faults 200
 //
+// With -mysql the database is MariaDB, or the MySQL that INORDER_TEST_MYSQLD names. It
+// has no standby, and crashes where Postgres would fail over.
+//
 // The seed fixes the events, the handlers' failures and the faults, but not
 // their timing. The package's benchmarks measure memory and takeover time.
 package main
@@ -38,6 +41,7 @@ func main() {
 		}
 		return nil
 	})
+	flag.BoolVar(&s.onMySQL, "mysql", false, "use MariaDB or MySQL in place of Postgres")
 	timeout := flag.Duration("timeout", 30*time.Minute, "limit on the whole run")
 	flag.Parse()
 	if flag.NArg() > 0 || s.events < 1 || s.faults < 0 {

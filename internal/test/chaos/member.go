@@ -14,14 +14,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/outbox"
-	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // memberEnv holds a memberSpec as JSON, and makes this program a consumer.
@@ -67,16 +65,12 @@ func becomeMember() {
 type part func(context.Context, consumer.Store) (started bool, err error)
 
 func (m memberSpec) supervise(ctx context.Context, run part) {
-	pool, err := pgxpool.New(ctx, m.Database)
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer pool.Close()
 	for ctx.Err() == nil {
 		started := false
-		store, err := pgstore.New(ctx, pool)
+		store, closePool, err := testenv.OpenStore(ctx, m.Database)
 		if err == nil {
 			started, err = run(ctx, store)
+			closePool()
 		}
 		if started && err != nil {
 			log.Fatal(err)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -160,6 +161,6 @@ func (m memberSpec) handleOrder(_ context.Context, e consumer.Event, p payment, 
 
 func recordOrder(e consumer.Event, to string, rejected bool, a *account, w *consumer.Write) (event, error) {
 	n, err := strconv.Atoi(e.Key)
-	w.Exec(insertOrderRow, n, e.Source, int64(e.Seq), e.Type, e.From, to, rejected, a.Total, e.Deadline)
+	w.Exec(insertOrderRow, n, e.Source, int64(e.Seq), e.Type, e.From, to, rejected, a.Total, cmp.Or(e.Deadline, time.Unix(0, 0)))
 	return event{n, int(e.Seq)}, err
 }

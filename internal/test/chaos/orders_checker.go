@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 const insertOrderRow = `INSERT INTO orders (entity, source, seq, kind, from_state, to_state, rejected, total, due)
@@ -58,7 +58,7 @@ func (o *orderModel) expiresInTime(n int, due time.Time, sendings map[orderEvent
 
 // checkOrders wants one row for each event that was sent, and one for each expiry.
 // An expiry that comes too soon is reordered, and an order that never ends is stuck.
-func checkOrders(ctx context.Context, db *pgxpool.Pool, w workload, sendings map[orderEvent]sending) (c counts, err error) {
+func checkOrders(ctx context.Context, db *sql.DB, w workload, sendings map[orderEvent]sending) (c counts, err error) {
 	orders := make([]orderModel, w.orders())
 	for n := range orders {
 		orders[n] = orderModel{state: "new", seen: map[string]eventSet{shopTopic: {0}, bankTopic: {0}}}
@@ -67,31 +67,31 @@ func checkOrders(ctx context.Context, db *pgxpool.Pool, w workload, sendings map
 	var got step
 	var total int
 	var due time.Time
-	rows, _ := db.Query(ctx, "SELECT entity, source, seq, kind, from_state, to_state, rejected, total, due FROM orders ORDER BY id")
-	_, err = pgx.ForEachRow(rows, []any{&e.entity, &e.source, &e.seq, &got.kind, &got.from, &got.to, &got.rejected, &total, &due}, func() error {
-		_, sent := sendings[e]
-		expiry := e.source == "" && got.kind == "expire" && e.entity >= 0 && e.entity < len(orders)
-		if !expiry && (!sent || got.kind != e.kind()) {
-			c.illegal++
-			return nil
-		}
-		o, repeated := &orders[e.entity], c.repeated
-		switch {
-		case !expiry:
-			c.note(o.seen[e.source], event{0, e.seq}, false)
-		case o.state == "expired":
-			c.repeated++
-		case !o.expiresInTime(e.entity, due, sendings):
-			c.reordered++
-		}
-		if c.repeated == repeated {
-			if want, sum := o.step(got.kind, e.seq, w.amount(e)); got != want || total != sum {
+	err = testenv.EachRow(ctx, db, "SELECT entity, source, seq, kind, from_state, to_state, rejected, total, due FROM orders ORDER BY id",
+		[]any{&e.entity, &e.source, &e.seq, &got.kind, &got.from, &got.to, &got.rejected, &total, &due}, func() error {
+			_, sent := sendings[e]
+			expiry := e.source == "" && got.kind == "expire" && e.entity >= 0 && e.entity < len(orders)
+			if !expiry && (!sent || got.kind != e.kind()) {
 				c.illegal++
+				return nil
 			}
-			o.state, o.total = got.to, total
-		}
-		return nil
-	})
+			o, repeated := &orders[e.entity], c.repeated
+			switch {
+			case !expiry:
+				c.note(o.seen[e.source], event{0, e.seq}, false)
+			case o.state == "expired":
+				c.repeated++
+			case !o.expiresInTime(e.entity, due, sendings):
+				c.reordered++
+			}
+			if c.repeated == repeated {
+				if want, sum := o.step(got.kind, e.seq, w.amount(e)); got != want || total != sum {
+					c.illegal++
+				}
+				o.state, o.total = got.to, total
+			}
+			return nil
+		})
 	for n, o := range orders {
 		before := c
 		for _, e := range w.eventsOf(n) {

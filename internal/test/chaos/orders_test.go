@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/inorder/inorder/internal/test/testenv"
 )
@@ -54,7 +55,7 @@ func TestOrderCheckerNoticesEachKind(t *testing.T) {
 	} {
 		_, err := db.Exec(t.Context(), "TRUNCATE orders; INSERT INTO orders SELECT * FROM sound; "+damage)
 		testenv.Check(t, err)
-		got, err := checkOrders(t.Context(), db, w, sendings)
+		got, err := checkOrders(t.Context(), stdlib.OpenDBFromPool(db), w, sendings)
 		testenv.Check(t, err)
 		if got != want {
 			t.Errorf("after %q: got %v, want %v", damage, got, want)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/config"
-	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/test/testenv"
 )
@@ -27,6 +26,7 @@ type settings struct {
 	seed           uint64
 	patience       time.Duration
 	bug            bug
+	onMySQL        bool
 }
 
 // trial is one run. Its events are cut into equal shares, with a burst of faults
@@ -57,7 +57,7 @@ var errStalled = errors.New("nothing was written for too long")
 func run(ctx context.Context, s settings, logger *log.Logger) (r report, err error) {
 	began := time.Now()
 	logger.Printf("seed %d: starting servers", s.seed)
-	c, err := startCluster(ctx)
+	c, err := startCluster(ctx, s.onMySQL)
 	if err != nil {
 		return r, err
 	}
@@ -103,9 +103,7 @@ func newTrial(c *cluster, s settings, logger *log.Logger) (*trial, error) {
 		}
 		return all
 	})
-	t.databases = newTarget(func() []*testenv.Process {
-		return []*testenv.Process{c.postgres.Primary().Process, c.postgres.Standby().Process}
-	})
+	t.databases = newTarget(c.databaseProcesses)
 	for i := range members {
 		p, err := c.startMember(memberSpec{Index: i, Seed: s.seed, Trial: true, Bug: s.bug})
 		if err != nil {
@@ -119,6 +117,11 @@ func newTrial(c *cluster, s settings, logger *log.Logger) (*trial, error) {
 // play sends every event, injects every fault and waits for the consumers.
 func (t *trial) play(ctx context.Context) error {
 	t.bursts = plan(t.faults, t.random)
+	for i, burst := range t.bursts {
+		if t.onMySQL && slices.Contains(burst, failOver) { // it has no standby
+			t.bursts[i] = []fault{crashDatabase}
+		}
+	}
 	t.allowed = make(chan struct{}, 2*(len(t.bursts)+1))
 	t.orderRounds, t.sendings = make(chan struct{}, cap(t.allowed)), map[orderEvent]sending{}
 	t.allow()
@@ -204,11 +207,11 @@ func (t *trial) inject(ctx context.Context, group *errgroup.Group) error {
 
 // settle waits until the consumers have nothing left to read or to retry.
 func (t *trial) settle(ctx context.Context) error {
-	t.db.Reset() // its connections may have been cut
-	store, err := pgstore.New(ctx, t.db)
+	store, closePool, err := testenv.OpenStore(ctx, t.database)
 	if err != nil {
 		return err
 	}
+	defer closePool()
 	done := func(machine config.Machine, table string, rows int) bool {
 		operator, err := admin.New(store, machine)
 		if err != nil || t.written(ctx, table) < rows || !t.observer.caughtUp(ctx, machine.Name, machine.Topics) {

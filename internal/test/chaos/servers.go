@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,11 +10,13 @@ import (
 	"iter"
 	"os"
 	"slices"
+	"strings"
 
-	"github.com/jackc/pgx/v5/pgxpool"
+	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/kafkaio"
+	"github.com/inorder/inorder/consumer/mysqlstore"
 	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/test/testenv"
@@ -36,7 +39,7 @@ var (
 type servers struct {
 	database  string
 	brokers   []string
-	db        *pgxpool.Pool
+	db        *sql.DB
 	publisher *kafkaio.Publisher
 	owned     []io.Closer
 }
@@ -48,13 +51,23 @@ func (s *servers) connect(ctx context.Context, database string, brokers ...strin
 		return err
 	}
 	s.owned = append(s.owned, s.publisher)
-	if s.db, err = pgxpool.New(ctx, database); err != nil {
+	tables, migrate := createTables, func(ctx context.Context, db *sql.DB) error { return pgstore.MigrateSQL(ctx, db) }
+	if testenv.IsMySQL(database) {
+		tables, _ = testenv.ForMySQL(strings.Replace(createTables, "timestamptz", "datetime(6)", 1))
+		migrate = mysqlstore.Migrate
+		s.db, err = mysqlstore.OpenDB(database + "?multiStatements=true&parseTime=true")
+	} else {
+		s.db, err = sql.Open("pgx", database)
+	}
+	if err != nil {
 		return err
 	}
-	if _, err = s.db.Exec(ctx, createTables); err != nil {
+	s.owned = append(s.owned, s.db)
+	s.db.SetMaxIdleConns(1) // so that polling finds out if that one was cut
+	if _, err = s.db.ExecContext(ctx, tables); err != nil {
 		return err
 	}
-	return pgstore.Migrate(ctx, s.db)
+	return migrate(ctx, s.db)
 }
 
 // startMember runs this program again, as a consumer.
@@ -103,7 +116,7 @@ func (s *servers) publishBatch(ctx context.Context, batch []stream.Record) (err 
 
 // count returns the number that a query gives, or -1 while the database is down.
 func (s *servers) count(ctx context.Context, sql string, args ...any) (n int) {
-	if s.db.QueryRow(ctx, sql, args...).Scan(&n) != nil {
+	if s.db.QueryRowContext(ctx, sql, args...).Scan(&n) != nil {
 		return -1
 	}
 	return n
@@ -112,14 +125,14 @@ func (s *servers) count(ctx context.Context, sql string, args ...any) (n int) {
 // written is about the number of rows that handlers wrote to a table: it costs
 // nothing, but includes those rolled back.
 func (s *servers) written(ctx context.Context, table string) int {
+	if testenv.IsMySQL(s.database) {
+		return s.count(ctx, "SELECT coalesce(max(id), 0) FROM "+table)
+	}
 	return s.count(ctx, "SELECT last_value FROM "+table+"_id_seq")
 }
 
 // Close ends every process and removes its files.
 func (s *servers) Close() (err error) {
-	if s.db != nil {
-		s.db.Close()
-	}
 	for _, owned := range slices.Backward(s.owned) {
 		err = errors.Join(err, owned.Close())
 	}
