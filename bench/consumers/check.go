@@ -77,19 +77,23 @@ func (r rows) add(w write, e *event) {
 	r.receipts[e.Key] = append(r.receipts[e.Key], receipt{e.Seq, e.Amount})
 }
 
-// readRows leaves out stored entities that had no event.
 func readRows(ctx context.Context, conn *pgx.Conn, w workload, contender string) (rows, error) {
+	return gatherRows(w, contender, func(sql string, use func(), into ...any) error {
+		result, _ := conn.Query(ctx, sql) // the error comes with the rows
+		_, err := pgx.ForEachRow(result, into, func() error { use(); return nil })
+		return err
+	})
+}
+
+// gatherRows leaves out stored entities that had no event.
+func gatherRows(w workload, contender string, query func(sql string, use func(), into ...any) error) (rows, error) {
 	var (
 		got        = newRows()
 		key, state string
 		a, b       int64
 		errs       []error
 	)
-	each := func(sql string, use func(), into ...any) {
-		result, _ := conn.Query(ctx, sql) // the error comes with the rows
-		_, err := pgx.ForEachRow(result, into, func() error { use(); return nil })
-		errs = append(errs, err)
-	}
+	each := func(sql string, use func(), into ...any) { errs = append(errs, query(sql, use, into...)) }
 	entities := `SELECT key, seq, state FROM entities`
 	if isOurs(contender) {
 		entities = `SELECT convert_from(key, 'UTF8'), seq, state FROM inorder_entities`
@@ -106,8 +110,10 @@ func readRows(ctx context.Context, conn *pgx.Conn, w workload, contender string)
 	each(entities, func() { got.entities[key] = entity{a, state} }, &key, &a, &state)
 	each(`SELECT key, seq, amount FROM receipts ORDER BY id`,
 		func() { got.receipts[key] = append(got.receipts[key], receipt{a, b}) }, &key, &a, &b)
-	each(`SELECT item, total FROM totals WHERE total <> 0`, func() { got.totals[a] = b }, &a, &b)
-	each(`SELECT key, balance FROM balances`, func() { got.balances[key] = a }, &key, &a)
+	if !w.onMySQL {
+		each(`SELECT item, total FROM totals WHERE total <> 0`, func() { got.totals[a] = b }, &a, &b)
+		each(`SELECT key, balance FROM balances`, func() { got.balances[key] = a }, &key, &a)
+	}
 	return got, errors.Join(errs...)
 }
 

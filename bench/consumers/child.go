@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"io"
@@ -30,7 +31,7 @@ type job struct {
 	tuning
 	Kafka, Topic, Group string
 	Share               int // of the partitions
-	Postgres, Redis     string
+	Database, Redis     string
 	Profile             string // the start of the files' names
 	Java                *javaJob
 }
@@ -49,6 +50,7 @@ type child struct {
 	job
 	w    workload
 	pool *pgxpool.Pool
+	db   *sql.DB // in its place, on MySQL
 
 	settled  chan struct{} // closed once it has its share of the partitions
 	settle   sync.Once
@@ -105,7 +107,12 @@ func newChild(ctx context.Context, input *bufio.Reader) (c *child, r runner, err
 	if c.w, err = workloadNamed(c.Workload); err != nil {
 		return nil, r, err
 	}
-	if c.pool, err = openPool(ctx, c.Postgres, c.Pool, c.w.latency); err != nil {
+	if c.w.onMySQL {
+		c.db, err = c.openMySQL(ctx)
+	} else {
+		c.pool, err = openPool(ctx, c.Database, c.Pool, c.w.latency)
+	}
+	if err != nil {
 		return nil, r, err
 	}
 	switch c.Contender {

@@ -32,7 +32,7 @@ type member struct {
 
 // The stages at which the processes wait for each other.
 const (
-	connected = "connected" // to Postgres
+	connected = "connected" // to the database
 	joined    = "joined"    // and holding an equal share of the partitions
 )
 
@@ -50,7 +50,7 @@ func (b *bench) startCrew(ctx context.Context, t trial, database string) (*crew,
 	j := job{
 		Contender: t.contender, Workload: t.w.name, Machine: t.machine, Events: len(t.events), tuning: t.w.tuning,
 		Kafka: b.kafka, Topic: t.topic, Group: testenv.UniqueName("bench"), Share: b.partitions / t.w.processes,
-		Postgres: database, Redis: b.redis,
+		Database: database, Redis: b.redis,
 	}
 	self, err := os.Executable()
 	if err != nil {

@@ -23,6 +23,8 @@ func (c *child) newInorder(ctx context.Context) (runner, error) {
 	open, stage := func(ctx context.Context) (consumer.Store, error) { return pgstore.New(ctx, c.pool) }, stage
 	if c.Contender == inorderSQL {
 		open, stage = c.sqlStore, stageSQL
+	} else if c.w.onMySQL {
+		open, stage = c.mysqlStore, stageMySQL
 	}
 	pg, err := open(ctx)
 	if err != nil {

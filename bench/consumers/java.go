@@ -79,7 +79,7 @@ func (b *bench) javaCommand(j job, w workload) ([]string, *javaJob, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	db, err := pgx.ParseConfig(j.Postgres)
+	db, err := pgx.ParseConfig(j.Database)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -92,12 +92,12 @@ func (w workers[T]) submit(ctx context.Context, hash uint64, value T, pending *s
 
 // runKeyed gives each entity to one worker. The queues are deep, so that a
 // worker that falls behind does not leave the others idle.
-func (p *peer) runKeyed(ctx context.Context) error {
+func (c *child) runKeyed(ctx context.Context, handle func(context.Context, []byte) error) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	keyed := startWorkers(p.Workers, max(256, 65536/p.Workers), fail, p.handle)
+	keyed := startWorkers(c.Workers, max(256, 65536/c.Workers), fail, handle)
 	seed := maphash.MakeSeed()
-	return p.poll(ctx, func(fetches kgo.Fetches, pending *sync.WaitGroup) {
+	return c.poll(ctx, func(fetches kgo.Fetches, pending *sync.WaitGroup) {
 		fetches.EachRecord(func(r *kgo.Record) { keyed.submit(ctx, maphash.Bytes(seed, r.Key), r.Value, pending) })
 	})
 }

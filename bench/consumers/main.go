@@ -1,5 +1,5 @@
 // Command consumers compares inorder with other ways to apply ordered events
-// from Kafka to Postgres, on servers that it starts. From the directory bench:
+// from Kafka to Postgres or MySQL, on servers that it starts. From the directory bench:
 //
 //	go run ./consumers
 //
@@ -28,6 +28,7 @@ type options struct {
 	calibrate, serve, list   bool
 	fines                    string
 	kafka, postgres, redis   string
+	mysql                    string
 	profile, jsonOut, svgOut string
 	warmUp, timeout          time.Duration
 }
@@ -47,6 +48,7 @@ func parseFlags() options {
 	flag.BoolVar(&o.serve, "serve", false, "only start the servers, print the flags that reuse them, and wait")
 	flag.StringVar(&o.kafka, "kafka", "", "`host:port` of a running Kafka; topics stay there for the next time")
 	flag.StringVar(&o.postgres, "postgres", "", "`URL` of a running Postgres, where each run gets a new database")
+	flag.StringVar(&o.mysql, "mysql", "", "`URL` of a running MySQL or MariaDB, likewise")
 	flag.StringVar(&o.redis, "redis", "", "`host:port` of a running Redis")
 	flag.StringVar(&o.profile, "profile", "", "`directory` for inorder's CPU and allocation profiles, by workload")
 	flag.StringVar(&o.jsonOut, "json", "", "`file` for every run's figures")
@@ -115,7 +117,7 @@ func run(o options) error {
 		return err
 	}
 	if o.serve {
-		fmt.Printf("-kafka %s -postgres %s -redis %s\n", b.kafka, b.postgres, b.redis)
+		fmt.Printf("-kafka %s -postgres %s -redis %s -mysql=%s\n", b.kafka, b.postgres, b.redis, b.mysql)
 		<-ctx.Done()
 		return nil
 	}

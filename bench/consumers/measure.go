@@ -19,7 +19,7 @@ import (
 type result struct {
 	Events                         int
 	Seconds, PerSecond             float64
-	ConsumerMicros, PostgresMicros float64
+	ConsumerMicros, DatabaseMicros float64
 	Allocs, Bytes                  float64 `json:",omitempty"`
 	Stored                         float64 `json:",omitempty"` // bytes in inorder's tables and their indexes
 	PeakMiB                        float64 // of the largest process
@@ -28,8 +28,8 @@ type result struct {
 }
 
 func (r result) String() string {
-	s := fmt.Sprintf("%7.0f/s in %5.2f s; per event %5.1f µs, Postgres %5.1f µs, %4.1f allocations; %3.0f MiB",
-		r.PerSecond, r.Seconds, r.ConsumerMicros, r.PostgresMicros, r.Allocs, r.PeakMiB)
+	s := fmt.Sprintf("%7.0f/s in %5.2f s; per event %5.1f µs, database %5.1f µs, %4.1f allocations; %3.0f MiB",
+		r.PerSecond, r.Seconds, r.ConsumerMicros, r.DatabaseMicros, r.Allocs, r.PeakMiB)
 	if r.PerCommit > 0 {
 		s += fmt.Sprintf("; hold p99 %.1f ms, %.0f events a commit", r.HoldP99Ms, r.PerCommit)
 	}
@@ -44,11 +44,18 @@ func (b *bench) measure(ctx context.Context, t trial) (r result, err error) {
 	ctx, cancel := context.WithTimeout(ctx, b.timeout)
 	defer cancel()
 	// Dropping the previous database made a checkpoint, so all runs start alike.
-	database, drop, err := testenv.CreateDatabase(b.postgres)
+	server := b.postgres
+	if t.w.onMySQL {
+		server = b.mysql
+	}
+	database, drop, err := testenv.CreateDatabase(server)
 	if err != nil {
 		return r, err
 	}
 	defer func() { err = errors.Join(err, drop()) }()
+	if t.w.onMySQL {
+		return b.measureOnMySQL(ctx, t, database)
+	}
 	pool, err := pgxpool.New(ctx, database)
 	if err != nil {
 		return r, err
@@ -104,7 +111,7 @@ func (b *bench) consume(ctx context.Context, t trial, database string) (r result
 	if err := crew.await(joined); err != nil {
 		return r, err
 	}
-	consumers, postgres := sampleCPU(crew.pids()...), sampleCPU(b.postmaster)
+	consumers, servers := sampleCPU(crew.pids()...), sampleCPU(b.postmaster, b.mysqld)
 	crew.release()
 	if err := feed(); err != nil {
 		return r, err
@@ -114,7 +121,7 @@ func (b *bench) consume(ctx context.Context, t trial, database string) (r result
 	}
 	r.Events = len(t.events)
 	r.ConsumerMicros = float64(sampleCPU(crew.pids()...).since(consumers).Microseconds()) / float64(r.Events)
-	r.PostgresMicros = float64(sampleCPU(b.postmaster).since(postgres).Microseconds()) / float64(r.Events)
+	r.DatabaseMicros = float64(sampleCPU(b.postmaster, b.mysqld).since(servers).Microseconds()) / float64(r.Events)
 	for _, pid := range crew.pids() {
 		r.PeakMiB = max(r.PeakMiB, peakMiB(pid))
 	}

@@ -33,6 +33,9 @@ type peer struct {
 }
 
 func (c *child) newPeer(ctx context.Context) (runner, error) {
+	if c.w.onMySQL {
+		return c.newMySQLPeer(ctx)
+	}
 	machine, err := c.Machine.Compile()
 	if err != nil {
 		return runner{}, err
@@ -50,7 +53,7 @@ func (c *child) newPeer(ctx context.Context) (runner, error) {
 	default:
 		p.apply = p.compareAndSet
 	}
-	r := runner{run: p.runKeyed}
+	r := runner{run: func(ctx context.Context) error { return c.runKeyed(ctx, p.handle) }}
 	if c.Contender == watermillKafka {
 		r.run = p.runWatermill
 	}
@@ -58,25 +61,33 @@ func (c *child) newPeer(ctx context.Context) (runner, error) {
 }
 
 func fusedStatements(m *statemachine.Machine, w write) (creates, moves map[string]string) {
-	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
 	creates, moves = map[string]string{}, map[string]string{}
 	for _, kind := range m.Events() {
-		var from []string
-		var next string
-		for _, state := range m.States() {
-			to, verdict := m.Next(state, kind)
-			if verdict != statemachine.Legal {
-				continue
-			}
-			if state == m.Initial() {
-				creates[kind] = w.fuse(`INSERT INTO entities VALUES ($1, $2, ` + quote(to) + `) ON CONFLICT DO NOTHING`)
-			}
-			from, next = append(from, quote(state)), next+" WHEN "+quote(state)+" THEN "+quote(to)
+		first, next, from := movesOf(m, kind)
+		if first != "" {
+			creates[kind] = w.fuse(`INSERT INTO entities VALUES ($1, $2, ` + first + `) ON CONFLICT DO NOTHING`)
 		}
-		moves[kind] = w.fuse(`UPDATE entities SET seq = $2, state = CASE state` + next +
-			` END WHERE key = $1 AND seq = $2::bigint - 1 AND state IN (` + strings.Join(from, ", ") + `)`)
+		moves[kind] = w.fuse(`UPDATE entities SET seq = $2, state = ` + next + ` WHERE key = $1 AND seq = $2::bigint - 1 AND state IN ` + from)
 	}
 	return creates, moves
+}
+
+// movesOf returns, as SQL, the state to which an event takes a new entity, if any;
+// that to which it takes a stored one; and those in which it is legal.
+func movesOf(m *statemachine.Machine, kind string) (first, next, from string) {
+	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
+	var legal []string
+	for _, state := range m.States() {
+		to, verdict := m.Next(state, kind)
+		if verdict != statemachine.Legal {
+			continue
+		}
+		if state == m.Initial() {
+			first = quote(to)
+		}
+		legal, next = append(legal, quote(state)), next+" WHEN "+quote(state)+" THEN "+quote(to)
+	}
+	return first, "CASE state" + next + " END", "(" + strings.Join(legal, ", ") + ")"
 }
 
 // warmUp runs the statements on every connection until Postgres has settled on

@@ -87,6 +87,9 @@ func (r report) write(o options) error {
 	s := r.Setup
 	fmt.Printf("%d cores of %s, %s, Postgres %s with fsync and synchronous commit on, %d partitions, scale %g. Medians of %d.\n",
 		s.Cores, s.CPU, s.Go, s.Postgres, s.Partitions, s.Scale, s.Rounds)
+	if s.MySQL != "" {
+		fmt.Printf("MySQL is %s, and syncs each commit.\n", s.MySQL)
+	}
 	r.printPeers()
 	r.printVariants()
 	r.printLimits()
@@ -183,7 +186,7 @@ func (r report) printDetails() {
 			}
 		}
 	}
-	printTable("Workload | Contender | Events | Workers, pool | Events/s | Slowest to fastest | CPU µs | Postgres CPU µs | "+
+	printTable("Workload | Contender | Events | Workers, pool | Events/s | Slowest to fastest | CPU µs | Database CPU µs | "+
 		"Allocations | Stored bytes | Peak MiB | Hold p99 ms | Events a commit | Latency p99 ms", lines)
 	fmt.Println("\nCPU, allocations and stored bytes are per event. A contender with fewer events consumed a prefix of the same ones.")
 }
@@ -205,7 +208,7 @@ func (c comparison) details(contender string) []string {
 	return []string{
 		c.Workload, contender, whole(float64(runs[0].Events)), fmt.Sprintf("%s, %d", workers, c.Tuning.Pool),
 		whole(c.median(contender, rate)), whole(slowest) + " to " + whole(fastest),
-		of("%.1f", func(r result) float64 { return r.ConsumerMicros }), of("%.1f", func(r result) float64 { return r.PostgresMicros }),
+		of("%.1f", func(r result) float64 { return r.ConsumerMicros }), of("%.1f", func(r result) float64 { return r.DatabaseMicros }),
 		of("%.1f", func(r result) float64 { return r.Allocs }), of("%.0f", stored),
 		of("%.0f", peak), of("%.1f", hold),
 		of("%.0f", func(r result) float64 { return r.PerCommit }), of("%.1f", latency),

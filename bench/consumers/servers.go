@@ -26,12 +26,14 @@ type bench struct {
 	started []testenv.Server
 	// postmaster is the process id of Postgres, or 0 if it runs elsewhere.
 	postmaster int
-	classPath  string
+	// mysqld is the same for MySQL.
+	mysqld    int
+	classPath string
 }
 
 // setup is what the figures depend on.
 type setup struct {
-	CPU, Go, Postgres         string
+	CPU, Go, Postgres, MySQL  string
 	Cores, Rounds, Partitions int
 	Scale                     float64
 }
@@ -77,7 +79,10 @@ func (b *bench) startServers(ctx context.Context, chosen []workload) error {
 		}
 		b.redis, b.started = redis.Addr, append(b.started, redis)
 	}
-	return b.inspectPostgres(ctx)
+	if err := b.inspectPostgres(ctx); err != nil || !slices.ContainsFunc(chosen, func(w workload) bool { return w.onMySQL }) {
+		return err
+	}
+	return b.startMySQL(ctx)
 }
 
 func (b *bench) inspectPostgres(ctx context.Context) error {

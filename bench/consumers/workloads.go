@@ -63,6 +63,7 @@ type workload struct {
 	stored    int // entities there before the run
 	mode      sequence.Mode
 	envelope  string
+	onMySQL   bool
 }
 
 var (
@@ -101,6 +102,8 @@ var workloads = []workload{
 	{name: "steady", title: "Steady 1,000 events a second", target: target{1.1, 0.9}, perSecond: 1000,
 		source: orders, write: insertReceipt, events: 5000, prefix: 5000, tuning: tuning{16, 16},
 		peers: []string{handWritten, forUpdate, batching}},
+	{name: "mysql", title: "One user insert per event, on MySQL", target: target{must: 4}, onMySQL: true,
+		source: orders, write: insertReceipt, events: 150_000, prefix: 30_000, tuning: tuning{64, 64}, peers: []string{inorderPure, handWritten, forUpdate}},
 
 	variant(workload{name: "disorder", title: "10% late and 5% repeated", target: target{0.7, 0.9}, disorder: true}),
 	variant(workload{name: "two", title: "Two processes", processes: 2, peers: []string{batching}}),
@@ -179,6 +182,8 @@ func (w workload) field(list string) []string {
 func (w workload) suits(contender string) bool {
 	plain := w.write == insertReceipt && w.latency == 0 && w.processes <= 1 && w.perSecond == 0
 	switch {
+	case w.onMySQL:
+		return contender == inorder || slices.Contains(w.peers, contender)
 	case contender == inorder, contender == inorderSQL:
 		return true
 	case contender == inorderPure:
