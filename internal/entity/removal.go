@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/inorder/inorder/statemachine"
@@ -28,7 +29,7 @@ func (d *decision) remove() {
 		!d.advanced() && !d.Base.Parks() && len(d.Park)+len(d.Rejections) == 0
 }
 
-// dateRemoval counts a removal that is new to an entity from a step that left it in its final state, if one is at hand.
+// dateRemoval counts a removal that is new to an entity from the earliest step at hand of its stay in its final state.
 func (s *Snapshot) dateRemoval(fitted []Deadline) {
 	removal := func(d Deadline) bool { return d.Event == Removal }
 	i := slices.IndexFunc(fitted, removal)
@@ -43,11 +44,17 @@ func (s *Snapshot) dateRemoval(fitted []Deadline) {
 		n, _, _ := packed.Unpack() // the row was checked as it was read
 		runs = append(runs, n.Steps)
 	}
-	for _, steps := range runs {
-		for step := range steps.All() {
-			if d := &fitted[i]; s.Machine.Table.CurrentState(step.To) == s.Row.State && step.At < d.Since {
-				*d = newDeadline(s.Machine.Deadlines(s.Row.State)[0], d.Version, step.At)
-			}
+	var steps []Step
+	for _, run := range runs {
+		steps = slices.AppendSeq(steps, run.All())
+	}
+	slices.SortFunc(steps, func(a, b Step) int { return cmp.Compare(b.Version, a.Version) })
+	for _, step := range steps {
+		if s.Machine.Table.CurrentState(step.To) != s.Row.State { // it may have been there before it was final
+			return
+		}
+		if d := &fitted[i]; step.At < d.Since {
+			*d = newDeadline(s.Machine.Deadlines(s.Row.State)[0], d.Version, step.At)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -69,6 +70,8 @@ func (p *process) consume(command string, args []string) bool {
 	case "failover":
 		p.Revoked++
 		p.Lost = p.Revoked
+	case "abandon":
+		p.e.Abandon()
 	case "stop":
 		p.Stopping = true
 	case "lose-reply":
@@ -128,6 +131,11 @@ func (p *process) operate(command string, args []string) bool {
 		}, func() entity.Micros { return p.now })
 		p.check(err)
 		p.poll()
+	case "forget":
+		p.check(p.entities.Forget(ctx, key, "", p.now, nil))
+		p.sayRows("DELETE FROM inorder_repairs RETURNING result")
+	case "tables":
+		p.showTables()
 	case "show":
 		p.show()
 	default:
@@ -165,4 +173,20 @@ func (p *process) show() {
 	} else {
 		p.say("%s at %d [%s]", row.State, row.Last, strings.Join(steps, ", "))
 	}
+}
+
+// showTables names those that have rows of the entity.
+func (p *process) showTables() {
+	var tables []string
+	p.check(p.Query(p.t.Context(), "SELECT t.name FROM sqlite_schema AS t, pragma_table_info(t.name) AS c WHERE t.type = 'table' AND c.name = 'key' ORDER BY 1",
+		nil, func(r store.Row) error {
+			tables = append(tables, "")
+			return r.Scan(&tables[len(tables)-1])
+		}))
+	tables = slices.DeleteFunc(tables, func(table string) bool {
+		found, err := store.QueryRow(p.t.Context(), p, "SELECT 1 FROM "+table+" WHERE key = $1", []any{[]byte(key)}, new(int64))
+		p.check(err)
+		return !found
+	})
+	p.say("%s", cmp.Or(strings.ReplaceAll(strings.Join(tables, " "), "inorder_", ""), "none"))
 }

@@ -26,6 +26,8 @@ type process struct {
 	*world
 	entity.Process
 	entities store.Entities
+	// era is as it last heard, which it does when a commit is outdated.
+	era store.Era
 	// lagging says that its group is behind the log.
 	lagging bool
 	// e is nil while it has no work.
@@ -67,6 +69,8 @@ func (w *world) start(name string, options []string) *process {
 			deadline := move(option, "open", map[string]string{"remind": "open", "expire": "expired"}[option])
 			deadline.After = w.duration(value)
 			d.Transitions = append(d.Transitions, deadline)
+		case "retain":
+			d.Final, d.Retain, d.Transitions[5].From = []string{"shipped"}, w.duration(value), []string{"open"}
 		case "v2":
 			d.Transitions = append(d.Transitions, move("refund", "paid", "refunded"), move("ship", "open", "shipped"))
 		case "handle", "pure":
@@ -167,6 +171,7 @@ func (p *process) run() {
 			return
 		case entity.Loading:
 			l := p.e.BeginLoad(&p.Process, p.Revoked+1)
+			l.Secret = p.era.Secret
 			_, err := store.Load(p.t.Context(), p, []*entity.Load{l}, true)
 			p.check(err)
 			p.e.Loaded(&p.Process)
@@ -217,7 +222,7 @@ func (p *process) callName() string {
 // commit writes the change. Unless the reply is heard, the entity cannot know what came of it.
 func (p *process) commit(heard bool) {
 	change, _ := p.e.Change()
-	c := &store.Change{Ref: p.ref(), Change: change}
+	c := &store.Change{Ref: p.ref(), Change: change, Era: &p.era}
 	if c.Staged != entity.StagedNothing {
 		c.Ops = p.ops
 	}
@@ -230,6 +235,7 @@ func (p *process) commit(heard bool) {
 		p.report(change)
 	case c.Result == store.Outdated:
 		p.say("outdated")
+		p.check(store.ReadEras(p.t.Context(), p, map[string]*store.Era{c.Machine: &p.era}))
 	case c.Result == store.Failed:
 		c.Err = errors.New("a statement failed") // in place of the driver's words
 	}
@@ -288,7 +294,7 @@ func (p *process) poll() {
 		}
 		p.sayRows("DELETE FROM inorder_repairs WHERE done_at > 0 RETURNING action || ': ' || result")
 		claimed, err := p.entities.ClaimWaits(ctx, p.now, p.lease(), 1)
-		if p.check(err); len(claimed) == 0 && !p.lagging && p.entities.Machine.Table.HasDeadlines() {
+		if p.check(err); len(claimed) == 0 && !p.lagging && p.entities.Machine.Timed() {
 			_, err = p.entities.FitDeadlines(ctx, "", func() entity.Micros { return p.now })
 			p.check(err)
 			claimed, err = p.entities.ClaimDeadlines(ctx, 0, p.now, p.lease(), 1)

@@ -185,6 +185,12 @@ func (w *world) report(c *entity.Change) {
 		w.say("violation %s", v.Kind)
 	}
 	w.sayRows("DELETE FROM effects RETURNING 'wrote for ' || what")
+	if c.Removes {
+		w.say("removed")
+	}
+	if c.Forgotten > 0 {
+		w.say("%d forgotten", c.Forgotten)
+	}
 	w.duplicates += c.Duplicates
 }
 
