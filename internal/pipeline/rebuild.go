@@ -27,12 +27,14 @@ func (u *upkeep) stepRebuild(ctx context.Context, id int64) (more bool, err erro
 		}
 	case store.Finishing:
 		done, short, readErr := u.hasRead(ctx, u.era.cuts)
-		if short {
-			err = r.Enter(ctx, store.Stopping)
-		} else if !done {
+		if !done && !short {
 			return false, readErr
-		} else if _, err = u.planRebuild(ctx); err == nil {
+		}
+		var now store.Stretches
+		if now, err = u.planRebuild(ctx); err == nil && done && !rebuild.StartsEarlier(now, u.era.cuts) {
 			err = r.Enter(ctx, store.Clearing)
+		} else if err == nil { // a log was cut, or the group rewound
+			err = r.Enter(ctx, store.Stopping)
 		}
 	case store.Clearing:
 		if more, err = u.clear(ctx, r); more && !errors.Is(err, rebuild.ErrIncomplete) {

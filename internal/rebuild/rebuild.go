@@ -146,6 +146,16 @@ func Within(stretches store.Stretches, ends map[stream.Partition]stream.Offset) 
 	return within
 }
 
+// StartsEarlier reports whether a plan begins before an older one in any partition.
+func StartsEarlier(plan, older store.Stretches) bool {
+	for p, s := range plan {
+		if s.Low < older[p].Low {
+			return true
+		}
+	}
+	return false
+}
+
 // Size counts the offsets in stretches.
 func Size(stretches store.Stretches) int64 { return Left(stretches, nil) }
 

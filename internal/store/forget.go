@@ -68,13 +68,14 @@ func (es Entities) IsForgotten(ctx context.Context, key string) (bool, error) {
 // Forget erases a key from the machine's tables, in one transaction with what a hook has
 // staged. Its digest stays, and a record of the deed in which the key is not named.
 func (es Entities) Forget(ctx context.Context, key, reason string, now entity.Micros, ops []Op) error {
-	era, err := es.keepSecret(ctx)
-	if err != nil {
-		return err
-	}
-	ref := Ref{es.Machine.Name, key}
-	for err = errBusy; errors.Is(err, errBusy) && ctx.Err() == nil; {
-		err = es.commitWith(ctx, nil, func() []*Set {
+	ref, err := Ref{es.Machine.Name, key}, errBusy
+	for (errors.Is(err, errBusy) || errors.Is(err, ErrOutdated)) && ctx.Err() == nil {
+		var era Era
+		if era, err = es.keepSecret(ctx); err != nil {
+			return err
+		}
+		// Only in that era, since a failover may lose the secret.
+		err = es.commitWith(ctx, &era, func() []*Set {
 			return append(append([]*Set{seizeRow.Set(1).Ref(ref).Text("").Int(0, 0, 0).Text("")}, erase(ref)...),
 				deleteMalformedOf.Set(1).Ref(ref), insertForgotten.Set(1).Text(era.digest(key), ref.Machine).Int(now),
 				es.done(Forget, strings.ReplaceAll(reason, key, "[key]"), "forgot a key", now))
@@ -94,14 +95,15 @@ func (es Entities) SweepUp(ctx context.Context, key string) error {
 
 // keepSecret returns an era that has one. Consumers start to look for digests with that era.
 func (es Entities) keepSecret(ctx context.Context) (Era, error) {
-	if era, err := ReadEra(ctx, es, es.Machine.Name); err != nil || era.forgets() {
-		return era, err
+	for {
+		if era, err := ReadEra(ctx, es, es.Machine.Name); err != nil || era.forgets() {
+			return era, err
+		}
+		if _, err := es.Exec(ctx, insertBinding, es.Machine.Name); err != nil {
+			return Era{}, err
+		}
+		if _, err := es.Exec(ctx, "UPDATE inorder_bindings SET secret = $2, era = era + 1"+ofMachine+"AND secret IS NULL", es.Machine.Name, []byte(rand.Text())); err != nil {
+			return Era{}, err
+		}
 	}
-	if _, err := es.Exec(ctx, insertBinding, es.Machine.Name); err != nil {
-		return Era{}, err
-	}
-	if _, err := es.Exec(ctx, "UPDATE inorder_bindings SET secret = $2, era = era + 1"+ofMachine+"AND secret IS NULL", es.Machine.Name, []byte(rand.Text())); err != nil {
-		return Era{}, err
-	}
-	return ReadEra(ctx, es, es.Machine.Name)
 }
