@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/rebuild"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/words"
@@ -27,7 +28,7 @@ func (u *upkeep) stepRebuild(ctx context.Context, id int64) (more bool, err erro
 		}
 	case store.Finishing:
 		done, short, readErr := u.hasRead(ctx, u.era.cuts)
-		if !done && !short {
+		if !done && short == nil {
 			return false, readErr
 		}
 		var now store.Stretches
@@ -41,7 +42,10 @@ func (u *upkeep) stepRebuild(ctx context.Context, id int64) (more bool, err erro
 			return true, err
 		}
 	case store.Replaying:
-		if done, short, err := u.hasRead(ctx, u.era.cuts); !done && !short {
+		if done, short, err := u.hasRead(ctx, u.era.cuts); !done {
+			for _, lost := range short { // which shortens the stretches
+				err = errors.Join(err, r.KeepTruncation(ctx, lost, u.micros()))
+			}
 			return false, err
 		}
 		err = r.End(ctx, id, "read "+words.Count(rebuild.Size(u.era.cuts), "offset")+" again", u.micros())
@@ -63,16 +67,19 @@ func (u *upkeep) planRebuild(ctx context.Context) (store.Stretches, error) {
 
 var errNoClear = errors.New("the consumer that has the machine's first partition has no OnRebuild hook, though a later one has")
 
-// hasRead says that the machine has consumed all of the stretches, or else all that logs which were
-// cut short still have of them. The broker is asked only while the machine gets no further.
-func (u *upkeep) hasRead(ctx context.Context, stretches store.Stretches) (done, short bool, err error) {
+// hasRead says that the machine has consumed all of the stretches, or else which of them
+// the logs have fallen short of. The broker is asked only while the machine gets no further.
+func (u *upkeep) hasRead(ctx context.Context, stretches store.Stretches) (done bool, short []stream.Truncation, err error) {
 	read, err := u.progress(ctx)
 	left, before := rebuild.Left(stretches, read), u.leftToRead
 	if u.leftToRead = left; err != nil || left == 0 || left != before {
-		return err == nil && left == 0, false, err
+		return err == nil && left == 0, nil, err
 	}
 	ends, err := u.Source.Ends(ctx, u.m.Topics)
-	return false, err == nil && rebuild.Left(rebuild.Within(stretches, ends), read) == 0, err
+	if err != nil {
+		return false, nil, err
+	}
+	return false, rebuild.Short(stretches, ends), nil
 }
 
 // clear removes more of the entities, and after the last has the service clear its tables.

@@ -134,16 +134,14 @@ func incomplete(causes ...string) error {
 	return fmt.Errorf("%w: %s", ErrIncomplete, strings.Join(causes, "; "))
 }
 
-// Within returns the stretches, but for what lies beyond the ends of their logs.
-func Within(stretches store.Stretches, ends map[stream.Partition]stream.Offset) store.Stretches {
-	within := store.Stretches{}
-	for p, s := range stretches {
-		if end, found := ends[p]; found {
-			s.Cut = min(s.Cut, end)
+// Short returns what logs with these ends have lost of the stretches.
+func Short(stretches store.Stretches, ends map[stream.Partition]stream.Offset) (lost []stream.Truncation) {
+	for _, p := range store.Sorted(stretches) {
+		if end, found := ends[p]; found && end < stretches[p].Cut {
+			lost = append(lost, stream.Truncation{Partition: p, From: stretches[p].Cut, To: end})
 		}
-		within[p] = s
 	}
-	return within
+	return lost
 }
 
 // StartsEarlier reports whether a plan begins before an older one in any partition.

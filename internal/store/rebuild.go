@@ -2,10 +2,12 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/entity"
+	"github.com/inorder/inorder/sequence"
 )
 
 // roundTables have rows for each of a machine's rounds.
@@ -132,6 +134,11 @@ func (c *Clearer) note(ctx context.Context, table, rows string, args []any) erro
 	columns, hasEvents := "compensated, source, seq, fingerprint", table != "inorder_malformed"
 	if !hasEvents {
 		columns = "0, key, 0, 0"
+	}
+	if rules := c.Machine.Rules; table == "inorder_parked" && rules.Mode == sequence.Dense {
+		// An event stays parked for a while if another process consumed it at the same time.
+		rows += fmt.Sprintf(" AND (length(source) > 0 OR verdict <> '' OR seq < %d OR "+
+			"seq > (SELECT e.seq FROM inorder_entities AS e WHERE e.key = inorder_parked.key AND e.machine = $1))", rules.First)
 	}
 	set := insertUnhandled.Set(0)
 	if err := c.Query(ctx, "SELECT key, envelope, "+columns+rows, args, func(r Row) error {

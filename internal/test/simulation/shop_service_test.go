@@ -125,6 +125,7 @@ func (t *till) handle(_ context.Context, e consumer.Event, w *consumer.Write) er
 func (t *till) serve(verb string, e consumer.Event, w *consumer.Write) error {
 	meant := t.sales[string(e.Payload)]
 	name := fmt.Sprint(e.Machine, " ", meant)
+	t.tell("t%d is called for %s at %d/%d, replay: %v", t.id, name, e.Record.Partition.Index, e.Record.Offset, e.Replay)
 	if had, found := t.idempotencyKeys[name]; found && had != e.IdempotencyKey() {
 		t.fail("idempotency key: %s has a second one", name)
 	}
