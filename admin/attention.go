@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,7 +17,7 @@ const (
 	requestPatience = 10 * time.Second
 	// And it raises a deadline well within this, unless its group is behind.
 	deadlinePatience = time.Minute
-	// Nothing in the store shows that a truncation has been dealt with.
+	// Nothing in the store shows that a truncation, or a refused rebuild, has been dealt with.
 	truncationNotice = 24 * time.Hour
 )
 
@@ -42,13 +43,15 @@ type Notice struct {
 
 // upheavals are the notices about the machine as a whole.
 func (v Survey) upheavals() (notices []Notice) {
-	switch {
+	switch refusal := refusalOf(v.admin.entities.Machine.Name, v.lastRebuild.Result); {
 	case v.stage == store.Dropping:
 		notices = append(notices, Notice{Text: "The machine is being dropped. If `inorder drop` is no longer running, run it again."})
 	case v.stage == store.Dropped:
 		notices = append(notices, Notice{Text: "The machine was dropped: take it out of the config."})
 	case v.rebuild != nil:
 		notices = append(notices, Notice{Text: "The machine is being rebuilt, and its tables are incomplete until that is done (" + v.rebuild.String() + ")."})
+	case errors.Is(refusal, ErrIncomplete) && time.Since(moment(v.lastRebuild.DoneAt)) < truncationNotice:
+		notices = append(notices, Notice{Text: "A rebuild that was requested has been refused: " + refusal.Error() + "."})
 	}
 	if i := slices.IndexFunc(v.chores, func(c store.Repair) bool { return c.Result != "" && c.Action != store.Rebuild }); i >= 0 {
 		notices = append(notices, Notice{fmt.Sprintf("A request to %s keeps failing, and is tried again: %s", v.chores[i].Action, v.chores[i].Result), Selection{Of: OfRequests}})

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -49,4 +50,20 @@ func (a *Admin) latestSteps(ctx context.Context, key string, limit int) ([]entit
 
 func (a *Admin) notFound(key string) error {
 	return fmt.Errorf("%w: machine %q has no key %q", ErrNotFound, a.entities.Machine.Name, key)
+}
+
+// absent is notFound, with the cause if the store knows one.
+func (a *Admin) absent(ctx context.Context, key string) error {
+	if forgotten, err := a.entities.IsForgotten(ctx, key); forgotten || err != nil {
+		return cmp.Or(err, fmt.Errorf("%w: %w", a.notFound(key), store.ErrForgotten))
+	}
+	switch era, err := store.ReadEra(ctx, a.entities, a.entities.Machine.Name); {
+	case err != nil:
+		return err
+	case era.Stage.Gone():
+		return fmt.Errorf("%w: %w", a.notFound(key), store.ErrDropped)
+	case era.Stage == store.Clearing || era.Stage == store.Replaying:
+		return fmt.Errorf("%w at present, but is being rebuilt", a.notFound(key))
+	}
+	return a.notFound(key)
 }

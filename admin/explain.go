@@ -87,10 +87,7 @@ func (a *Admin) Explain(ctx context.Context, key string, opts ExplainOptions) (E
 	x := Explanation{Machine: a.entities.Machine.Name, Remedies: []Remedy{}, Timeline: t.entries, Truncated: t.truncated}
 	switch {
 	case s.Row.Revision == 0 && len(t.malformed) == 0:
-		if forgotten, err := a.entities.IsForgotten(ctx, key); forgotten || err != nil {
-			return Explanation{}, cmp.Or(err, fmt.Errorf("%w: %w", a.notFound(key), store.ErrForgotten))
-		}
-		return Explanation{}, a.notFound(key)
+		return Explanation{}, a.absent(ctx, key)
 	case s.Row.Revision == 0:
 		x.Keyed, x.Summary = keyed(key), "It has had no event."+unreadable(t.malformed)
 		return x, nil

@@ -76,7 +76,7 @@ func (a *Admin) Forget(ctx context.Context, key string, opts ForgetOptions) (f F
 	case err != nil:
 		return f, err
 	case f.Stored == Stored{} && !f.Again && !opts.Anyway:
-		return f, a.notFound(key)
+		return f, a.absent(ctx, key)
 	case opts.DryRun:
 	case opts.Hook == nil && era.Erases:
 		err = a.haveForgotten(ctx, key, opts.Reason)

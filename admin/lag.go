@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -24,6 +25,9 @@ type Lag struct {
 // Lag compares the store's checkpoints with the ends of the source's partitions. It
 // does not join the group, and returns [ErrNotConsumed] without asking the source.
 func (a *Admin) Lag(ctx context.Context, source stream.Source) (Lag, error) {
+	if era, err := store.ReadEra(ctx, a.entities, a.entities.Machine.Name); err != nil || era.Stage.Gone() {
+		return Lag{}, cmp.Or(err, ErrNotConsumed)
+	}
 	checkpoints, err := store.ReadProgress(ctx, a.entities, source.Group(), a.entities.Machine.Name)
 	if err != nil {
 		return Lag{}, err

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -15,6 +16,9 @@ import (
 // ErrIncomplete reports a rebuild that was refused, with nothing changed, because it would
 // not bring back all that it removes. The message says why.
 var ErrIncomplete = rebuild.ErrIncomplete
+
+// ErrCancelled reports a rebuild that [Admin.CancelRebuild] has ended.
+var ErrCancelled = errors.New("the rebuild was cancelled")
 
 // RebuildOptions says how to request a rebuild.
 type RebuildOptions struct {
@@ -88,7 +92,7 @@ func (a *Admin) Rebuild(ctx context.Context, opts RebuildOptions) (RebuildPlan, 
 // liveEra returns the machine's, unless it was dropped.
 func (a *Admin) liveEra(ctx context.Context) (store.Era, error) {
 	era, err := store.ReadEra(ctx, a.entities, a.entities.Machine.Name)
-	if err == nil && (era.Stage == store.Dropping || era.Stage == store.Dropped) {
+	if err == nil && era.Stage.Gone() {
 		err = fmt.Errorf("machine %q: %w", a.entities.Machine.Name, store.ErrDropped)
 	}
 	return era, err
@@ -153,7 +157,8 @@ func (a *Admin) Rebuilding(ctx context.Context) (*RebuildProgress, error) {
 
 // AwaitRebuild waits until a requested rebuild has read all that was written before it
 // began, and gives report, which may be nil, its progress now and then. If ctx ends first the
-// rebuild goes on. It returns [ErrIncomplete] if the consumers have refused it after all.
+// rebuild goes on. It returns [ErrIncomplete] if the consumers have refused it after all,
+// and [ErrCancelled].
 func (a *Admin) AwaitRebuild(ctx context.Context, plan RebuildPlan, report func(RebuildProgress)) error {
 	if plan.id == 0 {
 		return fmt.Errorf("%w: no rebuild was requested", ErrInvalid)
@@ -172,12 +177,42 @@ func (a *Admin) AwaitRebuild(ctx context.Context, plan RebuildPlan, report func(
 		case err != nil:
 			return err
 		case len(done) > 0:
-			if cause, refused := strings.CutPrefix(done[0].Result, store.Nothing+ErrIncomplete.Error()); refused {
-				return fmt.Errorf("machine %q: %w%s", plan.Machine, ErrIncomplete, cause)
-			}
-			return nil
+			return refusalOf(plan.Machine, done[0].Result)
 		case !delay.For(ctx, 2*awaitEvery):
 			return ctx.Err()
+		}
+	}
+}
+
+// refusalOf returns why a rebuild that ended with a result did nothing, or nil.
+func refusalOf(machine, result string) error {
+	for _, reason := range []error{ErrIncomplete, ErrCancelled} {
+		if cause, refused := strings.CutPrefix(result, store.Nothing+reason.Error()); refused {
+			return fmt.Errorf("machine %q: %w%s", machine, reason, cause)
+		}
+	}
+	return nil
+}
+
+// CancelRebuild withdraws one that has not begun to remove entities. After that, only finishing brings them back.
+func (a *Admin) CancelRebuild(ctx context.Context) error {
+	for name := a.entities.Machine.Name; ; {
+		era, err := a.liveEra(ctx)
+		if err != nil {
+			return err
+		}
+		switch pending, err := a.entities.PendingChore(ctx, store.Rebuild, ""); {
+		case err != nil:
+			return err
+		case pending == nil:
+			return fmt.Errorf("machine %q: %w: no rebuild is under way", name, ErrNothingToDo)
+		case era.Stage == store.Clearing || era.Stage == store.Replaying:
+			return fmt.Errorf("machine %q: its entities are removed already, so the rebuild has to finish", name)
+		default:
+			err := store.Rebuilding{Entities: a.entities, Era: &era}.End(ctx, pending.ID, store.Nothing+ErrCancelled.Error(), now())
+			if !errors.Is(err, store.ErrOutdated) {
+				return err
+			}
 		}
 	}
 }

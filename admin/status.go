@@ -78,12 +78,13 @@ func (a *Admin) States(ctx context.Context) (map[string]int64, error) {
 
 // Survey is a reading of all that [Status] needs, apart from the states.
 type Survey struct {
-	admin   *Admin
-	backlog Backlog
-	trouble store.Trouble
-	stage   store.EraStage
-	rebuild *RebuildProgress
-	chores  []store.Repair
+	admin       *Admin
+	backlog     Backlog
+	trouble     store.Trouble
+	stage       store.EraStage
+	rebuild     *RebuildProgress
+	chores      []store.Repair
+	lastRebuild store.Repair
 }
 
 // Survey reads only what waits or has gone wrong, for a caller that counts the
@@ -94,6 +95,9 @@ func (a *Admin) Survey(ctx context.Context) (s Survey, err error) {
 		return s, err
 	}
 	if s.trouble, err = a.entities.Trouble(ctx); err != nil {
+		return s, err
+	}
+	if s.lastRebuild, err = a.entities.LatestRebuild(ctx); err != nil {
 		return s, err
 	}
 	era, err := store.ReadEra(ctx, a.entities, a.entities.Machine.Name)

@@ -59,6 +59,9 @@ type Flow struct {
 	// read a topic, one may be catching up.
 	Lag        map[string]int64
 	MachineLag map[string]map[string]int64
+	// Rebuilding has the machines that are being rebuilt, each with its stage: "finishing",
+	// "clearing" or "replaying".
+	Rebuilding map[string]string
 	// Active is the number of entities with work in flight.
 	Active int
 	// CaughtUp says that the consumer has its partitions, has read each to its

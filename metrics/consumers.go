@@ -22,6 +22,7 @@ var (
 	lagDesc        = describe("inorder_lag_records", "Offsets in this process's partitions that lack a durable outcome.", "topic")
 	aliveDesc      = describe("inorder_alive_timestamp_seconds", "When the consumer last made progress or had nothing to wait for.")
 	throttledDesc  = describe("inorder_throttled", "1 while reading is slowed because most handlers fail.")
+	rebuildingDesc = describe("inorder_rebuilding", "1 while a rebuild is in that stage.", "stage")
 	activeDesc     = prometheus.NewDesc("inorder_active_entities", "Entities with work in flight in this process.", nil, nil)
 )
 
@@ -94,7 +95,7 @@ func newWatched(c *consumer.Consumer, store consumer.Store, machines []config.Ma
 type consumers struct{ *Metrics }
 
 func (consumers) Describe(ch chan<- *prometheus.Desc) {
-	own := []*prometheus.Desc{violationsDesc, eventsDesc, fencedDesc, truncatedDesc, lagDesc, aliveDesc, throttledDesc, activeDesc}
+	own := []*prometheus.Desc{violationsDesc, eventsDesc, fencedDesc, truncatedDesc, lagDesc, aliveDesc, throttledDesc, rebuildingDesc, activeDesc}
 	for _, desc := range slices.Concat(own, backlogDescs) {
 		ch <- desc
 	}
@@ -146,11 +147,11 @@ func (s sampler) gauge(desc *prometheus.Desc, value float64, labels ...string) {
 	s.put(desc, prometheus.GaugeValue, value, labels)
 }
 
-func (s sampler) flag(desc *prometheus.Desc, set bool) {
+func (s sampler) flag(desc *prometheus.Desc, set bool, labels ...string) {
 	if set {
-		s.gauge(desc, 1)
+		s.gauge(desc, 1, labels...)
 	} else {
-		s.gauge(desc, 0)
+		s.gauge(desc, 0, labels...)
 	}
 }
 
@@ -168,6 +169,9 @@ func (s sampler) counts(c consumer.Counts) {
 func (s sampler) flow(f consumer.Flow, topics []string) {
 	for _, topic := range topics {
 		s.gauge(lagDesc, float64(f.MachineLag[s.machine][topic]), topic)
+	}
+	for _, stage := range []string{"finishing", "clearing", "replaying"} {
+		s.flag(rebuildingDesc, f.Rebuilding[s.machine] == stage, stage)
 	}
 	s.flag(throttledDesc, f.Throttled)
 	if !f.Alive.IsZero() { // it has run

@@ -53,6 +53,8 @@ func activity(f consumer.Flow) string {
 		return fmt.Sprintf("the store is failing, %d records behind", lag)
 	case f.Lag == nil:
 		return "waiting for partitions"
+	case len(f.Rebuilding) > 0:
+		return fmt.Sprintf("rebuilding, %d records behind", lag)
 	case f.Throttled:
 		return fmt.Sprintf("most handlers fail, %d records behind", lag)
 	case f.CaughtUp:

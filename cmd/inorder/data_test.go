@@ -1,10 +1,19 @@
 package main
 
 import (
+	"context"
+	"io"
+	"log/slog"
 	"strings"
 	"testing"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/sqlitestore"
+	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/feed"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 const sales = `
@@ -21,6 +30,11 @@ func TestMachineAddedLaterCatchesUpAndIsRebuiltAndDropped(t *testing.T) {
 		alone.reaches("a", "paid 2")
 		first.interrupt()
 		first.exits(exitDone)
+
+		alone.ok("rebuild", "--no-wait")
+		alone.has(alone.ok("status", "--store-only"), "rebuild requested")
+		alone.has(alone.ok("rebuild", "--cancel"), "cancelled")
+		alone.has(alone.fails(exitFailed, "rebuild", "--cancel"), "no rebuild is under way")
 
 		both.ok("publish", eventsFile(t, "a 3 ship"))
 		second := both.start(nil, "run")
@@ -80,6 +94,44 @@ func TestForgetCommand(t *testing.T) {
 		s.equal(strings.Contains(repairs, "ann"), false)
 		s.equal(s.standings("--store", store, "--machine", "sales"), map[string]string{"bob": "active 1"})
 	})
+}
+
+func TestForgetLeavesEachMachineItsRequestAndNeverDropsTheHook(t *testing.T) {
+	t.Parallel()
+	url := sqliteURL(t)
+	s := newShell(t, "store: "+url, orders+sales)
+	s.ok("migrate")
+	file, err := config.LoadMachines(s.config)
+	testenv.Check(t, err)
+	db, err := sqlitestore.Open(t.Context(), strings.TrimPrefix(url, "sqlite:"))
+	testenv.Check(t, err)
+	defer db.Close()
+	serve := func(withHooks bool) (asked []string) {
+		c, err := consumer.New(consumer.Config{Machines: file.Machines, Store: db, Logger: slog.New(slog.DiscardHandler),
+			Source: &feed.Source{Topic: "orders", Next: func() (stream.Record, error) { return stream.Record{}, io.EOF }}})
+		testenv.Check(t, err)
+		for _, m := range file.Machines {
+			if withHooks {
+				c.OnForget(m.Name, func(_ context.Context, key string, _ *consumer.Write) error {
+					asked = append(asked, m.Name+" "+key)
+					return nil
+				})
+			}
+		}
+		testenv.Check(t, c.Run(t.Context()))
+		return asked
+	}
+	serve(true)
+	waiting := s.start(nil, "forget", "ann", "--all-machines", "--anyway")
+	s.eventually("both requests", func() bool {
+		return strings.Contains(s.ok("export", "repairs", "--machine", "order"), "ann") && strings.Contains(s.ok("export", "repairs", "--machine", "sales"), "ann")
+	})
+	waiting.interrupt()
+	waiting.exits(exitFailed)
+	serve(false)
+	s.has(s.ok("status"), "keeps failing", "no OnForget hook")
+	s.equal(serve(true), []string{"order ann", "sales ann"})
+	s.has(s.ok("status"), "Nothing needs attention")
 }
 
 func TestPruneCoversAllMachinesAndKeptRecordsOnRequest(t *testing.T) {

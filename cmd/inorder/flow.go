@@ -42,7 +42,7 @@ func (f *flow) read(ctx context.Context, file *config.File, m storedMachine) (at
 	case err != nil:
 		attention = append(attention, admin.UnknownLag(err).Text)
 	case stalled:
-		attention = append(attention, fmt.Sprintf("Group %q is %s behind, and got no further in %v: is a consumer running?",
+		attention = append(attention, fmt.Sprintf("Group %q is %s behind, and got no further in %v: is a consumer running with this machine?",
 			file.Kafka.Group, words.Count(f.Lag.Records, "record"), stallPatience))
 	}
 	if f.readHealth(ctx, file.HTTP) {

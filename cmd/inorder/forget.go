@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/inorder/inorder/admin"
@@ -50,32 +51,36 @@ func (c *forgetCmd) Run(ctx context.Context, a *app) error {
 	if err := c.checkKnown(ctx, machines, key); err != nil {
 		return err
 	}
-	var results []admin.Forgotten
-	for _, m := range machines {
-		f, err := c.forget(ctx, a, m, key)
-		if err != nil {
-			return errors.Join(c.print(a, results), fmt.Errorf("machine %q: %w", m.Name, err))
-		}
-		results = append(results, f)
+	// All are asked at once, so that each has its request whatever becomes of the others'.
+	results, errs := make([]admin.Forgotten, len(machines)), make([]error, len(machines))
+	limited, cancel := context.WithTimeout(ctx, time.Duration(c.Timeout))
+	defer cancel()
+	stop := a.stderr.progress(func() string { return "waiting for a running consumer" })
+	var asking sync.WaitGroup
+	for i, m := range machines {
+		asking.Go(func() {
+			var err error
+			if results[i], err = m.Forget(limited, key, admin.ForgetOptions{Reason: c.Note, DryRun: c.DryRun, Anyway: true}); err != nil {
+				results[i], errs[i] = admin.Forgotten{}, fmt.Errorf("machine %q: %w", m.Name, err)
+			}
+		})
 	}
-	return c.print(a, results)
+	asking.Wait()
+	stop()
+	return errors.Join(c.print(a, slices.DeleteFunc(results, func(f admin.Forgotten) bool { return f.Machine == "" })), errors.Join(errs...))
 }
 
 // checkKnown is content if any machine has the key. The others may only be behind.
-func (c *forgetCmd) checkKnown(ctx context.Context, machines []storedMachine, key string) (err error) {
+func (c *forgetCmd) checkKnown(ctx context.Context, machines []storedMachine, key string) error {
+	var unknown []error
 	for _, m := range machines {
-		if _, err = m.Forget(ctx, key, admin.ForgetOptions{DryRun: true, Anyway: c.Anyway}); !errors.Is(err, admin.ErrNotFound) {
+		_, err := m.Forget(ctx, key, admin.ForgetOptions{DryRun: true, Anyway: c.Anyway})
+		if !errors.Is(err, admin.ErrNotFound) {
 			return err
 		}
+		unknown = append(unknown, err)
 	}
-	return fmt.Errorf("%w. If the key is right, and was removed or is yet to come, add --anyway", err)
-}
-
-func (c *forgetCmd) forget(ctx context.Context, a *app, m storedMachine, key string) (admin.Forgotten, error) {
-	defer a.stderr.progress(func() string { return "waiting for a running consumer" })()
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(c.Timeout))
-	defer cancel()
-	return m.Forget(ctx, key, admin.ForgetOptions{Reason: c.Note, DryRun: c.DryRun, Anyway: true})
+	return fmt.Errorf("%w\nIf the key is right, and was removed or is yet to come, add --anyway", errors.Join(unknown...))
 }
 
 func (c *forgetCmd) print(a *app, results []admin.Forgotten) error {

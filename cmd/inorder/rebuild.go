@@ -16,7 +16,8 @@ type rebuildCmd struct {
 	Note   string `placeholder:"TEXT" help:"Why, for the record."`
 	DryRun bool   `xor:"wait" help:"Show what would be done, and change nothing."`
 	NoWait bool   `xor:"wait" help:"Only request it. Status shows its progress."`
-	JSON   bool   `help:"Print JSON."`
+	Cancel bool   `xor:"wait,json" help:"Withdraw a rebuild that has not begun to remove entities."`
+	JSON   bool   `xor:"json" help:"Print JSON."`
 }
 
 func (*rebuildCmd) Help() string {
@@ -27,6 +28,12 @@ func (*rebuildCmd) Help() string {
 func (c *rebuildCmd) Run(ctx context.Context, a *app) error {
 	m, err := a.openMachine(ctx, refuse, config.KafkaSection)
 	if err != nil {
+		return err
+	}
+	if c.Cancel {
+		if err = m.CancelRebuild(ctx); err == nil {
+			a.printf("The rebuild is cancelled, and has changed nothing.")
+		}
 		return err
 	}
 	source, err := kafkaio.NewSource(m.kafka)

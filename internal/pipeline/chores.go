@@ -59,25 +59,24 @@ func (u *upkeep) doChore(ctx context.Context, c *store.Repair) (more bool, err e
 		return false, nil
 	} else if err != nil {
 		trouble, more, u.choresRest = err.Error(), false, u.micros()+choreRest
+		u.log.warn("an operator's request failed; trying again", "machine", u.m.Name, "action", c.Action, "error", err)
 	}
-	if trouble != c.Result {
-		err = errors.Join(err, u.entities(u.m).NoteTrouble(limited, c.ID, trouble))
+	if trouble == c.Result {
+		return more, nil
 	}
-	return more, err
+	return more, u.entities(u.m).NoteTrouble(limited, c.ID, trouble)
 }
 
 func (u *upkeep) forget(ctx context.Context, c *store.Repair) error {
+	if u.m.Erase == nil { // the request was made for the hook's sake
+		return errors.New("the consumer that has the machine's first partition has no OnForget hook; deploy one, or run `inorder forget` again to do without")
+	}
 	var ops []store.Op
-	switch {
-	case u.m.Erase != nil:
-		if _, err := u.invoke(func(ctx context.Context) (err error) {
-			ops, err = u.m.Erase(ctx, c.Key)
-			return err
-		}); err != nil {
-			return fmt.Errorf("the OnForget hook failed: %w", err)
-		}
-	case u.era.Erases:
-		return errors.New("the consumer that has the machine's first partition has no OnForget hook, though a later one has")
+	if _, err := u.invoke(func(ctx context.Context) (err error) {
+		ops, err = u.m.Erase(ctx, c.Key)
+		return err
+	}); err != nil {
+		return fmt.Errorf("the OnForget hook failed: %w", err)
 	}
 	return u.entities(u.m).Forget(ctx, c.Key, c.Reason, u.micros(), ops)
 }

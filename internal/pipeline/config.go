@@ -71,6 +71,7 @@ type Flow struct {
 	Running    bool
 	Lag        map[string]int64
 	MachineLag map[string]map[string]int64
+	Rebuilding map[string]string
 	Active     int
 	CaughtUp   bool
 	Throttled  bool

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/inorder/inorder/internal/entity"
@@ -146,9 +147,17 @@ func (s *monitor) weighWindow() {
 func (s *monitor) report() {
 	l := s.l
 	flow := Flow{Running: true, Active: len(l.table.all), Throttled: l.throttled.Load(), Progress: s.progress, StoreErr: l.outage.err}
+	for _, m := range l.Machines {
+		if stage := m.era.Load().Stage; stage != store.Live && !stage.Gone() {
+			if flow.Rebuilding == nil {
+				flow.Rebuilding = map[string]string{}
+			}
+			flow.Rebuilding[m.Name] = strings.Replace(string(stage), string(store.Stopping), string(store.Finishing), 1)
+		}
+	}
 	if a := l.assigned(); a != nil {
 		read := a.lag(&flow)
-		if flow.CaughtUp = read && l.idle(); read && (l.outage.err == nil || l.idle()) {
+		if flow.CaughtUp = read && l.idle() && flow.Rebuilding == nil; read && (l.outage.err == nil || l.idle()) {
 			s.alive = l.now
 		}
 	}

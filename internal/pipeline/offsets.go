@@ -111,7 +111,7 @@ func (a *assignment) Safe() map[stream.Partition]stream.Offset {
 	return safe
 }
 
-// lag fills in a flow's, and reports whether every partition is read to its end.
+// lag fills in a flow's, and reports whether all has been read that may be.
 func (a *assignment) lag(f *Flow) (none bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -121,13 +121,17 @@ func (a *assignment) lag(f *Flow) (none bool) {
 	}
 	for id, part := range a.partitions {
 		most := max(0, part.end-part.safe())
+		none = none && part.reported && most == 0
 		for _, t := range part.tracks {
-			behind := max(0, min(part.end, t.limit)-t.safe())
+			if t.m.era.Load().Stage.Gone() {
+				continue
+			}
+			behind := max(0, part.end-t.safe())
+			none = none && min(part.end, t.limit) <= t.safe()
 			f.MachineLag[t.m.Name][id.Topic] += int64(behind)
 			most = max(most, behind)
 		}
 		f.Lag[id.Topic] += int64(most)
-		none = none && part.reported && most == 0
 	}
 	return none
 }

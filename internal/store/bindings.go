@@ -61,7 +61,7 @@ func Bind(ctx context.Context, d Driver, machine string, topics []string, b Bind
 		switch era, err := ReadEra(ctx, c, machine); {
 		case err != nil:
 			return err
-		case era.Stage == Dropping || era.Stage == Dropped:
+		case era.Stage.Gone():
 			return fmt.Errorf("machine %q: %w: it was dropped. Take it out of the config; or, to have it read its topics afresh, "+
 				"let `inorder drop` finish and run `inorder migrate --rebind --machine %q`", machine, ErrBound, machine)
 		case b.Group == "" && era.Stage != Live:

@@ -72,6 +72,13 @@ func (es Entities) Group(ctx context.Context) (group string, err error) {
 	return group, err
 }
 
+// LatestRebuild returns the latest request for one, or the zero Repair.
+func (es Entities) LatestRebuild(ctx context.Context) (latest Repair, err error) {
+	err = each(ctx, es, selectRepairs+ofMachine+ofKey+"AND action = $3 ORDER BY id DESC LIMIT 1", scanRepair,
+		func(r Repair) error { latest = r; return nil }, []byte{}, Rebuild)
+	return latest, err
+}
+
 // PendingChore returns the request for one that is not done yet, or nil.
 func (es Entities) PendingChore(ctx context.Context, action, key string) (*Repair, error) {
 	found, err := collect(ctx, es, selectRepairs+ofMachine+ofKey+"AND action = $3 AND pending = 1", scanRepair, []byte(key), action)

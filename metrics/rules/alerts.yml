@@ -96,6 +96,14 @@ groups:
           summary: "{{ $labels.machine }}: {{ $labels.instance }} has work to do and makes no progress"
           action: Read its health check and its log, which tell the store from the brokers and the handlers.
 
+      - alert: InorderRebuildStuck
+        expr: max by (job, machine) (inorder_rebuilding{stage!="replaying"}) > 0
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.machine }}: a rebuild has kept it from new events for ten minutes"
+          action: Read inorder status, which gives the stage and any error of the OnRebuild hook.
+
       # A lease may be long by design, so it must also be far above its median.
       - alert: LockHoldTailLong
         expr: |

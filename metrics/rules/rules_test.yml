@@ -237,6 +237,21 @@ tests:
               action: Read its health check and its log, which tell the store from the brokers and the handlers.
       - {alertname: InorderStalled, eval_time: 17m}
 
+  - name: a rebuild is stuck only before it replays
+    interval: 1m
+    input_series:
+      - {series: 'inorder_rebuilding{job="j",instance="a",machine="m",stage="clearing"}', values: 1+0x30}
+      - {series: 'inorder_rebuilding{job="j",instance="a",machine="long",stage="replaying"}', values: 1+0x30}
+    alert_rule_test:
+      - {alertname: InorderRebuildStuck, eval_time: 9m}
+      - alertname: InorderRebuildStuck
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: j, machine: m, severity: page}
+            exp_annotations:
+              summary: "m: a rebuild has kept it from new events for ten minutes"
+              action: Read inorder status, which gives the stage and any error of the OnRebuild hook.
+
   - name: the store is unreadable only if no replica can read it
     interval: 1m
     input_series:
