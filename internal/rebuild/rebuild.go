@@ -115,6 +115,8 @@ func stretch(read store.Places, starts store.Checkpoints, ends map[stream.Partit
 		switch low := read[p][max(first, 0)].Low; {
 		case first >= 0 && !found:
 			missing = append(missing, fmt.Sprintf("the machine has read %v, which is no longer one of its partitions", p))
+		case read[p].OfAnother(s.TopicID):
+			missing = append(missing, fmt.Sprintf("the topic of %v has been replaced since the machine read it", p))
 		case first >= 0 && low < s.Low:
 			missing = append(missing, fmt.Sprintf("the machine has read %v from offset %d, and the log now starts at %d", p, low, s.Low))
 		case found:

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/inorder/inorder/consumer/stream"
+	"github.com/inorder/inorder/internal/entity"
 )
 
 // Span is a run of a partition's offsets that a machine has consumed: from Low up to its checkpoint.
@@ -44,6 +45,11 @@ func (spans Spans) Furthest(by stream.Offset) (best *Span) {
 func (spans Spans) reach(at stream.Checkpoint) bool {
 	s := spans.Furthest(at.Offset)
 	return s != nil && s.Reaches(at)
+}
+
+// OfAnother reports whether any has records of another topic than the one with that id.
+func (spans Spans) OfAnother(topicID string) bool {
+	return slices.ContainsFunc(spans, func(s Span) bool { return s.Offset > s.Low && !sameTopic(s.TopicID, topicID) })
 }
 
 func sameTopic(a, b string) bool { return a == b || a == "" || b == "" }
@@ -124,7 +130,7 @@ func (r Reader) begin(ctx context.Context, c Conn, had, start Checkpoints) (Plac
 	if err != nil || era.Round != r.Round || !era.Stage.Open() {
 		return places, err
 	}
-	drop, set, cuts := deleteSpans.Set(0), setSpan.Set(0), voidCut.Set(0)
+	drop, set, cuts, lost := deleteSpans.Set(0), setSpan.Set(0), voidCut.Set(0), writes[insertUnrecorded].Set(0)
 	for _, p := range Sorted(start) {
 		at := start[p]
 		if !slices.Contains(r.Topics, p.Topic) || at.Offset < 0 {
@@ -137,6 +143,9 @@ func (r Reader) begin(ctx context.Context, c Conn, had, start Checkpoints) (Plac
 		if r.Round > 0 {
 			cuts.partition(r, p).Text(at.TopicID).Int(Flag(at.Offset == 0 && era.Stage == Live))
 		}
+		if places[p].OfAnother(at.TopicID) && lost.Len() == 0 {
+			lost.Text(r.Machine, string(entity.ByLostRecords))
+		}
 		if spans := places[p].follow(was, at); !slices.Equal(spans, places[p]) {
 			drop.partition(r, p)
 			for _, s := range spans {
@@ -145,7 +154,7 @@ func (r Reader) begin(ctx context.Context, c Conn, had, start Checkpoints) (Plac
 			places[p] = spans
 		}
 	}
-	return places, c.Run(ctx, drop, set, cuts)
+	return places, c.Run(ctx, drop, set, cuts, lost)
 }
 
 // Rise is how far a span has come.

@@ -18,11 +18,12 @@ import (
 type rereadable struct {
 	*tapeReader
 	earliest  stream.Offset
+	topicID   string
 	compacted []string
 }
 
 func (r *rereadable) Starts(context.Context, []string) (map[stream.Partition]stream.Checkpoint, error) {
-	return map[stream.Partition]stream.Checkpoint{r.tape.partition: {Offset: r.earliest}}, nil
+	return map[stream.Partition]stream.Checkpoint{r.tape.partition: {Offset: r.earliest, TopicID: r.topicID}}, nil
 }
 
 func (r *rereadable) Compacted(context.Context, []string) ([]string, error) { return r.compacted, nil }
@@ -145,6 +146,14 @@ func TestRebuildRefusesWhatItCouldNotBringBack(t *testing.T) {
 		}},
 		"retention":  {"the log now starts at 1", func(_ *site, log *rereadable) { log.earliest = 1 }},
 		"compaction": {"orders is compacted", func(_ *site, log *rereadable) { log.compacted = []string{"orders"} }},
+		"a new topic that no consumer has met": {"has been replaced", func(s *site, log *rereadable) {
+			s.meetTopic("old")
+			log.topicID = "new"
+		}},
+		"a new topic": {"has lost records", func(s *site, _ *rereadable) {
+			s.meetTopic("old")
+			s.meetTopic("new")
+		}},
 		"a truncation": {"has lost records", func(s *site, _ *rereadable) {
 			check(s.t, s.entities().KeepTruncation(s.t.Context(), stream.Truncation{Partition: s.tape.partition, From: 2, To: 1}, 1))
 		}},
@@ -157,6 +166,15 @@ func TestRebuildRefusesWhatItCouldNotBringBack(t *testing.T) {
 			s.wantRefusal(s.requestRebuild(log)(), c.cause)
 		})
 	}
+}
+
+// meetTopic has the group start where it is, in a topic with that id.
+func (s *site) meetTopic(id string) {
+	s.t.Helper()
+	ctx, d := s.t.Context(), store.DriverOf(s.store)
+	start := store.Checkpoints{s.tape.partition: {Offset: s.tape.offset(), TopicID: id}}
+	_, err := store.GroupProgress{Driver: d, Group: "shop"}.Begin(ctx, nil, start, []store.Reader{{Machine: "order", Topics: s.machine.Topics}})
+	check(s.t, err)
 }
 
 func (s *site) anHourLater() {
