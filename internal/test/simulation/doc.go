@@ -6,5 +6,8 @@
 //	go test ./internal/test/simulation -run 'TestSimulation$' -seeds 10000
 //	go test ./internal/test/simulation -run 'TestSimulation$' -first 1234 -seeds 1 -story
 //
+// TestLifeOfTheData, in the files shop_*, does the same for shared topics, rebuilds,
+// forgotten keys, retain and drops.
+//
 // One task runs at a time and the seed picks which, so a seed repeats its run exactly.
 package simulation
