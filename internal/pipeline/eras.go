@@ -43,9 +43,10 @@ func (l *loop) readEra(ctx context.Context, m *Machine, stored *store.Era) (e *e
 	if *e.replay, err = l.entities(m).ReadReplay(ctx, e.Round); err != nil {
 		return nil, err
 	}
-	if e.Stage == store.Finishing {
+	switch e.Stage {
+	case store.Finishing:
 		e.cuts, err = l.entities(m).ReadStretches(ctx, e.Round+1)
-	} else if e.Stage == store.Replaying {
+	case store.Replaying:
 		e.cuts = e.replay.Stretches
 	}
 	return e, err

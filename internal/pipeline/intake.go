@@ -83,7 +83,7 @@ func (a *assignment) take(ctx context.Context, t *track, b *stream.Batch, rest [
 		}
 		rest = rest[n:]
 	}
-	if len(rest) == 0 {
+	if !t.retired.Load() { // or it may have left part of an earlier batch
 		a.admit(t, b.Term, nil, min(b.Next, t.limit))
 	}
 	return nil
