@@ -173,6 +173,7 @@ func (s shopSource) Run(ctx context.Context, _ []string, sink stream.Sink) error
 // serve reads the till's partitions until the next generation, or until a log is cut.
 func (s shopSource) serve(ctx context.Context, sink stream.Sink) error {
 	generation, revoked := s.generation, s.regrouped
+	s.reads = generation
 	read, a, err := s.resume(ctx, sink)
 	if err != nil {
 		return err

@@ -102,8 +102,8 @@ func (s *shop) consumed(machine string, f fact, replay bool, at time.Time) {
 	case illegal && f.verb == did, !illegal && f.verb == undid && f.flaw != refused:
 		s.fail("outcome: %s has %s %v", machine, f.verb, f.sale)
 	case before && s.reportedLate: // new records may then count as later than the rebuild
-	// Nothing is kept of what was jumped over, or rejected by an entity that was then removed.
-	case replay != before && !(replay && (o.jumped || o.wasRemoved && b.ever[fact{undid, f.sale}])):
+	case replay && (o.jumped || o.wasRemoved && b.ever[fact{undid, f.sale}]): // nothing says that these were not handled
+	case replay != before:
 		s.fail("replay: %s has %s %v with Replay %v", machine, f.verb, f.sale, replay)
 	}
 	if s.saw(fmt.Sprint(f.verb, " with Replay ", replay)); !replay {

@@ -17,6 +17,8 @@ type order struct {
 	spread bool
 	// jumped says that the group was moved over its records, and damaged that a log has lost one.
 	jumped, damaged, wasRemoved bool
+	// resent says that an event came again on a night.
+	resent bool
 }
 
 // sale is an event.

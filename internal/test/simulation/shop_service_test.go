@@ -42,7 +42,9 @@ func (s *shop) machine(name string) config.Machine {
 // till is one of the shop's consumers.
 type till struct {
 	*shop
-	id       int
+	id int
+	// reads is the generation of its latest assignment.
+	reads    int
 	machines []string
 	runtime  *host
 	link     shopLink
@@ -126,6 +128,9 @@ func (t *till) serve(verb string, e consumer.Event, w *consumer.Write) error {
 	meant := t.sales[string(e.Payload)]
 	name := fmt.Sprint(e.Machine, " ", meant)
 	t.tell("t%d is called for %s at %d/%d, replay: %v", t.id, name, e.Record.Partition.Index, e.Record.Offset, e.Replay)
+	if meant.order.resent && t.reads != t.generation { // to a former owner it comes too late, like one that is sent after the removal
+		meant.order.damaged = true
+	}
 	if had, found := t.idempotencyKeys[name]; found && had != e.IdempotencyKey() {
 		t.fail("idempotency key: %s has a second one", name)
 	}

@@ -21,7 +21,7 @@ type shopSettings struct {
 	// decoderOneIn is how rarely a record has to wait to be decoded.
 	decoderOneIn int
 	// What operators do, and what befalls the logs.
-	rebuilds, forgets, moves, cuts bool
+	rebuilds, forgets, rebinds, moves, cuts bool
 	// The days on which things change. Those after the last never come.
 	reportDay, dropDay, fixDay, retainDay, jumpDay, restoreDay int
 }
@@ -95,8 +95,9 @@ func (s *shop) drawShop() {
 	s.mode = pick(s.scheduler, sequence.Dense, sequence.Dense, sequence.Increasing, sequence.Arrival)
 	s.lanes, s.busyOneIn, s.commitEvery = pick(s.scheduler, 1, 4), pick(s.scheduler, 5, 30), pick(s.scheduler, 150*time.Millisecond, time.Second)
 	s.rebuilds, s.forgets, s.moves, s.cuts = !s.oneIn(3), s.oneIn(2), s.oneIn(6), s.oneIn(4)
+	s.rebinds = !s.oneIn(4)
 	s.reportDay, s.fixDay, s.restoreDay = s.roll(3), 1+s.roll(2), s.roll(9)
-	if s.dropDay, s.retainDay, s.jumpDay = s.reportDay+s.roll(8), shopDays, shopDays; !s.oneIn(8) {
+	if s.dropDay, s.retainDay, s.jumpDay = s.reportDay+s.roll(6), shopDays, shopDays; !s.oneIn(8) {
 		s.topicID, s.retainDay, s.jumpDay = "id", s.roll(4), 1+s.roll(8)
 	}
 	if s.decoderOneIn = pick(s.scheduler, 4, 20, 20); s.flaw == noHandover { // where it shows
@@ -136,7 +137,7 @@ func (s *shop) night(day int) {
 	if day == s.retainDay {
 		s.retainsSince = s.now()
 	}
-	if s.dropping && s.oneIn(2) {
+	if s.dropping && s.rebinds {
 		check(store.Unbind(context.Background(), store.DriverOf(s.db), reportMachine))
 		s.db.each(insertDeed, nil, nil, s.deedOf(reportMachine, unbound, "", 0, false)...)
 		s.dropping, s.drops = false, false
@@ -163,6 +164,7 @@ func (s *shop) night(day int) {
 func (s *shop) sendAgain() {
 	for _, o := range s.ordered {
 		if e := o.sales[0]; s.mode != sequence.Arrival && e.published && !o.wasRemoved && !o.jumped && s.jumpDay >= shopDays && s.oneIn(3) {
+			o.resent = true
 			s.publish(e)
 		}
 	}
