@@ -2,7 +2,9 @@ package store
 
 import (
 	"context"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/inorder/inorder/internal/entity"
 )
@@ -52,33 +54,44 @@ func (p *Pruning) Prune(ctx context.Context) error {
 }
 
 // eachPage trims the history of one page of entities after another.
-func (p *Pruning) eachPage(ctx context.Context) error {
-	for after := ""; ; {
-		keys, err := collect(ctx, p.Entities, "SELECT key FROM inorder_entities"+ofMachine+"AND key > $2 ORDER BY key LIMIT $3",
-			func(r Row) (string, error) { return scanKey(r) }, []byte(after), pruneKeys)
-		if err != nil || len(keys) == 0 {
-			return err
-		}
-		if err := p.trimHistory(ctx, keys); err != nil {
-			return err
-		}
-		after = keys[len(keys)-1]
+func (p *Pruning) eachPage(ctx context.Context) (err error) {
+	for s := (sweep{tables: entityTables[:1], rows: pruneKeys}); len(s.tables) > 0 && err == nil; {
+		err = s.step(ctx, p.Entities, func(_, rows string, args []any) error { return p.trimHistory(ctx, rows, args) })
 	}
+	return err
 }
 
 // trimHistory takes a source of each entity at a time, since each is a change of its own.
-func (p *Pruning) trimHistory(ctx context.Context, keys []string) error {
-	var rounds [][]Target
-	count := map[string]int{}
-	if err := p.eachPosition(ctx, "AND key >= $2 AND key <= $3 ", func(s Standing) error {
-		if count[s.Key] == len(rounds) {
-			rounds = append(rounds, nil)
+func (p *Pruning) trimHistory(ctx context.Context, rows string, args []any) error {
+	var snapshots []*entity.Snapshot
+	var qs questions
+	if err := p.Query(ctx, "SELECT key, sources"+rows, args, func(r Row) (err error) {
+		var sources []byte
+		s := &entity.Snapshot{Machine: p.Machine}
+		s.Key, err = scanKey(r, &sources)
+		s.SetRow(&entity.Row{Sources: entity.Sources(sources)})
+		for name := range s.Row.Sources.All() {
+			s.OpenSource(name)
 		}
-		rounds[count[s.Key]] = append(rounds[count[s.Key]], Target{Key: s.Key, Source: s.Source})
-		count[s.Key]++
-		return nil
-	}, []byte(keys[0]), []byte(keys[len(keys)-1])); err != nil {
+		if snapshots = append(snapshots, s); s.Row.Sources.Full() {
+			qs.ask(askEverySource, s)
+		}
 		return err
+	}); err != nil {
+		return err
+	}
+	if err := qs.answer(ctx, p); err != nil {
+		return err
+	}
+	slices.SortFunc(snapshots, func(a, b *entity.Snapshot) int { return strings.Compare(a.Key, b.Key) }) // as rows are locked
+	var rounds [][]Target
+	for _, s := range snapshots {
+		for i, src := range s.Sources {
+			if i == len(rounds) {
+				rounds = append(rounds, nil)
+			}
+			rounds[i] = append(rounds[i], Target{Key: s.Key, Source: src.Name})
+		}
 	}
 	for _, targets := range rounds {
 		if err := p.trimSources(ctx, targets); err != nil {
@@ -164,7 +177,7 @@ func (p *Pruning) trimTable(ctx context.Context, table string, count *int64) err
 	for s := (sweep{tables: []string{table}}); len(s.tables) > 0; {
 		if err := s.step(ctx, p.Entities, func(_, rows string, args []any) (err error) {
 			var n int64
-			if rows, args = rows+" AND at < $"+strconv.Itoa(len(args)+1), append(args, p.Before); p.DryRun {
+			if rows, args = rows+"AND at < $"+strconv.Itoa(len(args)+1), append(args, p.Before); p.DryRun {
 				_, err = QueryRow(ctx, p, "SELECT count(*)"+rows, args, &n)
 			} else {
 				n, err = p.Exec(ctx, "DELETE"+rows, args...)

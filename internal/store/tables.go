@@ -51,10 +51,6 @@ func (es Entities) Standings(ctx context.Context, s Scope, fn func(Standing) err
 	return es.standings(ctx, data, ofKey, " LIMIT $3", fn, []byte(s.Key), s.Limit)
 }
 
-func (es Entities) eachPosition(ctx context.Context, filter string, fn func(Standing) error, args ...any) error {
-	return es.standings(ctx, "NULL/*pg: ::bytea */", filter, "", fn, args...)
-}
-
 func (es Entities) standings(ctx context.Context, data, filter, limit string, fn func(Standing) error, args ...any) error {
 	var e Standing
 	var inRow map[string]entity.Packed

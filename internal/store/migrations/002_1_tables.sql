@@ -41,7 +41,8 @@ CREATE TABLE inorder_bindings (
 );
 
 -- Most entities have nothing after steps, and NULL takes no room.
--- Rows grow, and the free half of each page lets them do so in place.
+-- Rows grow, and the free half of each page lets them do so in place. On SQLite too they lie
+-- in the order they came, so that those under way share pages whatever their keys.
 CREATE TABLE inorder_entities (
     version   bigint NOT NULL, -- rises with whatever outdates a running handler
     revision  bigint NOT NULL, -- rises with every write, parking included
@@ -67,7 +68,7 @@ CREATE TABLE inorder_entities (
     sources   bytea,           -- its first named sources, packed
     data      bytea,           -- what its handlers keep with it
     CONSTRAINT inorder_entities_id PRIMARY KEY (key, machine)
-) /*pg: WITH (fillfactor = 50) */ /*sqlite: WITHOUT ROWID */;
+) /*pg: WITH (fillfactor = 50) */;
 
 -- The named sources that their entity's row has no room for. They change only under that row.
 CREATE TABLE inorder_sources (
