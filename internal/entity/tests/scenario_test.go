@@ -97,7 +97,7 @@ func TestEveryOutcomeHasAScenario(t *testing.T) {
 }
 
 func declaredOutcomes(t *testing.T) (names []string) {
-	file, err := parser.ParseFile(token.NewFileSet(), "judge.go", nil, 0)
+	file, err := parser.ParseFile(token.NewFileSet(), "../judge.go", nil, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
