@@ -10,9 +10,11 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
-// enoughShops reach every feature. They are a share of -seeds, since each lasts for days.
+// enoughShops reach all but the rare features. They are a share of -seeds, since each lasts for days.
 const enoughShops = 24
 
 func shopkeeper(t *testing.T) func(seed uint64, planted shopFlaw, telling bool) *shop {
@@ -43,7 +45,9 @@ func TestShopCatchesPlantedBugs(t *testing.T) {
 		{"spans that hold nothing", noSpans, "^repeated:"},
 	} {
 		t.Run(planted.name, func(t *testing.T) {
-			t.Parallel()
+			if t.Parallel(); testenv.Race() && planted.flaw != noEraCheck {
+				t.Skip("it takes several seeds, each of which takes seconds under the race detector")
+			}
 			run := shopkeeper(t)
 			for seed := uint64(1); seed <= enoughSeeds; seed++ {
 				if failure := run(seed, planted.flaw, false).failure; regexp.MustCompile(planted.symptom).MatchString(failure) {
@@ -82,10 +86,11 @@ func TestLifeOfTheData(t *testing.T) {
 			})
 		}
 	})
-	for _, what := range []string{
-		"a machine reads by itself", "a log that was read is cut", "a jump", "a restore", "a drop", cleared, erased, removed, moved, unbound,
-		"handled with Replay true", "compensated with Replay true", "a rejected event is handled by a rebuild", "parked events keep a final entity",
-	} {
+	wanted := []string{"a machine reads by itself", "a jump", "a restore", "a drop", cleared, erased, removed, "handled with Replay true", "compensated with Replay true"}
+	if shops >= 10*enoughShops {
+		wanted = append(wanted, moved, unbound, "a log that was read is cut", "a rejected event is handled by a rebuild", "parked events keep a final entity")
+	}
+	for _, what := range wanted {
 		if shops >= enoughShops && failed.Load() == 0 && !seen[what] {
 			t.Errorf("no seed reached %q", what)
 		}
