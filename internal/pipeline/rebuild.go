@@ -33,7 +33,10 @@ func (u *upkeep) stepRebuild(ctx context.Context, id int64) (more bool, err erro
 		}
 		var now store.Stretches
 		if now, err = u.planRebuild(ctx); err == nil && done && !rebuild.StartsEarlier(now, u.era.cuts) {
-			err = r.Enter(ctx, store.Clearing)
+			r.Driver = store.Passed{Driver: r.Driver, Group: u.Source.Group(), Machine: u.m.Name, Offsets: rebuild.Cuts(u.era.cuts)}
+			if err = r.Enter(ctx, store.Clearing); errors.Is(err, store.ErrLost) { // a failover has undone some of the reading
+				return false, nil
+			}
 		} else if err == nil { // a log was cut, or the group rewound
 			err = r.Enter(ctx, store.Stopping)
 		}

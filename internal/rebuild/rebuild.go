@@ -156,6 +156,17 @@ func StartsEarlier(plan, older store.Stretches) bool {
 	return false
 }
 
+// Cuts returns where the stretches that have any offsets end.
+func Cuts(stretches store.Stretches) store.Checkpoints {
+	cuts := store.Checkpoints{}
+	for p, s := range stretches {
+		if s.Cut > s.Low {
+			cuts[p] = stream.Checkpoint{Offset: s.Cut}
+		}
+	}
+	return cuts
+}
+
 // Size counts the offsets in stretches.
 func Size(stretches store.Stretches) int64 { return Left(stretches, nil) }
 
