@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -27,7 +28,7 @@ var errBadURL = errors.New("mysqlstore: the URL is not valid (it is not shown, s
 
 // OpenDB makes a pool for mysql://user:password@host:port/database, and no connection
 // yet. The settings after a ? are those of go-sql-driver/mysql, such as tls=true or
-// parseTime=true, and pool_max_conns, which defaults to 8.
+// parseTime=true, and pool_max_conns, which defaults to 8. A missing password is taken from MYSQL_PWD.
 func OpenDB(address string) (*sql.DB, error) {
 	cfg, size, err := parseURL(address)
 	if err != nil {
@@ -70,7 +71,8 @@ func parseURL(address string) (cfg *mysql.Config, size int, err error) {
 		return nil, 0, fmt.Errorf("mysqlstore: the URL's settings: %w", err)
 	}
 	cfg.User, cfg.DBName, cfg.Timeout, cfg.Logger = u.User.Username(), u.Path[1:], cmp.Or(cfg.Timeout, connectTimeout), debugLogger{}
-	cfg.Passwd, _ = u.User.Password()
+	password, _ := u.User.Password()
+	cfg.Passwd = cmp.Or(password, os.Getenv("MYSQL_PWD"))
 	return cfg, size, nil
 }
 

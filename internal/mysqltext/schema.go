@@ -132,7 +132,7 @@ func (t *table) define(c column) string {
 		kind += " NOT NULL"
 	}
 	if _, value := c.rest.cut("DEFAULT"); len(value) > 0 && strings.HasPrefix(kind, "longblob") {
-		kind += " DEFAULT (" + value[0] + ")"
+		kind += " DEFAULT (" + strings.TrimPrefix(value[0], "x") + ")"
 	} else if len(value) > 0 {
 		kind += " DEFAULT " + value.String()
 	}

@@ -124,7 +124,7 @@ func (c compiler) read(ts tokens) (s Step) {
 	switch {
 	case !c.Many:
 		s = c.eachRow(ts)
-	case joinable(ts, table):
+	case joinable(ts, table, condition):
 		s = c.joined(join(columns, "FROM", rowsMark, table, c.byIndex(table[0], condition), "WHERE", condition))
 	default:
 		if ts.has("ORDER") && !ts.has("LIMIT") && !locks { // which would let the server leave the order out
@@ -156,24 +156,14 @@ func withLocks(ts tokens) tokens {
 	return ts
 }
 
-// joinable reports whether a query only picks rows of one table, so that a join does it for all.
-func joinable(ts, table tokens) bool {
-	if len(table) != 1 && (len(table) != 3 || table[1] != "AS") || !ts.has("WHERE") {
-		return false
+// joinable reports whether a query only picks rows of one table by equality, so that a join
+// does it for all. In a join, an index would serve neither a range nor a subquery's min or max.
+func joinable(ts, table, condition tokens) bool {
+	holds := func(ts tokens, words ...string) bool {
+		return slices.ContainsFunc(ts, func(t string) bool { return slices.Contains(words, t) })
 	}
-	for i := 0; i < len(ts); i++ {
-		switch {
-		case ts.at(i, "(", "SELECT"):
-			end := ts.closing(i)
-			if slices.Contains(ts[i:end], "LIMIT") || slices.Contains(ts[i+2:end], "SELECT") {
-				return false
-			}
-			i = end
-		case slices.Contains([]string{"ORDER", "GROUP", "LIMIT", "UNION", "DISTINCT", "count", "sum", "min", "max"}, ts[i]):
-			return false
-		}
-	}
-	return true
+	return (len(table) == 1 || len(table) == 3 && table[1] == "AS") && len(condition) > 0 && !holds(condition, "<", "<=", ">", ">=") &&
+		!holds(ts[1:], "SELECT", "ORDER", "GROUP", "LIMIT", "DISTINCT", "count", "sum", "min", "max")
 }
 
 func unquote(name string) string {

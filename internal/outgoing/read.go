@@ -31,16 +31,17 @@ const (
 		(SELECT 1 FROM inorder_outbox_stuck AS s WHERE s.topic = @topic AND s.key = o.key) IS NOT NULL) `
 	inSpan = ` FROM inorder_outbox AS o /*mysql: FORCE INDEX (inorder_outbox_topic) */ WHERE topic = @topic AND id >= @first
 		/*pg: AND pg_visible_in_snapshot(xid, (SELECT @snapshot::pg_snapshot)) */ /*mysql: AND xid BETWEEN 1 AND CAST(@snapshot AS integer) */ AND id <= `
+	selectPage = columns + "CASE WHEN" + isStuck + "THEN NULL ELSE value END," + isStuck
+	sized      = ` (SELECT id, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS earlier FROM (
+		SELECT id, length(key) + length(event_id) + length(headers) +
+			CASE WHEN` + isStuck + `THEN 0 ELSE length(value) END AS size` + inSpan + `@last ORDER BY id LIMIT @n) AS page) AS sized `
 )
 
 var (
+	// MySQL would read on past the id that a subquery gives.
 	readOldest = store.NewStatement("topic:text snapshot:text first last n bytes",
-		columns+"CASE WHEN"+isStuck+"THEN NULL ELSE value END,"+isStuck+inSpan+`(
-		SELECT max(id) FROM (
-			SELECT id, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS earlier FROM (
-				SELECT id, length(key) + length(event_id) + length(headers) +
-					CASE WHEN`+isStuck+`THEN 0 ELSE length(value) END AS size`+inSpan+`@last ORDER BY id LIMIT @n) AS page
-		) AS sized WHERE earlier < @bytes) ORDER BY id`)
+		selectPage+inSpan+"(SELECT max(id) FROM"+sized+"WHERE earlier < @bytes) ORDER BY id /*mysql instead: "+
+			selectPage+"FROM"+store.MySQL.Render(sized)+"JOIN inorder_outbox AS o USING (id) WHERE earlier < @bytes ORDER BY id */")
 	readFreed = store.NewStatement("topic:text", "SELECT"+server+", coalesce((SELECT times FROM inorder_outbox_freed WHERE topic = @topic), 0)")
 	// After a failover to a replica that was behind, an id may name a newer record,
 	// so these two check more than the id.

@@ -8,8 +8,9 @@ import (
 
 const (
 	selectWaits = `SELECT @i, source, apart, kind, cause, head_type, stamps, head_seq, head, arrival, since, attempts, wake_at, owner, timed_out, overdue_at, parked,
-			(SELECT coalesce(max(rank), 0) FROM inorder_parked AS p
-				WHERE p.key = w.key AND p.machine = w.machine AND p.source = w.source AND p.apart = w.apart)
+			coalesce((SELECT rank FROM inorder_parked AS p
+				WHERE p.key = w.key AND p.machine = w.machine AND p.source = w.source AND p.apart = w.apart
+				ORDER BY /*mysql: p.key DESC, p.machine DESC, p.source DESC, p.apart DESC, */ rank DESC LIMIT 1), 0)
 		FROM inorder_waits AS w WHERE` + ofEntity
 	selectParked = `SELECT @i, type, wide, seq, fingerprint, digest, rank, arrival, verdict, at, deferred_at,
 			skips, compensated, anonymous, length(envelope) + length(value),

@@ -28,7 +28,8 @@ func (es Entities) RereadParked(ctx context.Context, after ParkedCursor, read Re
 	var page []ParkedCursor
 	var rows, size int64
 	if err := es.query(ctx, `SELECT key, source, apart, rank, arrival, length(value) FROM inorder_parked`+ofMachine+
-		"/*mysql: AND key >= $2 */ AND (key, machine, source, apart, rank, arrival) > ($2, $1, $3, $4, $5, $6) ORDER BY key, machine, source, apart, rank, arrival LIMIT $7",
+		`/*mysql: AND (key > $2 OR key = $2 AND (source > $3 OR source = $3 AND (apart > $4 OR apart = $4 AND rank >= $5))) */ `+ // which its index can serve
+		"AND (key, machine, source, apart, rank, arrival) > ($2, $1, $3, $4, $5, $6) ORDER BY key, machine, source, apart, rank, arrival LIMIT $7",
 		func(r Row) (err error) {
 			var at ParkedCursor
 			var source []byte

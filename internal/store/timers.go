@@ -22,7 +22,7 @@ var (
 	distinctStamps = NewStatement("machine:text", `SELECT stamps FROM (WITH RECURSIVE found (stamps) AS (SELECT /*pg: ''::text COLLATE "C" */ /*sqlite: '' */
 		UNION ALL SELECT (SELECT min(w.stamps) FROM inorder_waits AS w WHERE w.machine = @machine AND w.stamps > found.stamps AND w.stamps > '')
 		FROM found WHERE found.stamps IS NOT NULL) SELECT stamps FROM found) AS lists WHERE stamps > ''
-		/*mysql instead: SELECT DISTINCT stamps FROM inorder_waits WHERE machine = @machine AND stamps > '' */`)
+		/*mysql instead: SELECT stamps FROM inorder_waits WHERE machine = @machine AND stamps > '' GROUP BY machine, stamps */`)
 )
 
 // claimRows declares a statement that is only run with one row of parameters.

@@ -195,6 +195,9 @@ func TestMySQLTransitionSeesPastItsTransactionsSnapshot(t *testing.T) {
 		w.journal.send("A1 cancel")
 		w.landed("A1")
 		_, err := w.mysql.Transition(ctx, tx, machine, "A", "change")
+		if strings.Contains(fmt.Sprint(err), "Error 1020") { // a MariaDB with innodb_snapshot_isolation will not look
+			return nil
+		}
 		if refused, ok := errors.AsType[*consumer.TransitionError](err); !ok || refused.State != "cancelled" {
 			t.Errorf("got %v, want a refusal in the state cancelled", err)
 		}
