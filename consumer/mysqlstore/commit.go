@@ -27,6 +27,7 @@ type batch struct {
 	// The precautions of the transaction. With none, any surprise fails all of it.
 	claiming bool // lock the entities first, leaving out those outdated or busy
 	careful  bool // run the ops in savepoints
+	collided bool // wait for a turn, even if it is alone
 
 	prepared map[string]*sql.Stmt
 }
@@ -43,12 +44,15 @@ func (d *driver) Commit(ctx context.Context, changes []*store.Change, report fun
 			break
 		}
 		staged := slices.ContainsFunc(open, hasOps)
-		b.transaction = &transaction{lockWait: commitWait, guarded: guarded, serial: staged && !b.alone && d.sharing.IsSet()}
+		b.transaction = &transaction{lockWait: commitWait, guarded: guarded, serial: b.collided || staged && !b.alone && d.sharing.IsSet()}
 		b.careful = staged && !b.alone && (b.careful || d.failing.IsSet())
 		b.claiming = b.claiming || b.careful || d.contended.IsSet()
 		err = d.transact(ctx, b.transaction, func() error { return b.write(ctx, open) })
 		if !b.began.IsZero() {
 			report(store.Times{Held: time.Since(b.began), Queued: b.queued})
+		}
+		if b.queued > sharedLimit { // batches this long would not get by without turns
+			d.sharing.Set()
 		}
 		if err == nil {
 			store.Decide(open, store.Committed)
@@ -87,11 +91,18 @@ func (b *batch) learn(ctx context.Context, open []*store.Change, err error) erro
 		}
 		return err
 	case errors.Is(err, errUndone), inOp && number(err) == codeDeadlock:
-		if b.d.sharing.Set(); b.alone && inOp || b.serial && inOp {
-			failed.blame()
-		}
-	case inOp && (b.alone || transient(err)):
+		b.d.sharing.Set()
+		b.collided = true
+	case inOp && !b.alone && !b.serial && (contended(err) || errors.Is(err, errSlow)): // it may have waited for another batch
+		b.d.sharing.Set()
+	case inOp && b.alone && contended(err) && b.d.sharing.IsSet() && (!b.serial || b.queued >= turnWait*time.Second):
+		b.collided = true
+	case inOp && b.alone:
 		failed.blame()
+	case inOp && transient(err): // only a try by itself says whose fault that is
+		for _, a := range failed.of {
+			a.owner.Result = store.Busy
+		}
 	case inOp:
 		b.d.failing.Set()
 		b.careful = true

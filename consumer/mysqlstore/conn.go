@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"strconv"
+	"sync"
 
 	"github.com/inorder/inorder/internal/mysqltext"
 	"github.com/inorder/inorder/internal/store"
@@ -31,10 +32,14 @@ type form struct {
 	sql       string
 	args      int
 	mysqltext.Use
+	mysqltext.Flavor
 }
 
+var compiled sync.Map // a form to its steps
+
 func (d *driver) steps(f form) []mysqltext.Step {
-	if steps, ok := d.compiled.Load(f); ok {
+	f.Flavor = d.Flavor
+	if steps, ok := compiled.Load(f); ok {
 		return steps.([]mysqltext.Step)
 	}
 	sql, params := f.sql, make([]string, f.args)
@@ -48,7 +53,7 @@ func (d *driver) steps(f form) []mysqltext.Step {
 		}
 	}
 	steps := d.Compile(sql, params, f.Use)
-	d.compiled.Store(f, steps)
+	compiled.Store(f, steps)
 	return steps
 }
 

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	sqldriver "database/sql/driver"
 	"slices"
-	"sync"
 
 	"github.com/inorder/inorder/internal/mysqltext"
 	"github.com/inorder/inorder/internal/store"
@@ -16,7 +15,6 @@ type driver struct {
 	db    *sql.DB
 	lanes int
 
-	compiled sync.Map // a form to its steps
 	handlers handlerStatements
 	engines  engines
 	// What recent batches have taught the next ones: that entities were outdated or

@@ -20,7 +20,7 @@ const (
 const (
 	// Batches that share rows take turns. The wait is bounded, so that one that is stuck cannot stop all.
 	turn     = "concat('inorder ', md5(database()))"
-	takeTurn = "DO get_lock(" + turn + ", 1)"
+	turnWait = 3
 )
 
 // transaction is one of the store's own. It is READ COMMITTED, so it locks no gaps.
@@ -105,7 +105,7 @@ func (t *transaction) begin(ctx context.Context, enter string) error {
 		return err
 	}
 	if t.began = time.Now(); t.serial {
-		if err := t.do(ctx, takeTurn); err != nil {
+		if err := t.do(ctx, fmt.Sprintf("DO get_lock(%s, %d)", turn, turnWait)); err != nil {
 			return err
 		}
 		t.queued = time.Since(t.began)

@@ -13,8 +13,8 @@ type Flavor struct{ MariaDB bool }
 
 // A server does not say when it started, but how long before the statement. The
 // answer is kept in the session, which cannot outlast it.
-const serverRun = `coalesce(@inorder_server_run, @inorder_server_run := (SELECT crc32(concat_ws(' ', @@hostname, @@port, @@server_id)) DIV 2 * 4294967296 +
-	unix_timestamp() - CAST(variable_value AS SIGNED) FROM SCHEMA.global_status WHERE variable_name = 'Uptime'))`
+const serverRun = `CAST(coalesce(@inorder_server_run, @inorder_server_run := (SELECT crc32(concat_ws(' ', @@hostname, @@port, @@server_id)) DIV 2 * 4294967296 +
+	unix_timestamp() - CAST(variable_value AS SIGNED) FROM SCHEMA.global_status WHERE variable_name = 'Uptime')) AS SIGNED)`
 
 var phrases = [][2]string{
 	{"FOR NO KEY UPDATE", "FOR UPDATE"}, {"FOR KEY SHARE", shareLock}, {"FOR SHARE", shareLock},

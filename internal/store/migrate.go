@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"strings"
+	"sync"
 )
 
 //go:embed migrations/*.sql
@@ -167,8 +168,10 @@ func CheckSchema(ctx context.Context, d Driver) error {
 	if err != nil {
 		return err
 	}
-	return checkVersion(version, len(migrations(d.Dialect())))
+	return checkVersion(version, latestVersion())
 }
+
+var latestVersion = sync.OnceValue(func() int { return len(migrations(SQLite)) })
 
 // SchemaVersion returns that of the tables, or 0 if there are none.
 func SchemaVersion(ctx context.Context, d Driver) (int, error) {

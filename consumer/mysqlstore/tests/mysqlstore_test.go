@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -69,6 +70,24 @@ func TestInterruptedMigrationIsRefusedAndCanBeRepeatedByMany(t *testing.T) {
 	check(t, all.Wait())
 	_, err := mysqlstore.New(t.Context(), db)
 	check(t, err)
+}
+
+func TestIncarnationIsOneForAllConnectionsUntilARestart(t *testing.T) {
+	server := testenv.NewMySQL(t)
+	s := testenv.MySQLStore(t, server.URL)
+	s.DB().SetMaxIdleConns(0)
+	read := func() int64 {
+		incarnation, err := store.ReadIncarnation(t.Context(), store.DriverOf(s))
+		check(t, err)
+		return incarnation
+	}
+	first := read()
+	time.Sleep(time.Second) // the server counts its time in seconds
+	second := read()
+	check(t, errors.Join(server.Kill(), server.Start()))
+	if third := read(); second != first || third == first {
+		t.Errorf("it was %d and %d, and after the restart %d", first, second, third)
+	}
 }
 
 func TestUnfitDatabaseIsRefused(t *testing.T) {

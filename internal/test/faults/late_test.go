@@ -119,8 +119,12 @@ func (s *site) overtake(st *stall, work func(store.Entities) error) (late error)
 	polls.Driver, es.Driver = es.Driver, polls
 	ended := make(chan error, 1)
 	go func() { ended <- work(es) }()
+	waiting := "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+	if es.Dialect() == store.MySQL { // a write that is seen at all is most likely waiting
+		waiting = "SELECT count(*) FROM information_schema.processlist WHERE db = database() AND info RLIKE '^(INSERT|UPDATE|DELETE)'"
+	}
 	eventually(s.t, "the work has ended or waits", true, func() bool {
-		return len(ended) > 0 || polls.repeats() || s.column("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'")[0] != "0"
+		return len(ended) > 0 || polls.repeats() || s.column(waiting)[0] != "0"
 	})
 	late = st.end()
 	check(s.t, <-ended)
@@ -166,13 +170,26 @@ func onBoundPostgres(t *testing.T, name string, test func(*testing.T, *site)) {
 	})
 }
 
+func onBoundServers(t *testing.T, name string, test func(*testing.T, *site)) {
+	onBoundPostgres(t, name+" on postgres", test)
+	t.Run(name+" on mysql", func(t *testing.T) {
+		t.Parallel()
+		s := mysqlSite(t)
+		s.feed("B1 create")
+		test(t, s)
+	})
+}
+
 func TestLateCommitOutlivesNoRebuildOrDrop(t *testing.T) {
 	t.Parallel()
 	for name, write := range lateWriters {
-		onBoundPostgres(t, "a rebuild and "+name, func(t *testing.T, s *site) {
-			st, r := write(s), s.clearing()
-			check(t, s.overtake(st, func(es store.Entities) (err error) {
+		onBoundServers(t, "a rebuild and "+name, func(t *testing.T, s *site) {
+			r := store.Rebuilding{Era: s.era()}
+			check(t, s.overtake(write(s), func(es store.Entities) (err error) {
 				r.Entities = es
+				if err = r.Enter(t.Context(), store.Clearing); err == nil { // which on MySQL is what waits
+					*r.Era, err = store.ReadEra(t.Context(), es, "order")
+				}
 				for c, more := r.Clearer(&store.Replay{}, func(context.Context) (bool, error) { return false, nil }), true; more && err == nil; {
 					more, err = c.Step(t.Context())
 				}
@@ -180,7 +197,7 @@ func TestLateCommitOutlivesNoRebuildOrDrop(t *testing.T) {
 			}))
 			equal(t, "rows that are left", "0", s.rowsOf("A"))
 		})
-		onBoundPostgres(t, "a drop and "+name, func(t *testing.T, s *site) {
+		onBoundServers(t, "a drop and "+name, func(t *testing.T, s *site) {
 			check(t, s.overtake(write(s), func(es store.Entities) error {
 				return es.Drop(t.Context(), "", func() entity.Micros { return 1 }, func(int64) {})
 			}))
@@ -191,7 +208,7 @@ func TestLateCommitOutlivesNoRebuildOrDrop(t *testing.T) {
 
 func TestFormerLeadersHookClearsNothingThatWasReplayed(t *testing.T) {
 	t.Parallel()
-	onBoundPostgres(t, "on postgres", func(t *testing.T, s *site) {
+	onBoundServers(t, "late", func(t *testing.T, s *site) {
 		r, clear := s.clearing(), store.Op{SQL: "DELETE FROM effects"}
 		st := s.stalled(func(st *stall) error { return r.Clearer(nil, nil).Restart(t.Context(), []store.Op{st.op(), clear}) })
 		t.Log("the former leader:", s.overtake(st, func(es store.Entities) error {
@@ -214,7 +231,7 @@ func TestForgetLeavesNothingOfAConcurrentWriter(t *testing.T) {
 	}
 	for _, first := range []bool{true, false} {
 		run := func(name string, test func(*testing.T, *site)) {
-			onBoundPostgres(t, fmt.Sprint(name, ", the machine's first: ", first), func(t *testing.T, s *site) {
+			onBoundServers(t, fmt.Sprint(name, ", the machine's first: ", first), func(t *testing.T, s *site) {
 				if !first {
 					check(t, forget(s, "B")(s.entities()))
 				}

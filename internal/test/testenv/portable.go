@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -24,21 +25,42 @@ var (
 // ForMySQL rewrites what a test's service would say to Postgres: its parameters, its
 // column named key, and the types of its tables.
 func ForMySQL(sql string, args ...any) (string, []any) {
+	known, ok := rewritten.Load(sql)
+	if !ok {
+		known, _ = rewritten.LoadOrStore(sql, rewrite(sql))
+	}
+	r := known.(mysqlText)
+	if r.params == nil {
+		return r.sql, args
+	}
+	var inOrder []any
+	for _, n := range r.params {
+		if n <= len(args) {
+			inOrder = append(inOrder, args[n-1])
+		}
+	}
+	return r.sql, inOrder
+}
+
+// mysqlText is SQL, and the number that each of its parameters had.
+type mysqlText struct {
+	sql    string
+	params []int
+}
+
+var rewritten sync.Map // a text to its mysqlText
+
+func rewrite(sql string) (r mysqlText) {
 	sql = reserved.ReplaceAllString(store.MySQL.Render(sql), "`key`")
 	if strings.HasPrefix(sql, "CREATE TABLE") {
 		sql = types.ReplaceAllStringFunc(sql, strings.NewReplacer("text", "VARBINARY(1024)", "bigserial", "SERIAL", "serial", "SERIAL").Replace)
 	}
-	if !numbered.MatchString(sql) {
-		return sql, args
-	}
-	var inOrder []any
-	sql = numbered.ReplaceAllStringFunc(sql, func(param string) string {
-		if n, _ := strconv.Atoi(param[1:]); n <= len(args) {
-			inOrder = append(inOrder, args[n-1])
-		}
+	r.sql = numbered.ReplaceAllStringFunc(sql, func(param string) string {
+		n, _ := strconv.Atoi(param[1:]) // the pattern has matched
+		r.params = append(r.params, n)
 		return "?"
 	})
-	return sql, inOrder
+	return r
 }
 
 // SQLFor is [ForMySQL] on that store, and changes nothing for another.
