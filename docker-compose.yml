@@ -44,6 +44,22 @@ services:
       timeout: 5s
       retries: 30
 
+  mysql:
+    image: mysql:8.4
+    ports: ["127.0.0.1:3306:3306"]
+    environment:
+      MYSQL_USER: inorder
+      MYSQL_PASSWORD: inorder
+      MYSQL_DATABASE: inorder
+      MYSQL_ROOT_PASSWORD: inorder
+    volumes: ["mysql:/var/lib/mysql"]
+    healthcheck:
+      # Over TCP, as for Postgres.
+      test: [CMD, mysqladmin, ping, -h, 127.0.0.1, -u, inorder, -pinorder]
+      interval: 2s
+      timeout: 5s
+      retries: 60
+
   redis:
     image: redis:8.2.2
     ports: ["127.0.0.1:6379:6379"]
@@ -97,4 +113,5 @@ services:
 volumes:
   kafka:
   postgres:
+  mysql:
   prometheus:

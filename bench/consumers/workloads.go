@@ -102,7 +102,7 @@ var workloads = []workload{
 	{name: "steady", title: "Steady 1,000 events a second", target: target{1.1, 0.9}, perSecond: 1000,
 		source: orders, write: insertReceipt, events: 5000, prefix: 5000, tuning: tuning{16, 16},
 		peers: []string{handWritten, forUpdate, batching}},
-	{name: "mysql", title: "One user insert per event, on MySQL", target: target{must: 4}, onMySQL: true,
+	{name: "mysql", title: "One user insert per event, on MySQL", target: target{4, 4}, onMySQL: true,
 		source: orders, write: insertReceipt, events: 150_000, prefix: 30_000, tuning: tuning{64, 64}, peers: []string{inorderPure, handWritten, forUpdate}},
 
 	variant(workload{name: "disorder", title: "10% late and 5% repeated", target: target{0.7, 0.9}, disorder: true}),

@@ -292,3 +292,15 @@ func TestMySQLPoolsSettingsNeitherMatterNorChange(t *testing.T) {
 	equal(t, "entities", fmt.Sprint(120+2+len(keys)), w.value("SELECT count(*) FROM inorder_entities"))
 	equal(t, "the session's settings", before, session())
 }
+
+// So is one to a primary that has become a replica.
+func TestMySQLReadOnlyConnectionIsDropped(t *testing.T) {
+	w := newWorld(t)
+	m := w.start(withSettings("pool_max_conns=1"))
+	w.journal.send("A1")
+	w.landed("A1")
+	_, err := m.db.ExecContext(t.Context(), "SET SESSION TRANSACTION READ ONLY")
+	check(t, err)
+	w.journal.send("A2")
+	w.unharmed("A2")
+}

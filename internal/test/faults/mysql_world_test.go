@@ -15,16 +15,16 @@ import (
 	"github.com/inorder/inorder/internal/test/testenv"
 )
 
-// The tests of a world that involve the store, and that say nothing in Postgres's own words.
+// The tests of a world in which the store plays a part of its own, and that say nothing in Postgres's own words.
 // Those that do have their like in mysql_test.go.
 func TestMySQLWorld(t *testing.T) {
 	t.Parallel()
 	for _, test := range []func(*testing.T){
 		TestDatabaseOutageMovesNoOffsetAndBlamesNoEvent, TestRestoredDatabaseCatchesUpFromKafka, TestDatabaseCrashUnderLoadLosesNothing,
-		TestPartitionRevokedAndGivenBackKeepsOrder, TestFormerOwnersLateWriteDoesNotLand, TestKillBetweenOffsetsLosesAndRepeatsNothing,
+		TestFormerOwnersLateWriteDoesNotLand, TestKillBetweenOffsetsLosesAndRepeatsNothing,
 		TestMoreFailingKeysThanMemoryHoldsDoNotStopOthers, TestLaterEventWaitsBehindAFailingOne, TestEarlyEventIsHandledInItsTurn,
 		TestRepeatIsDroppedAndAConflictKept, TestIllegalEventNeverReachesItsHandler,
-		TestConflictsDoNotReleaseAHold, TestConflictsDoNotMakeASlowHandlerRunAgain, TestBackfillSurvivesAStop, TestEveryOverdueGapOfAKeyIsSkipped,
+		TestConflictsDoNotReleaseAHold, TestConflictsDoNotMakeASlowHandlerRunAgain, TestBackfillSurvivesAStop,
 		TestLargeParkedRecordDoesNotWaitForAnotherKeysHandler, TestScatteredFailuresInLargeBatchesCostOnlyTheirEvents,
 		TestFloodBehindAWaitingEventLeavesItsWaitAlone, TestThousandsOfConflictsUnderOneNumberAreEachKeptOnce,
 		TestImportWithNoNumberStartsAtTheFirstParked, TestPrunesAndTransitionsUnderTrafficRepeatNothing,

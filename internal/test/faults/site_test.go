@@ -25,7 +25,7 @@ import (
 	"github.com/inorder/inorder/statemachine"
 )
 
-// site is a service on either store, as its author sees it: through the public
+// site is a service on any store, as its author sees it: through the public
 // API and the service's own table, effects.
 type site struct {
 	t     *testing.T
