@@ -149,8 +149,10 @@ func (s *session) begin(ctx context.Context, start store.Checkpoints) (places []
 	}
 	places = make([]store.Places, len(s.Machines))
 	readers := make([]store.Reader, len(s.Machines))
+	_, rereads := s.Source.(stream.Rereader)
 	for i, m := range s.Machines {
 		readers[i] = m.reader(m.era.Load())
+		readers[i].Tied = !rereads
 	}
 	if err := s.write(func(g store.GroupProgress) (err error) {
 		places, err = g.Begin(ctx, s.told, start, readers)

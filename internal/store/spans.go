@@ -81,6 +81,9 @@ type Reader struct {
 	Machine string
 	Round   int64
 	Topics  []string
+	// Tied says that its source cannot read apart from the group. Its spans are then never cut
+	// back on a mere doubt, since it could not make up for that.
+	Tied bool
 }
 
 const (
@@ -133,7 +136,7 @@ func (r Reader) begin(ctx context.Context, c Conn, had, start Checkpoints) (Plac
 	drop, set, cuts, lost := deleteSpans.Set(0), setSpan.Set(0), voidCut.Set(0), writes[insertUnrecorded].Set(0)
 	for _, p := range Sorted(start) {
 		at := start[p]
-		if !slices.Contains(r.Topics, p.Topic) || at.Offset < 0 {
+		if !slices.Contains(r.Topics, p.Topic) || at.Offset < 0 || r.Tied && at.TopicID == "" && places[p].reach(at) {
 			continue
 		}
 		var was *stream.Checkpoint
