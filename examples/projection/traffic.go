@@ -20,9 +20,10 @@ func events(firstOrder, orders, from, to int) (records []stream.Record) {
 	for seq := from; seq <= to; seq++ {
 		for order := firstOrder; order < firstOrder+orders; order++ {
 			it, event := itemOf(order, seq), "item_added"
-			if seq == 1 {
+			switch seq {
+			case 1:
 				event = "placed"
-			} else if seq == eventsEach {
+			case eventsEach:
 				event = "shipped"
 			}
 			records = append(records, stream.Record{
