@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -93,7 +94,7 @@ func (s *status) print(a *app, explain string) {
 		a.printf("\nwaiting the longest (see `%s`)", printable(explain))
 		t.row("  KEY", "STATE", "FOR", "PARKED", "REASON", "CAUSE")
 		for _, e := range s.Stuck {
-			t.row("  "+showKey(e.Keyed), e.State, age(e.Wait.Since), e.Wait.Parked, e.Wait.Kind, ofSource(e.Wait.Sourced, e.Wait.Cause))
+			t.row("  "+showKey(e.Keyed), e.State, age(e.Wait.Since), e.Wait.Parked, e.Wait.Kind, ofSource(e.Wait.Sourced, firstLine(e.Wait.Cause)))
 		}
 		t.end()
 	}
@@ -108,6 +109,12 @@ func (s *status) print(a *app, explain string) {
 	for _, line := range s.Attention {
 		a.printf("  - %s", printable(line))
 	}
+}
+
+// firstLine leaves a panic's stack to explain.
+func firstLine(cause string) string {
+	line, _, _ := strings.Cut(cause, "\n")
+	return line
 }
 
 func age(since time.Time) time.Duration { return max(0, time.Since(since)).Round(time.Second) }

@@ -11,6 +11,9 @@ import (
 	"github.com/inorder/inorder/internal/sqltx"
 )
 
+// lent tells this store's transactions from SQLite's, which are of the same type.
+type lent struct{ tx *sql.Tx }
+
 // call runs a function that InTx staged.
 func (b *batch) call(ctx context.Context, fn func(context.Context, any) error) (err error) {
 	// Raw would close the connection on some of fn's errors.
@@ -20,7 +23,7 @@ func (b *batch) call(ctx context.Context, fn func(context.Context, any) error) (
 			return fmt.Errorf("the driver's connection, a %T, takes no contexts", raw)
 		}
 		c := &callConn{t: b.transaction, conn: conn}
-		err = sqltx.Lend(ctx, c, func(ctx context.Context, tx *sql.Tx) error { return fn(ctx, tx) })
+		err = sqltx.Lend(ctx, c, func(ctx context.Context, tx *sql.Tx) error { return fn(ctx, lent{tx}) })
 		err = cmp.Or(err, c.refused)
 		return nil
 	})

@@ -74,4 +74,6 @@ func (s *Store) DB() *sql.DB { return s.d.db }
 // Nothing that fn does with tx ends the event's transaction. Its Commit only says
 // that fn has finished. A Rollback before that fails the event, as do DDL and SET.
 // Savepoints work. tx.Stmt does not: prepare statements on tx itself.
-func InTx(w *consumer.Write, fn func(ctx context.Context, tx *sql.Tx) error) { store.StageCall(w, fn) }
+func InTx(w *consumer.Write, fn func(ctx context.Context, tx *sql.Tx) error) {
+	store.StageCall(w, func(ctx context.Context, l lent) error { return fn(ctx, l.tx) })
+}

@@ -1,8 +1,10 @@
 package mysqlstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -191,28 +193,46 @@ func (b *batch) exec(ctx context.Context, query string, args []any) (int64, erro
 
 // execOne counts as the other databases do: the rows that were matched, changed or not.
 func (b *batch) execOne(ctx context.Context, op *store.Op) error {
-	s, matched := b.d.handlers.read(op.SQL), int64(-1)
-	if s.Count != nil && s.Count.To <= len(op.Args) {
-		var err error
-		if matched, err = b.count(ctx, s.Count, op.Args); err != nil {
-			return err
-		} else if matched == 0 || matched > 1 && !s.Count.Joins {
-			return store.ErrMissed
-		}
+	s := b.d.handlers.read(op.SQL)
+	var n int64
+	var err error
+	switch {
+	case s.Returns:
+		n, err = b.count(ctx, op.SQL, op.Args)
+	case s.Upserts < 0:
+		return errUncountable
+	case s.Upserts > 0:
+		_, err = b.exec(ctx, op.SQL, op.Args)
+		n = int64(s.Upserts)
+	case s.Count != nil && s.Count.To <= len(op.Args):
+		n, err = b.update(ctx, s.Count, op)
+	default:
+		n, err = b.exec(ctx, op.SQL, op.Args)
 	}
-	n, err := b.exec(ctx, op.SQL, op.Args)
-	if err == nil && n != 1 && !s.Upsert && (n != 0 || matched != 1) {
+	if err == nil && n != 1 {
 		return store.ErrMissed
 	}
 	return err
 }
 
-func (b *batch) count(ctx context.Context, c *mysqltext.Count, args []any) (n int64, err error) {
-	stmt, err := b.prepare(ctx, c.SQL)
+var errUncountable = errors.New("MySQL does not say how many rows an upsert from a query wrote, so ExecOne cannot take one; use VALUES, or Exec")
+
+// update runs one only if it may match a single row, and returns how many it does.
+func (b *batch) update(ctx context.Context, c *mysqltext.Count, op *store.Op) (int64, error) {
+	matched, err := b.count(ctx, c.SQL, slices.Concat(op.Args[:c.From], op.Args[c.To:]))
+	if err != nil || matched == 0 || matched > 1 && !c.Joins {
+		return matched, err
+	}
+	changed, err := b.exec(ctx, op.SQL, op.Args)
+	return cmp.Or(changed, matched), err
+}
+
+func (b *batch) count(ctx context.Context, query string, args []any) (n int64, err error) {
+	stmt, err := b.prepare(ctx, query)
 	if err != nil {
 		return 0, err
 	}
-	rows, err := stmt.QueryContext(ctx, slices.Concat(args[:c.From], args[c.To:])...)
+	rows, err := stmt.QueryContext(ctx, args...)
 	if err != nil {
 		return 0, err
 	}

@@ -24,7 +24,7 @@ const (
 )
 
 var errBadURL = errors.New("mysqlstore: the URL is not valid (it is not shown, since it may hold a password); " +
-	"want mysql://USER:PASSWORD@HOST:PORT/DATABASE?SETTINGS, with any @ / ? # % or space in a part percent-encoded")
+	"want mysql://USER:PASSWORD@HOST:PORT/DATABASE?SETTINGS, with a database, no tcp(...), and any @ / ? # % or space in a part percent-encoded")
 
 // OpenDB makes a pool for mysql://user:password@host:port/database, and no connection
 // yet. The settings after a ? are those of go-sql-driver/mysql, such as tls=true or

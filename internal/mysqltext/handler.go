@@ -19,8 +19,11 @@ type Statement struct {
 
 	// Head and Row are set for INSERT ... VALUES (?, ...), which takes further rows after a comma.
 	Head, Row string
-	// Upsert says that it writes one row, whatever the server counts.
-	Upsert bool
+	// Upserts is how many rows an upsert writes, whatever the server counts. It is -1 if they
+	// come from a query, and 0 for any other statement.
+	Upserts int
+	// Returns says that its rows come back, in place of their count.
+	Returns bool
 	// Count is set for an UPDATE.
 	Count *Count
 }
@@ -71,7 +74,7 @@ func Read(sql string) *Statement {
 	if strings.Contains(sql, "/*!") || strings.Contains(sql, "/*M!") { // its tokens are not all that it says
 		return s
 	}
-	if ts.isOneOf(0, "INSERT REPLACE") {
+	if s.Returns = ts.has("RETURNING") || ts.at(0, "SELECT"); ts.isOneOf(0, "INSERT REPLACE") {
 		s.readInsert(ts)
 	} else if ts.at(0, "UPDATE") || ts.at(0, "WITH") && ts.has("SET") {
 		s.Count = countOf(sql, ts)
@@ -99,7 +102,16 @@ func (s *Statement) readInsert(ts tokens) {
 	ts, upsert := ts.cut("ON", "DUPLICATE")
 	head, rows := ts.cut("VALUES")
 	oneRow := len(rows) > 0 && rows[0] == "(" && rows.closing(0) == len(rows)-1
-	s.Upsert = (len(upsert) > 0 || ts.at(0, "REPLACE")) && !ts.has("SELECT") && !ts.at(1, "IGNORE") && (ts.has("SET") || len(rows.list(",")) == 1)
+	switch {
+	case len(upsert) == 0 && !ts.at(0, "REPLACE"), ts.at(1, "IGNORE"):
+	case ts.has("SET"):
+		s.Upserts = 1
+	case len(rows) == 0 || head.has("SELECT"):
+		s.Upserts = -1
+	default:
+		rows, _ := rows.cut("AS")
+		s.Upserts = len(rows.list(","))
+	}
 	if oneRow && len(upsert) == 0 && ts.at(0, "INSERT", "INTO") && !head.has("SELECT") && len(rows.replace("?", "").replace(",", "")) == 2 {
 		s.Head, s.Row = head.String()+" VALUES ", rows.String()
 	}

@@ -24,6 +24,7 @@ var readings = map[string]string{
 	"insert into `a b`.c (x) values (?, ?);":                      "[{a b c}] plain merges",
 	"INSERT INTO a VALUES (?, now())":                             "[{ a}] plain",
 	"INSERT INTO a SELECT 1 FROM b ON DUPLICATE KEY UPDATE n = 1": "[{ a}] plain",
+	"DELETE FROM a WHERE n = 1 RETURNING n":                       "[{ a}] plain returns",
 	"INSERT INTO a VALUES (?) ON DUPLICATE KEY UPDATE n = 1":      "[{ a}] plain upsert",
 	"SELECT replace(a, 'x', ';COMMIT') FROM b FOR UPDATE # ; USE": "[] plain",
 	"DELETE a FROM a JOIN b USING (id) WHERE c IN (1, 2)":         "[{ a} { a} { b} { id}] plain",
@@ -42,7 +43,7 @@ func TestReadingAHandlersStatement(t *testing.T) {
 		for _, trait := range []struct {
 			has  bool
 			name string
-		}{{s.Refusal != nil, " refused"}, {s.Plain, " plain"}, {s.Row != "", " merges"}, {s.Upsert, " upsert"}} {
+		}{{s.Refusal != nil, " refused"}, {s.Plain, " plain"}, {s.Row != "", " merges"}, {s.Upserts == 1, " upsert"}, {s.Returns && len(s.Writes) > 0, " returns"}} {
 			if trait.has {
 				got += trait.name
 			}

@@ -116,6 +116,9 @@ func TestMySQLExecOneCountsMatchedRows(t *testing.T) {
 				"two-one-change": one("exec_one", "UPDATE stock SET n = 0"),
 				"ignored":        one("exec_one", "INSERT IGNORE INTO stock VALUES (?, ?)", "gone", 1),
 				"two-upserts":    one("exec_one", "REPLACE INTO stock VALUES ('a', 1), ('b', 1)"),
+				"one-unchanged":  one("exec_one", "INSERT INTO stock VALUES ('gone', 0), ('c', 1) ON DUPLICATE KEY UPDATE n = n"),
+				"selected":       one("applied", "SELECT 1 FROM stock WHERE item = ? FOR UPDATE", "gone"),
+				"from-a-query":   one("retry", "REPLACE INTO stock SELECT 'gone', 0"),
 			})
 			w.want("0 999994", "SELECT string_agg(n, ' ' ORDER BY item) FROM stock")
 		})
