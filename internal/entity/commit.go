@@ -12,6 +12,9 @@ func (e *Entity) Change() (_ *Change, bytes int64) {
 	return &e.view.Change, e.view.bytes
 }
 
+// Admitted returns the arrivals that the change of an entity that is Committing has judged.
+func (e *Entity) Admitted() []*Event { return e.queue[:e.view.admitted] }
+
 // Committed says that the change is durable.
 func (e *Entity) Committed(p *Process) {
 	e.phase = Deciding

@@ -27,6 +27,8 @@ type commitRun struct {
 	weight int
 	// justLoaded says that it is the first since the entity was loaded.
 	justLoaded bool
+	// checked is the loop's age when its latest commit to check the era was ready.
+	checked time.Duration
 	trouble
 }
 
@@ -66,7 +68,11 @@ func (s *commits) add(t *tracked) {
 	if run.change = store.NewChange(t.ref(), c); c.Staged != entity.StagedNothing {
 		run.change.Ops = t.call.ops
 	}
+	// The row that it goes on from has passed a check since these events came, and so vouches for them.
 	run.change.Era = &t.era.Era
+	if run.change.Vouched = !run.justLoaded && c.OnlyRow && cameBefore(t.Admitted(), run.checked); !run.change.Vouched {
+		run.checked = s.l.age()
+	}
 	rows := len(c.Steps) + 2*(len(c.Park)+len(c.Rejections)) + len(c.Unpark)
 	run.weight = weightUnit - 1 + max(1, rows) + 2*len(run.change.Ops) + int(bytes>>12)
 	if run.alone {
@@ -77,6 +83,10 @@ func (s *commits) add(t *tracked) {
 	if s.weight += run.weight; run.justLoaded {
 		s.loadedWeight += run.weight
 	}
+}
+
+func cameBefore(events []*entity.Event, age time.Duration) bool {
+	return len(events) > 0 && events[len(events)-1].Tag.(*record).arrived < age
 }
 
 func (s *commits) start() {

@@ -18,6 +18,8 @@ type Change struct {
 	// Era is the one in which it was decided. It commits in no other, and creates no entity
 	// whose key was forgotten. With nil, neither is checked.
 	Era *Era
+	// Vouched spares it that check while it writes only its row, from the revision that it read.
+	Vouched bool
 
 	Result Result
 	// Err is the error of the op to blame for Busy, Failed or Missed. With

@@ -100,6 +100,9 @@ func (w *writer) finish(changes []*Change) []*Set {
 		default:
 			w.add(c)
 		}
+		if c.Vouched && c.OnlyRow {
+			continue
+		}
 		if eras.add(c); c.Creates() && c.Era.forgets() {
 			w.to(requireRemembered).Text(c.Machine, c.Era.digest(c.Key))
 		}
