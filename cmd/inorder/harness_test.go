@@ -83,8 +83,9 @@ func sqliteURL(t *testing.T) string { return "sqlite:" + filepath.Join(t.TempDir
 func onBothStores(t *testing.T, test func(t *testing.T, store string)) {
 	t.Parallel()
 	for name, url := range map[string]func(*testing.T) string{
-		"sqlite": sqliteURL, "postgres": func(t *testing.T) string { return testenv.PostgresURL(t) },
-		"mysql": func(t *testing.T) string { return testenv.MySQLURL(t) },
+		"sqlite":   func(t *testing.T) string { return "sqlite:" + testenv.SQLiteFile(t, "inorder.db") },
+		"postgres": func(t *testing.T) string { return testenv.PostgresURL(t) },
+		"mysql":    func(t *testing.T) string { return testenv.MySQLURL(t) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -32,7 +31,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 // onBothStores is how every store passes the same suite.
 func onBothStores(t *testing.T, test func(t *testing.T, s consumer.Store)) {
 	t.Run("sqlite", func(t *testing.T) {
-		s, err := sqlitestore.Open(t.Context(), filepath.Join(t.TempDir(), "a b?#%.db"))
+		s, err := sqlitestore.Open(t.Context(), testenv.SQLiteFile(t, "a b?#%.db"))
 		check(t, err)
 		t.Cleanup(func() { check(t, s.Close()) })
 		test(t, s)

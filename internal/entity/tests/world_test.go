@@ -16,6 +16,7 @@ import (
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/identity"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/test/testenv"
 	"github.com/inorder/inorder/sequence"
 )
 
@@ -40,12 +41,13 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	db, err := sqlitestore.Open(t.Context(), sqlitestore.Memory)
+	db, err := sqlitestore.Open(t.Context(), testenv.SQLiteFile(t, "scenario.db"))
 	w := &world{t: t, db: db, now: 1.7e15, processes: map[string]*process{}, names: map[int64]string{}}
 	w.check(err)
 	t.Cleanup(func() { w.check(db.Close()) })
 	w.Driver = store.DriverOf(db)
-	_, err = w.Exec(t.Context(), "CREATE TABLE effects (what text NOT NULL)")
+	db.DB().SetMaxOpenConns(1) // which the store then shares
+	_, err = w.Exec(t.Context(), "PRAGMA synchronous = OFF; CREATE TABLE effects (what text NOT NULL)")
 	w.check(err)
 	return w
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -50,7 +49,7 @@ func Orders() config.Machine {
 // SQLite returns an empty store that lasts as long as the test.
 func SQLite(tb testing.TB) *sqlitestore.Store {
 	tb.Helper()
-	s, err := sqlitestore.Open(tb.Context(), filepath.Join(tb.TempDir(), "inorder.db"))
+	s, err := sqlitestore.Open(tb.Context(), testenv.SQLiteFile(tb, "inorder.db"))
 	testenv.Check(tb, err)
 	tb.Cleanup(func() { testenv.Check(tb, s.Close()) })
 	return s

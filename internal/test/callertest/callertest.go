@@ -4,7 +4,6 @@ package callertest
 
 import (
 	"context"
-	"path/filepath"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -55,7 +54,7 @@ func Each(t *testing.T, test func(*testing.T, DB)) {
 // SQLite opens a new file.
 func SQLite(tb testing.TB) DB {
 	ctx := tb.Context()
-	s, err := sqlitestore.Open(ctx, filepath.Join(tb.TempDir(), "test.db"))
+	s, err := sqlitestore.Open(ctx, testenv.SQLiteFile(tb, "test.db"))
 	testenv.Check(tb, err)
 	tb.Cleanup(func() { _ = s.Close() })
 	return DB{Store: s, Begin: func() (*Tx, error) {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -64,7 +63,7 @@ func onBothSites(t *testing.T, name string, test func(*testing.T, *site)) {
 }
 
 func sqliteSite(t *testing.T) *site {
-	store, err := sqlitestore.Open(t.Context(), filepath.Join(t.TempDir(), "shop.db"))
+	store, err := sqlitestore.Open(t.Context(), testenv.SQLiteFile(t, "shop.db"))
 	check(t, err)
 	t.Cleanup(func() { check(t, store.Close()) })
 	s := newSite(t, store, store.DB(), "integer")
