@@ -19,7 +19,7 @@ func (u *upkeep) stepRebuild(ctx context.Context, id int64) (more bool, err erro
 	switch u.era.Stage {
 	case store.Live:
 		if _, err = u.planRebuild(ctx); err == nil {
-			err = r.Enter(ctx, store.Stopping)
+			err = r.Begin(ctx)
 		}
 	case store.Stopping:
 		var stretches store.Stretches

@@ -68,6 +68,15 @@ type Rebuilding struct {
 
 func (r Rebuilding) next() Reader { return Reader{Machine: r.Machine.Name, Round: r.Era.Round + 1} }
 
+// Begin starts Stopping, if the store still has the request. Without one, as after a failover, nobody would carry on.
+func (r Rebuilding) Begin(ctx context.Context) error {
+	return r.advance(ctx, r.Era, Stopping, r.Era.Round, func(c Conn) error {
+		pending := findRequest.Set(1).Text("", r.Machine.Name, "", Rebuild)
+		pending.Exact = true
+		return c.Run(ctx, pending)
+	})
+}
+
 // Enter starts a stage for which nothing else is written.
 func (r Rebuilding) Enter(ctx context.Context, stage EraStage) error {
 	return r.advance(ctx, r.Era, stage, r.Era.Round, func(Conn) error { return nil })
