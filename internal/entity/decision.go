@@ -83,10 +83,11 @@ func (d *decision) full() bool { return d.arrivals+len(d.Unpark) >= MaxEvents ||
 // waiter returns an arrival as it would stand in line.
 func (d *decision) waiter(ev *Event) Waiter {
 	d.arrivals++
+	d.slots++
 	d.bytes += ev.Size
 	return Waiter{
 		Identity: ev.Identity, Body: &ev.Body, Size: ev.Size, At: d.p.Now, Anonymous: ev.ID == "", arrived: ev, Apart: d.line.ID.Type != "",
-		Slot: Slot{Rank: d.rank(ev), Arrival: Serial(d.Base.Revision+1, d.arrivals)},
+		Slot: Slot{Rank: d.rank(ev), Arrival: Serial(d.Base.Revision+1, d.slots)},
 	}
 }
 

@@ -16,6 +16,8 @@ type view struct {
 	// admitted and recalled count from the front of the queue: events that were
 	// judged, and events that the load asked about.
 	admitted, recalled int
+	// slots counts those of its revision that arrivals have taken.
+	slots int
 	// lookupFailure is what came of asking where an unseen entity stands.
 	lookupFailure error
 	memory        int64
@@ -118,7 +120,9 @@ func (v *view) nextDraft() {
 	if !v.OnlyRow {
 		v.takeInRest()
 	}
-	v.reconsider()
+	if v.reconsider(); v.admitted == 0 || v.Row.Revision != v.Base.Revision { // otherwise events in line still have some
+		v.slots = 0
+	}
 	v.progress, v.Base, v.Steps, v.Staged, v.OnlyRow, v.lenientFor = progress{}, v.Row, v.Steps[:0], StagedNothing, false, 0
 }
 
