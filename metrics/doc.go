@@ -11,8 +11,8 @@
 // anything else that a record can choose.
 //
 // Recording rules and alerts are in this package's rules directory, and a
-// dashboard is in grafana. docs/operations.md lists the series and says what to
-// do about each alert.
+// dashboard is in grafana. docs/monitoring.md lists the series, and
+// docs/operations.md says what to do about each alert.
 package metrics
 
 //go:generate go run ./internal/dashboard grafana/dashboard.json

@@ -49,13 +49,13 @@ func TestEverySeriesIsWellFormedAndDocumented(t *testing.T) {
 	s := newService(t, idleConfig(t, "order"))
 	check(t, s.Run(t.Context()))
 	eventually(t, func() error { return s.shows(t, `inorder_store_up{machine="order"} 1`) })
-	manual, err := os.ReadFile("../../docs/operations.md")
+	manual, err := os.ReadFile("../../docs/monitoring.md")
 	check(t, err)
 	body := s.scrape(t)
 	for line := range strings.Lines(body) {
 		if rest, ok := strings.CutPrefix(line, "# TYPE "); ok {
 			if name := strings.Fields(rest)[0]; !strings.Contains(string(manual), "| `"+name+"`") {
-				t.Errorf("docs/operations.md does not list %s", name)
+				t.Errorf("docs/monitoring.md does not list %s", name)
 			}
 		}
 	}
