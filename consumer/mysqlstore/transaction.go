@@ -19,7 +19,8 @@ const (
 
 const (
 	// Batches that share rows take turns. The wait is bounded, so that one that is stuck cannot stop all.
-	turn     = "concat('inorder ', md5(database()))"
+	// A lock's name has at most 64 characters, and MySQL 9.6 has no md5.
+	turn     = "concat('inorder ', crc32(database()))"
 	turnWait = 3
 )
 
