@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	sqldriver "database/sql/driver"
 	"errors"
 	"slices"
 	"strings"
@@ -111,20 +112,31 @@ func (b *batch) mergeable(actions []action) int {
 	return max(n, 1)
 }
 
+// sizeOf measures arguments as they will be sent. One that cannot be measured fills a statement.
 func sizeOf(args []any) (size int) {
 	for _, arg := range args {
-		switch arg := arg.(type) {
+		value, err := encoded(arg)
+		if err != nil {
+			return statementBytes + 1
+		}
+		switch value := value.(type) {
 		case string:
-			size += len(arg)
+			size += len(value)
 		case []byte:
-			size += len(arg)
-		case nil, bool, int, int32, int64, uint32, uint64, float64, time.Time:
-		default: // it has yet to encode itself
-			size += 1 << 10
+			size += len(value)
 		}
 		size += 16
 	}
 	return size
+}
+
+func encoded(arg any) (value sqldriver.Value, err error) {
+	switch arg.(type) {
+	case int, int32, uint32, uint64: // which need no reflection; a uint64 may be too large for any driver but MySQL's
+		return arg, nil
+	}
+	defer store.Recover(&err) // it may encode itself
+	return sqldriver.DefaultParameterConverter.ConvertValue(arg)
 }
 
 func (b *batch) runActions(ctx context.Context, actions []action) error {
