@@ -81,7 +81,7 @@ func (b *batch) apart(ctx context.Context, changes []*store.Change) error {
 		return err
 	}
 	for i, c := range staged {
-		if _, err := b.exec(ctx, "SAVEPOINT "+savepoint); err != nil {
+		if err := b.exec(ctx, "SAVEPOINT "+savepoint); err != nil {
 			return err
 		}
 		if err := b.claimAndWrite(ctx, staged[i:i+1]); err != nil {
@@ -92,11 +92,11 @@ func (b *batch) apart(ctx context.Context, changes []*store.Change) error {
 			if c.Blame(failed.error, transient(err)); errors.Is(err, errEnded) {
 				return err
 			}
-			if _, err := b.exec(ctx, "ROLLBACK TO "+savepoint); err != nil {
+			if err := b.exec(ctx, "ROLLBACK TO "+savepoint); err != nil {
 				return err
 			}
 		}
-		if _, err := b.exec(ctx, "RELEASE "+savepoint); err != nil {
+		if err := b.exec(ctx, "RELEASE "+savepoint); err != nil {
 			return err
 		}
 	}
@@ -170,8 +170,11 @@ func (b *batch) runOp(ctx context.Context, op store.Op) (err error) {
 	if op.Own {
 		op.SQL = store.SQLite.Render(op.SQL)
 	}
-	n, err := b.exec(ctx, op.SQL, op.Args...)
-	if err == nil && op.One && n != 1 {
+	if !op.One {
+		return b.exec(ctx, op.SQL, op.Args...)
+	}
+	n, err := b.count(ctx, op.SQL, op.Args)
+	if err == nil && n != 1 {
 		return store.ErrMissed
 	}
 	return err

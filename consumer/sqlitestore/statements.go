@@ -38,13 +38,35 @@ func (s *statements) close() {
 	}
 }
 
-func (s *statements) exec(ctx context.Context, query string, args ...any) (int64, error) {
+func (s *statements) exec(ctx context.Context, query string, args ...any) error {
+	ctx = context.WithoutCancel(ctx)
+	stmt, err := s.prepare(ctx, query)
+	if err == nil {
+		_, err = stmt.ExecContext(ctx, args...)
+	}
+	return err
+}
+
+// count runs a statement, and returns how many rows it gave or, if it has no columns, changed.
+// After a query, SQLite's own count is still that of an earlier statement.
+func (s *statements) count(ctx context.Context, query string, args []any) (n int64, err error) {
 	ctx = context.WithoutCancel(ctx)
 	stmt, err := s.prepare(ctx, query)
 	if err != nil {
 		return 0, err
 	}
-	return affected(stmt.ExecContext(ctx, args...))
+	rows, err := stmt.QueryContext(ctx, args...)
+	if err != nil {
+		return 0, err
+	}
+	columns, _ := rows.Columns() // it fails only once they are closed
+	if err := sqltx.EachRow(rows, func(store.Row) error { n++; return nil }); err != nil || len(columns) > 0 {
+		return n, err
+	}
+	if stmt, err = s.prepare(ctx, "SELECT changes()"); err == nil {
+		err = stmt.QueryRowContext(ctx).Scan(&n)
+	}
+	return n, err
 }
 
 func (s *statements) run(ctx context.Context, sets []*store.Set) error {

@@ -74,7 +74,8 @@ func Read(sql string) *Statement {
 	if strings.Contains(sql, "/*!") || strings.Contains(sql, "/*M!") { // its tokens are not all that it says
 		return s
 	}
-	if s.Returns = ts.has("RETURNING") || ts.at(0, "SELECT"); ts.isOneOf(0, "INSERT REPLACE") {
+	s.Returns = ts.has("RETURNING") || ts[0] == "(" || ts.isOneOf(0, "SELECT WITH") && ts.has("SELECT")
+	if ts.isOneOf(0, "INSERT REPLACE") {
 		s.readInsert(ts)
 	} else if ts.at(0, "UPDATE") || ts.at(0, "WITH") && ts.has("SET") {
 		s.Count = countOf(sql, ts)
