@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql"
 	sqldriver "database/sql/driver"
-	"fmt"
 
 	"github.com/inorder/inorder/internal/mysqltext"
 	"github.com/inorder/inorder/internal/sqltx"
@@ -15,19 +14,12 @@ import (
 type lent struct{ tx *sql.Tx }
 
 // call runs a function that InTx staged.
-func (b *batch) call(ctx context.Context, fn func(context.Context, any) error) (err error) {
-	// Raw would close the connection on some of fn's errors.
-	unusable := b.sqlConn.Raw(func(raw any) error {
-		conn, ok := raw.(sqltx.Conn)
-		if !ok {
-			return fmt.Errorf("the driver's connection, a %T, takes no contexts", raw)
-		}
+func (b *batch) call(ctx context.Context, fn func(context.Context, any) error) error {
+	return sqltx.Under(b.sqlConn, func(conn sqltx.Conn) error {
 		c := &callConn{t: b.transaction, conn: conn}
-		err = sqltx.Lend(ctx, c, func(ctx context.Context, tx *sql.Tx) error { return fn(ctx, lent{tx}) })
-		err = cmp.Or(err, c.refused)
-		return nil
+		err := sqltx.Lend(ctx, c, func(ctx context.Context, tx *sql.Tx) error { return fn(ctx, lent{tx}) })
+		return cmp.Or(err, c.refused)
 	})
-	return cmp.Or(unusable, err)
 }
 
 // callConn holds a call's statements to the rules for staged ones.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/inorder/inorder/internal/mysqltext"
 	"github.com/inorder/inorder/internal/outgoing"
+	"github.com/inorder/inorder/internal/sqltx"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -194,13 +195,13 @@ func (b *batch) prepare(ctx context.Context, query string) (stmt *sql.Stmt, err 
 
 func (b *batch) exec(ctx context.Context, query string, args []any) (int64, error) {
 	if len(args) == 0 {
-		return affected(b.sqlConn.ExecContext(ctx, b.tagged(query)))
+		return sqltx.Affected(b.sqlConn.ExecContext(ctx, b.tagged(query)))
 	}
 	stmt, err := b.prepare(ctx, query)
 	if err != nil {
 		return 0, err
 	}
-	return affected(stmt.ExecContext(ctx, args...))
+	return sqltx.Affected(stmt.ExecContext(ctx, args...))
 }
 
 // execOne counts as the other databases do: the rows that were matched, changed or not.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/inorder/inorder/internal/mysqltext"
+	"github.com/inorder/inorder/internal/sqltx"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -116,7 +117,7 @@ func (r *run) send(ctx context.Context, text string, args []any, s *mysqltext.St
 		}
 	}
 	if !s.Reads {
-		n, err := affected(exec(ctx, text, args...))
+		n, err := sqltx.Affected(exec(ctx, text, args...))
 		if s.Upserts { // which is exact only if it updates every row
 			n /= 2
 		}
@@ -157,11 +158,4 @@ func (r *run) prepareLarge(ctx context.Context, text string, args []any) (*sql.S
 		}
 	}
 	return r.q.PrepareContext(ctx, text)
-}
-
-func affected(result sql.Result, err error) (int64, error) {
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
 }

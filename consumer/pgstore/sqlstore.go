@@ -83,11 +83,7 @@ type sqlTxConn struct {
 }
 
 func (c sqlTxConn) Exec(ctx context.Context, query string, args ...any) (int64, error) {
-	result, err := c.tx.ExecContext(ctx, c.d.render(query), c.d.text.args(args)...)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
+	return sqltx.Affected(c.tx.ExecContext(ctx, c.d.render(query), c.d.text.args(args)...))
 }
 
 func (c sqlTxConn) Query(ctx context.Context, query string, args []any, each func(store.Row) error) error {

@@ -165,7 +165,9 @@ func (b *batch) runOp(ctx context.Context, op store.Op) (err error) {
 	if op.Call != nil {
 		ctx, cancel := context.WithTimeout(ctx, callLimit)
 		defer cancel()
-		return sqltx.LendFrom(ctx, b.guard.conn, func(ctx context.Context, tx *sql.Tx) error { return op.Call(ctx, tx) })
+		return sqltx.Under(b.guard.conn, func(conn sqltx.Conn) error {
+			return sqltx.Lend(ctx, conn, func(ctx context.Context, tx *sql.Tx) error { return op.Call(ctx, tx) })
+		})
 	}
 	if op.Own {
 		op.SQL = store.SQLite.Render(op.SQL)

@@ -144,7 +144,7 @@ func (c conn) Exec(ctx context.Context, query string, args ...any) (int64, error
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	return affected(c.q.ExecContext(context.WithoutCancel(ctx), store.SQLite.Render(query), args...))
+	return sqltx.Affected(c.q.ExecContext(context.WithoutCancel(ctx), store.SQLite.Render(query), args...))
 }
 
 func (c conn) Query(ctx context.Context, query string, args []any, each func(store.Row) error) error {
@@ -164,13 +164,6 @@ func (c conn) Run(ctx context.Context, sets ...*store.Set) error {
 	statements := statements{on: c}
 	defer statements.close()
 	return statements.run(ctx, sets)
-}
-
-func affected(result sql.Result, err error) (int64, error) {
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
 }
 
 // code returns SQLite's primary result code for err, or 0.

@@ -122,7 +122,7 @@ func (s *statements) runSet(ctx context.Context, set *store.Set) error {
 func runRow(ctx context.Context, stmt *sql.Stmt, set *store.Set, args []any) (err error) {
 	var n int64
 	if set.Each == nil && (set.Writes() || !set.Exact) {
-		n, err = affected(stmt.ExecContext(ctx, args...))
+		n, err = sqltx.Affected(stmt.ExecContext(ctx, args...))
 	} else if rows, failed := stmt.QueryContext(ctx, args...); failed != nil {
 		return failed
 	} else if set.Exact {

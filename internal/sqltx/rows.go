@@ -16,3 +16,11 @@ func EachRow(rows *sql.Rows, each func(store.Row) error) error {
 	}
 	return rows.Err()
 }
+
+// Affected returns the count of a statement that has run, or its error.
+func Affected(result sql.Result, err error) (int64, error) {
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}

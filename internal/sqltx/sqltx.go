@@ -52,15 +52,15 @@ func Lend(ctx context.Context, conn Conn, fn func(context.Context, *sql.Tx) erro
 	return fn(ctx, tx)
 }
 
-// LendFrom is [Lend] for a connection of a database/sql pool. fn must not use c.
-func LendFrom(ctx context.Context, c *sql.Conn, fn func(context.Context, *sql.Tx) error) (err error) {
+// Under runs fn with the driver's connection under c, for [Lend]. fn must not use c.
+func Under(c *sql.Conn, fn func(Conn) error) (err error) {
 	// Raw would close the connection on some of fn's errors.
 	unusable := c.Raw(func(raw any) error {
 		conn, ok := raw.(Conn)
 		if !ok {
 			return fmt.Errorf("the driver's connection, a %T, takes no contexts", raw)
 		}
-		err = Lend(ctx, conn, fn)
+		err = fn(conn)
 		return nil
 	})
 	if unusable != nil {
