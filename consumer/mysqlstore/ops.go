@@ -132,8 +132,7 @@ func sizeOf(args []any) (size int) {
 }
 
 func encoded(arg any) (value sqldriver.Value, err error) {
-	switch arg.(type) {
-	case int, int32, uint32, uint64: // which need no reflection; a uint64 may be too large for any driver but MySQL's
+	if _, unsigned := arg.(uint64); unsigned { // of which the driver takes more than database/sql would
 		return arg, nil
 	}
 	defer store.Recover(&err) // it may encode itself
