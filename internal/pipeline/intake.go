@@ -63,6 +63,12 @@ func (a *assignment) take(ctx context.Context, t *track, b *stream.Batch, rest [
 		rest = rest[:countBefore(rest, t.limit)]
 	}
 	for len(rest) > 0 && !t.retired.Load() {
+		if end := t.lostUpTo(rest[0].Offset, b.Term); end > 0 {
+			if err := a.noticeTruncation(ctx, t.m, stream.Truncation{Partition: b.Partition, From: end, To: rest[0].Offset}); err != nil {
+				return err
+			}
+			continue
+		}
 		n, had := 1, t.had(rest[0].Offset, b.Term)
 		for n < min(len(rest), maxChunk) && t.had(rest[n].Offset, b.Term) == had {
 			n++

@@ -117,6 +117,24 @@ func (s *session) keepTruncation(ctx context.Context, m *Machine, t stream.Trunc
 	})
 }
 
+// noticeTruncation keeps one that shows only in the records, as it does when the group was
+// behind the machine. It returns once the machine is in the era that this may start.
+func (s *session) noticeTruncation(ctx context.Context, m *Machine, t stream.Truncation) error {
+	var known bool
+	err := s.withStore(ctx, "reading the store", func(ctx context.Context) (err error) {
+		known, err = s.entities(m).KnowsTruncation(ctx, t.Partition, t.To)
+		return err
+	})
+	if err == nil && !known {
+		s.log.Error("the log has lost records that a machine had read", "machine", m.Name, "partition", t.Partition.String(), "from", t.From, "to", t.To)
+		err = s.keepTruncation(ctx, m, t)
+	}
+	if err != nil {
+		return err
+	}
+	return s.persist(ctx, "reading the store", func() error { return s.refreshEras(ctx) })
+}
+
 // Assign implements stream.Sink.
 func (s *session) Assign(ctx context.Context, start store.Checkpoints) (stream.Assignment, error) {
 	if !s.placing.enter(ctx, s.rt) {

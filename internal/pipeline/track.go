@@ -80,7 +80,7 @@ type track struct {
 	// low is where its span begins, or unplaced. saved is how far the store has that.
 	low   stream.Offset
 	saved store.Span
-	// consumed is what it had read of the offsets ahead, before the group was moved back.
+	// consumed is what it had read of the offsets ahead, before the group was moved back or it was rebuilt.
 	consumed store.Spans
 	// limit is the first offset that it must not take.
 	limit stream.Offset
@@ -115,7 +115,9 @@ func newTrack(m *Machine, in *era, part *partition, spans store.Spans) *track {
 	} else if part.next < 0 || m.alone { // its start is not known yet, or nothing is kept of where it is
 		t.behind, t.cursor = false, cursor{part.next, slices.Clone(part.terms)}
 	}
-	t.consumed = slices.DeleteFunc(slices.Clone(spans), func(s store.Span) bool { return s.Offset <= t.next })
+	s := in.replay.Stretches[part.id]
+	rebuilt := store.Span{Low: s.Low, Checkpoint: stream.Checkpoint{Offset: s.Cut, Term: s.Term}} // with no topic id, it holds nothing
+	t.consumed = slices.DeleteFunc(append(slices.Clone(spans), rebuilt), func(s store.Span) bool { return s.Offset <= t.next })
 	return t
 }
 
@@ -130,6 +132,19 @@ func (t *track) had(offset stream.Offset, term stream.Term) bool {
 		}
 	}
 	return false
+}
+
+// lostUpTo forgets what it had consumed at an offset if a later leader has written there, and
+// returns where that ended, or 0.
+func (t *track) lostUpTo(offset stream.Offset, term stream.Term) (end stream.Offset) {
+	t.consumed = slices.DeleteFunc(t.consumed, func(s store.Span) bool {
+		lost := s.Low <= offset && s.Parted(stream.Checkpoint{Offset: offset + 1, Term: term})
+		if lost {
+			end = max(end, s.Offset)
+		}
+		return lost
+	})
+	return end
 }
 
 // safe is the first offset that lacks a durable outcome.

@@ -198,3 +198,9 @@ func (es Entities) KeepTruncation(ctx context.Context, t stream.Truncation, now 
 			writes[insertUnrecorded].Set(1).Text(name, string(entity.ByLostRecords)))
 	})
 }
+
+// KnowsTruncation reports whether one that is on record has taken the machine's record at an offset.
+func (es Entities) KnowsTruncation(ctx context.Context, p stream.Partition, at stream.Offset) (bool, error) {
+	return QueryRow(ctx, es, "SELECT 1 FROM inorder_truncations"+ofMachine+"AND topic = $2 AND part = $3 AND to_pos <= $4 AND from_pos > $4 LIMIT 1",
+		[]any{es.Machine.Name, p.Topic, int64(p.Index), int64(at)}, new(int64))
+}

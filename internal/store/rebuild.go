@@ -17,6 +17,8 @@ var roundTables = []string{"inorder_spans", "inorder_rebuilds", "inorder_unhandl
 type Stretch struct {
 	TopicID  string
 	Low, Cut stream.Offset
+	// Term is that of the last one as the machine read it, from Replaying on.
+	Term stream.Term
 }
 
 // Stretches has one for each of a machine's partitions.
@@ -25,10 +27,10 @@ type Stretches = map[stream.Partition]Stretch
 // ReadStretches returns those of the rebuild that starts a round.
 func (es Entities) ReadStretches(ctx context.Context, round int64) (Stretches, error) {
 	all := Stretches{}
-	return all, es.query(ctx, "SELECT topic, part, topic_id, low, cut FROM inorder_rebuilds"+ofMachine+"AND round = $2", func(r Row) error {
+	return all, es.query(ctx, "SELECT topic, part, topic_id, low, cut, term FROM inorder_rebuilds"+ofMachine+"AND round = $2", func(r Row) error {
 		var p stream.Partition
 		var s Stretch
-		err := r.Scan(&p.Topic, &p.Index, &s.TopicID, (*int64)(&s.Low), (*int64)(&s.Cut))
+		err := r.Scan(&p.Topic, &p.Index, &s.TopicID, (*int64)(&s.Low), (*int64)(&s.Cut), (*int32)(&s.Term))
 		all[p] = s
 		return err
 	}, round)
@@ -54,8 +56,9 @@ func (es Entities) Unrecorded(ctx context.Context) ([]entity.Unrecorded, error) 
 }
 
 var (
-	insertStretch   = NewInsert("inorder_rebuilds", partitionParams+"topic_id:text low cut", "")
-	insertUnhandled = NewInsert("inorder_unhandled", partitionParams+"pos compensated", "ON CONFLICT DO NOTHING")
+	insertStretch   = NewInsert("inorder_rebuilds", partitionParams+"topic_id:text low cut term", "")
+	setStretchTerm  = NewStatement(partitionParams+"term", "UPDATE inorder_rebuilds AS t SET term = @term {FROM} WHERE "+ofPartition)
+	insertUnhandled = NewInsert("inorder_unhandled", "machine:text round hash compensated", "ON CONFLICT DO NOTHING")
 	holdEra         = NewStatement("machine:text", "UPDATE inorder_bindings AS t SET round = t.round {FROM} WHERE t.machine = @machine")
 )
 
@@ -90,7 +93,7 @@ func (r Rebuilding) Cut(ctx context.Context, stretches Stretches) error {
 		}
 		set := insertStretch.Set(len(stretches))
 		for p, s := range stretches {
-			set.partition(r.next(), p).Text(s.TopicID).Int(int64(s.Low), int64(s.Cut))
+			set.partition(r.next(), p).Text(s.TopicID).Int(int64(s.Low), int64(s.Cut), 0)
 		}
 		return c.Run(ctx, set)
 	})
@@ -163,8 +166,8 @@ func (c *Clearer) note(ctx context.Context, table, rows string, args []any) erro
 			return err
 		}
 		hooked := Flag(compensated != 0 || c.replay.Handled(&body.Record, key, &id, true))
-		if set.partition(c.next(), body.Record.Partition).Int(int64(body.Record.Offset), hooked); hasEvents {
-			set.partition(c.next(), anywhere).Int(eventHash(key, &id), hooked)
+		if set.Text(c.Machine.Name).Int(c.next().Round, recordHash(&body.Record), hooked); hasEvents {
+			set.Text(c.Machine.Name).Int(c.next().Round, eventHash(key, &id), hooked)
 		}
 		return nil
 	}); err != nil {
@@ -185,13 +188,20 @@ func (c *Clearer) Restart(ctx context.Context, ops []Op) error {
 		return err
 	}
 	return c.advance(ctx, c.Era, Replaying, next.Round, func(conn Conn) error {
+		read, err := Reader{Machine: next.Machine, Round: c.Era.Round}.Places(ctx, conn)
+		if err != nil {
+			return err
+		}
 		if err := c.deleteWhere(ctx, conn, roundTables, "AND round < $2", next.Round); err != nil {
 			return err
 		}
-		set := setSpan.Set(len(stretches))
+		set, terms := setSpan.Set(len(stretches)), setStretchTerm.Set(0)
 		for p, s := range stretches {
 			set.span(next, p, Span{s.Low, stream.Checkpoint{Offset: s.Low, TopicID: s.TopicID}})
+			if last := read[p].Furthest(s.Cut); last != nil && last.Offset >= s.Cut {
+				terms.partition(next, p).Int(int64(last.Term))
+			}
 		}
-		return conn.Run(ctx, set)
+		return conn.Run(ctx, set, terms)
 	})
 }

@@ -14,16 +14,24 @@ import (
 // Replay tells which events were handled in an earlier round: all in its stretches, but for a list.
 type Replay struct {
 	Stretches Stretches
-	// unhandled has offsets in order: each doubled, plus 1 if the rejection hook has had its record.
-	unhandled map[stream.Partition][]int64
+	// unhandled has hashes in order: each doubled, plus 1 if the rejection hook has had its event.
+	unhandled []int64
 }
 
-// anywhere is the partition whose offsets are the hashes of events. Another record of
-// an event may be read first, and its own may come to hold another under a new mapping.
-var anywhere stream.Partition
+// The list has both records and events. Another record of an event may be read first, and its
+// own may come to hold another under a new mapping. A record's time tells it from one that has
+// taken its place in a log that was cut.
+
+func recordHash(r *stream.Record) int64 {
+	return hashOf("%q %d %d %d", r.Partition.Topic, r.Partition.Index, r.Offset, r.Time.UnixMicro())
+}
 
 func eventHash(key string, id *entity.Identity) int64 {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %d", key, id.Source, id.Seq, id.Fingerprint))
+	return hashOf("%q %q %d %d", key, id.Source, id.Seq, id.Fingerprint)
+}
+
+func hashOf(format string, parts ...any) int64 {
+	sum := sha256.Sum256(fmt.Appendf(nil, format, parts...))
 	return int64(binary.BigEndian.Uint64(sum[:]) >> 2)
 }
 
@@ -31,19 +39,19 @@ func eventHash(key string, id *entity.Identity) int64 {
 func (r *Replay) Handled(record *stream.Record, key string, id *entity.Identity, byHook bool) bool {
 	if s := r.Stretches[record.Partition]; record.Offset >= s.Cut || record.Offset < s.Low {
 		return false
+	} else if len(r.unhandled) == 0 {
+		return true
 	}
-	listed, hooked := r.lists(record.Partition, int64(record.Offset))
-	if len(r.unhandled[anywhere]) > 0 {
-		also, alsoHooked := r.lists(anywhere, eventHash(key, id))
-		listed, hooked = listed || also, hooked || alsoHooked
+	ofRecord, ofEvent := 2*recordHash(record), 2*eventHash(key, id)
+	if r.lists(ofRecord+1) || r.lists(ofEvent+1) {
+		return byHook
 	}
-	return !listed || byHook && hooked
+	return !r.lists(ofRecord) && !r.lists(ofEvent)
 }
 
-func (r *Replay) lists(p stream.Partition, offset int64) (listed, hooked bool) {
-	_, listed = slices.BinarySearch(r.unhandled[p], 2*offset)
-	_, hooked = slices.BinarySearch(r.unhandled[p], 2*offset+1)
-	return listed || hooked, hooked
+func (r *Replay) lists(mark int64) bool {
+	_, found := slices.BinarySearch(r.unhandled, mark)
+	return found
 }
 
 // ReadReplay returns that of a round.
@@ -54,12 +62,10 @@ func (es Entities) ReadReplay(ctx context.Context, round int64) (r Replay, err e
 	if r.Stretches, err = es.ReadStretches(ctx, round); err != nil {
 		return r, err
 	}
-	r.unhandled = map[stream.Partition][]int64{}
-	return r, es.query(ctx, "SELECT topic, part, 2 * pos + compensated FROM inorder_unhandled"+ofMachine+"AND round = $2 ORDER BY topic, part, pos", func(row Row) error {
-		var p stream.Partition
-		var mark int64
-		err := row.Scan(&p.Topic, &p.Index, &mark)
-		r.unhandled[p] = append(r.unhandled[p], mark)
-		return err
-	}, round)
+	r.unhandled, err = collect(ctx, es, "SELECT 2 * hash + compensated FROM inorder_unhandled"+ofMachine+"AND round = $2 ORDER BY hash",
+		func(row Row) (mark int64, err error) {
+			err = row.Scan(&mark)
+			return mark, err
+		}, round)
+	return r, err
 }

@@ -266,18 +266,17 @@ CREATE TABLE inorder_rebuilds (
     topic_id text NOT NULL,
     low      bigint NOT NULL,
     cut      bigint NOT NULL,
+    term     bigint NOT NULL, -- of the last of them, as it was read
     PRIMARY KEY (machine, round, topic, part)
 );
 
--- The records among those whose handlers had never committed.
+-- The records among those whose handlers had never committed, and their events.
 CREATE TABLE inorder_unhandled (
     machine     text /*pg: COLLATE "C" */ NOT NULL,
     round       bigint NOT NULL,
-    topic       text NOT NULL,
-    part        bigint NOT NULL,
-    pos         bigint NOT NULL,
+    hash        bigint NOT NULL,
     compensated bigint NOT NULL, -- 1 if the rejection hook had
-    PRIMARY KEY (machine, round, topic, part, pos)
+    PRIMARY KEY (machine, round, hash)
 ) /*sqlite: WITHOUT ROWID */;
 
 -- The ways in which a machine's entities have moved that no record holds.

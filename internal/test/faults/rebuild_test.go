@@ -20,6 +20,8 @@ type rereadable struct {
 	earliest  stream.Offset
 	topicID   string
 	compacted []string
+	// cleared, if set, is called by the OnRebuild hook.
+	cleared func()
 }
 
 func (r *rereadable) Starts(context.Context, []string) (map[stream.Partition]stream.Checkpoint, error) {
@@ -45,7 +47,12 @@ func (s *site) requestRebuild(log *rereadable) (result func() string) {
 	s.t.Helper()
 	s.tune = func(c *consumer.Config) { log.tapeReader, c.Source = c.Source.(*tapeReader), log }
 	s.hooks = func(c *consumer.Consumer) {
-		c.OnRebuild("order", func(_ context.Context, w *consumer.Write) error { w.Exec("DELETE FROM effects"); return nil })
+		c.OnRebuild("order", func(_ context.Context, w *consumer.Write) error {
+			if w.Exec("DELETE FROM effects"); log.cleared != nil {
+				log.cleared()
+			}
+			return nil
+		})
 	}
 	_, _, err := s.entities().RequestChore(s.t.Context(), store.Rebuild, "", "", 1, false)
 	check(s.t, err)
@@ -76,13 +83,35 @@ func (s *site) movesC(_ context.Context, _ consumer.Event, w *consumer.Write) er
 	return err
 }
 
+func noteReplay(_ context.Context, e consumer.Event, w *consumer.Write) error {
+	w.Exec(insertWhat, e.Key, fmt.Sprint(nameOf(e), " ", e.Replay))
+	return nil
+}
+
+func TestReplayTellsARecordFromTheOneWhosePlaceItTook(t *testing.T) {
+	t.Parallel()
+	onBothSites(t, "of a parked one", func(t *testing.T, s *site) {
+		s.handlers["create"] = noteReplay
+		s.feed("B2 pay")
+		s.tape.elect(0, "A1 create") // and nothing shows the cut
+		s.feed()
+		s.requestRebuild(new(rereadable))()
+		s.wantEffects("A", "1 create true")
+	})
+	onBothSites(t, "during the rebuild", func(t *testing.T, s *site) {
+		s.handlers["create"] = noteReplay
+		s.tape.elect(1, "B1 create")
+		s.feed()
+		s.requestRebuild(&rereadable{cleared: func() { s.tape.elect(2, "A1 create") }})()
+		s.tape.seek(0) // as the source would have it
+		s.feed()
+		s.wantEffects("A", "1 create false")
+	})
+}
+
 func TestReplayIsSetForWhatWasHandledWhicheverRecordBringsIt(t *testing.T) {
 	t.Parallel()
 	onBothSites(t, "", func(t *testing.T, s *site) {
-		noteReplay := func(_ context.Context, e consumer.Event, w *consumer.Write) error {
-			w.Exec(insertWhat, e.Key, fmt.Sprint(nameOf(e), " ", e.Replay))
-			return nil
-		}
 		s.handlers["create"], s.handlers["pay"] = noteReplay, noteReplay
 		s.machine.Fields.Seq = []string{"body.number"}
 		s.feed("A1 create", "B2 pay", "C1 create") // all are malformed
@@ -180,6 +209,20 @@ func (s *site) meetTopic(id string) {
 func (s *site) anHourLater() {
 	s.tune = func(c *consumer.Config) { c.Now = func() time.Time { return time.Now().Add(time.Hour) } }
 	s.feed()
+}
+
+func TestCutThatARewindHidesIsNoticedOnce(t *testing.T) {
+	t.Parallel()
+	onBothSites(t, "", func(t *testing.T, s *site) {
+		s.tape.id = "id"
+		s.tape.elect(1, "B1 create", "C1 create")
+		s.feed()
+		s.tape.elect(2, "B1 create")
+		equal(t, "the truncations", 1, s.feed().Truncations)
+		s.tape.elect(3, "B1 create")
+		equal(t, "further truncations of the same records", 0, s.feed().Truncations)
+		s.wantRefusal(s.requestRebuild(&rereadable{topicID: "id"})(), "has lost records")
+	})
 }
 
 func TestRebuildRefusesForATransitionThatCommitsLate(t *testing.T) {

@@ -17,9 +17,11 @@ type tape struct {
 	partition stream.Partition
 	// skew is how far the producer's clock is ahead.
 	skew time.Duration
+	id   string
 
 	mu        sync.Mutex
 	records   []stream.Record
+	term      stream.Term
 	committed stream.Offset
 	grown     chan struct{}
 }
@@ -41,6 +43,18 @@ func recordOf(event string) stream.Record {
 func (t *tape) send(events ...string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.add(events)
+}
+
+// elect has the leader of a term, which has none of the records, write events in their place.
+func (t *tape) elect(term stream.Term, events ...string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.records, t.term, t.committed = nil, term, 0
+	t.add(events)
+}
+
+func (t *tape) add(events []string) {
 	for _, event := range events {
 		r := recordOf(event)
 		r.Partition, r.Offset, r.Time = t.partition, stream.Offset(len(t.records)), time.Now().Add(t.skew)
@@ -54,7 +68,7 @@ func (t *tape) from(offset stream.Offset) (stream.Batch, <-chan struct{}) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	end := stream.Offset(len(t.records))
-	return stream.Batch{Partition: t.partition, Records: slices.Clone(t.records[offset:]), Next: end, End: end}, t.grown
+	return stream.Batch{Partition: t.partition, Records: slices.Clone(t.records[offset:]), Next: end, End: end, Term: t.term}, t.grown
 }
 
 // seek sets the group's offset.
@@ -107,7 +121,7 @@ func (r *tapeReader) read(ctx context.Context, sink stream.Sink, t *tape) (*tape
 	var next stream.Offset
 	if t != nil {
 		next = t.offset()
-		start[t.partition] = stream.Checkpoint{Offset: next}
+		start[t.partition] = stream.Checkpoint{Offset: next, TopicID: t.id}
 	}
 	assignment, err := sink.Assign(ctx, start)
 	if err != nil {

@@ -20,6 +20,7 @@ type shopLog struct {
 type shopEntry struct {
 	*sale
 	term stream.Term
+	at   time.Time
 }
 
 // holds returns how much of what was read up to a checkpoint is still there.
@@ -46,7 +47,8 @@ func (s *shop) publish(e *sale) {
 	}
 	l := &s.logs[partition]
 	s.tell("%v is published at %d/%d", e, partition, len(l.entries))
-	l.entries, e.published = append(l.entries, shopEntry{e, l.term}), true
+	s.appends++ // so that no two have the same time
+	l.entries, e.published = append(l.entries, shopEntry{e, l.term, s.began.Add(s.appends * time.Millisecond)}), true
 	announce(&s.appended)
 }
 
@@ -142,7 +144,7 @@ func (s shopSource) readOne(ctx context.Context, i int, read map[int][]shopEntry
 				break
 			}
 			r := e.record()
-			r.Partition, r.Offset = b.Partition, stream.Offset(next)
+			r.Partition, r.Offset, r.Time = b.Partition, stream.Offset(next), e.at
 			b.Records, next = append(b.Records, r), next+1
 		}
 		b.Next, read[i] = stream.Offset(next), l.entries[:next]

@@ -194,6 +194,9 @@ func (s *shop) checkTables() {
 			}
 		}
 	}
+	if !s.cuts && s.db.count("inorder_truncations") > 0 {
+		s.fail("a truncation is on record, though no log was cut")
+	}
 	for _, table := range s.db.tables {
 		has := func(column string) bool { return s.db.count("pragma_table_info(?) WHERE name = ?", table, column) > 0 }
 		if !has("machine") {

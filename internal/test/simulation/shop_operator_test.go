@@ -126,7 +126,7 @@ func (s *shop) upset() {
 		s.regroup(nil, t)
 		s.meddle("wait for the thaw", func(context.Context) error { s.sleep(pause); return nil })
 	case 6:
-		if s.topicID != "" && (!s.cuts || !s.rebuilds) { // a rewind hides a cut from the source, and so from a rebuild
+		if s.topicID != "" {
 			s.seek(func(*shopLog) int { return 0 })
 		}
 	default:

@@ -37,6 +37,7 @@ type shop struct {
 	logs                [partitions]shopLog
 	members, tills      []*till
 	generation          int
+	appends             time.Duration
 	appended, regrouped chan struct{}
 
 	orders   map[string]*order
