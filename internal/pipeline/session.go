@@ -126,7 +126,7 @@ func (s *session) noticeTruncation(ctx context.Context, m *Machine, t stream.Tru
 		return err
 	})
 	if err == nil && !known {
-		s.log.Error("the log has lost records that a machine had read", "machine", m.Name, "partition", t.Partition.String(), "from", t.From, "to", t.To)
+		s.log.Error("the log has lost records that were read", "machine", m.Name, "partition", t.Partition.String(), "from", t.From, "to", t.To)
 		err = s.keepTruncation(ctx, m, t)
 	}
 	if err != nil {
