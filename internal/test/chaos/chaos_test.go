@@ -25,12 +25,15 @@ func TestChaos(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
-	s := settings{events: 20_000, faults: 8, seed: 1, patience: 90 * time.Second}
+	// The faults that take long strike together.
+	s := settings{events: 10_000, rebuilds: 1, seed: 1, patience: 90 * time.Second,
+		bursts: [][]fault{{cutDatabase, cutBrokers}, {electUnclean, failOver, killMember}, {crashDatabase, pauseMember}}}
 	r, err := run(ctx, s, log.New(t.Output(), "", log.Ltime))
 	testenv.Check(t, err)
 	t.Log(r)
-	if r.verdict != (verdict{}) || len(r.faults) != 8 || r.resent == 0 {
-		t.Error("want no broken guarantee, faults of eight kinds, and a log that lost events")
+	testenv.Check(t, r.failure())
+	if min(r.resent, r.expired, r.cleared, r.done.forgotten, r.done.removed) < 1 {
+		t.Error("want a log that lost events, and some orders expired, rows rebuilt, keys forgotten and tickets removed")
 	}
 }
 

@@ -12,20 +12,28 @@ import (
 // The handlers' tables have no constraint that could hide a repeat. An entity's
 // commits never overlap, so among its rows id gives their order. Events leave a
 // row in effects, and the messages that they emit leave one in receipts. Those of
-// orders leave one in orders, with the total that the entity then carries.
+// orders leave one in orders, with the total that the entity then carries. So do the ledger
+// and the tickets in their tables; the ledger's hooks leave one in cleared or erased.
 const (
 	createTables = `CREATE TABLE effects (id bigserial, entity int, seq int, kind text,
 			from_state text, to_state text, rejected boolean, member smallint);
 		CREATE TABLE receipts (id bigserial, tally int, number int, entity int, seq int);
 		CREATE TABLE orders (id bigserial, entity int, source text, seq int, kind text,
-			from_state text, to_state text, rejected boolean, total int, due timestamptz)`
+			from_state text, to_state text, rejected boolean, total int, due timestamptz);
+		CREATE TABLE tickets (id bigserial, entity int, seq int, total int);
+		CREATE TABLE ledger (id bigserial, entity int, seq int, total int);
+		CREATE TABLE firsts (id bigserial, entity int, seq int, total int);
+		CREATE INDEX ledger_entity ON ledger (entity);
+		CREATE INDEX firsts_entity ON firsts (entity);
+		CREATE TABLE cleared (deleted int);
+		CREATE TABLE erased (entity int, deleted int)`
 	insertEffect = `INSERT INTO effects (entity, seq, kind, from_state, to_state, rejected, member)
 		VALUES ($1, $2, $3, $4, $5, $6, $7)`
 	insertReceipt = "INSERT INTO receipts (tally, number, entity, seq) VALUES ($1, $2, $3, $4)"
 )
 
 // verdict counts what broke a guarantee.
-type verdict struct{ events, messages, orders counts }
+type verdict struct{ events, messages, orders, ledger, firsts, tickets counts }
 
 // counts are of events, or of messages.
 type counts struct {

@@ -77,7 +77,7 @@ func (c *cluster) databaseProcesses() []*testenv.Process {
 // that an unclean election leaves a broker to coordinate the groups. The outbox's
 // topic has three and needs two, so that it loses nothing: a relay cannot send
 // again what a broker has acknowledged. So do those of orders, whose checker goes by
-// when a record was acknowledged.
+// when a record was acknowledged, and whose ledger could not be rebuilt from a log that was cut.
 func replicas(topic string, partition int) []int {
 	ids := []int{partition % brokers, (partition + 1) % brokers, (partition + 2) % brokers}
 	if !slices.Contains(door.Topics, topic) {
@@ -86,7 +86,7 @@ func replicas(topic string, partition int) []int {
 	return ids[:2]
 }
 
-func allTopics() []string { return slices.Concat(door.Topics, tally.Topics, order.Topics) }
+func allTopics() []string { return slices.Concat(door.Topics, tally.Topics, orderGroupTopics) }
 
 func (c *cluster) createTopics() error {
 	var creating errgroup.Group

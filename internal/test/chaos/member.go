@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/outbox"
+	"github.com/inorder/inorder/consumer/pgstore"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/test/testenv"
 )
@@ -31,9 +33,12 @@ type memberSpec struct {
 	Brokers  []string
 	Seed     uint64
 	// Trial makes some handlers fail, take long or emit, and adds a relay, a
-	// consumer of what it publishes, and one of orders.
-	Trial bool
-	Bug   bug
+	// consumer of what it publishes, and one of orders and tickets.
+	Trial  bool
+	Bug    bug
+	Retain time.Duration
+	// upgraded renames parts of the order, and adds the ledger.
+	upgraded bool
 }
 
 // becomeMember does not return in a process that was started as a consumer.
@@ -46,6 +51,8 @@ func becomeMember() {
 	if err := json.Unmarshal([]byte(text), &m); err != nil {
 		log.Fatal(err)
 	}
+	_, err := os.Stat(upgradeFile)
+	m.upgraded = err == nil
 	hangUpOnRequest(m.Brokers)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	var parts sync.WaitGroup
@@ -67,7 +74,7 @@ type part func(context.Context, consumer.Store) (started bool, err error)
 func (m memberSpec) supervise(ctx context.Context, run part) {
 	for ctx.Err() == nil {
 		started := false
-		store, closePool, err := testenv.OpenStore(ctx, m.Database)
+		store, closePool, err := m.openStore(ctx)
 		if err == nil {
 			started, err = run(ctx, store)
 			closePool()
@@ -81,8 +88,24 @@ func (m memberSpec) supervise(ctx context.Context, run part) {
 	}
 }
 
+// openStore has the last member reach Postgres through database/sql.
+func (m memberSpec) openStore(ctx context.Context) (_ consumer.Store, closePool func(), err error) {
+	if m.Index < members-1 || testenv.IsMySQL(m.Database) {
+		return testenv.OpenStore(ctx, m.Database)
+	}
+	db, err := sql.Open("pgx", m.Database)
+	if err != nil {
+		return nil, nil, err
+	}
+	store, err := pgstore.NewSQL(ctx, db)
+	if err != nil {
+		return nil, nil, errors.Join(err, db.Close())
+	}
+	return store, func() { _ = db.Close() }, nil
+}
+
 func (m memberSpec) consumeDoors(ctx context.Context, store consumer.Store) (bool, error) {
-	return m.consume(ctx, store, door, func(c *consumer.Consumer) {
+	return m.consume(ctx, store, []config.Machine{door}, func(c *consumer.Consumer) {
 		for _, t := range door.Transitions {
 			if m.Trial && t.Event != "knock" {
 				c.HandlePure(door.Name, t.Event, m.handle)
@@ -115,7 +138,7 @@ func (m memberSpec) relay(ctx context.Context, store consumer.Store) (bool, erro
 }
 
 func (m memberSpec) consumeTallies(ctx context.Context, store consumer.Store) (bool, error) {
-	return m.consume(ctx, store, tally, func(c *consumer.Consumer) {
+	return m.consume(ctx, store, []config.Machine{tally}, func(c *consumer.Consumer) {
 		c.HandlePure(tally.Name, "count", func(_ context.Context, e consumer.Event, w *consumer.Write) error {
 			var key int
 			var from event
@@ -126,13 +149,13 @@ func (m memberSpec) consumeTallies(ctx context.Context, store consumer.Store) (b
 	})
 }
 
-// consume runs a machine in a group that is named after it.
-func (m memberSpec) consume(ctx context.Context, store consumer.Store, machine config.Machine, register func(*consumer.Consumer)) (started bool, err error) {
+// consume runs machines in a group that is named after the first.
+func (m memberSpec) consume(ctx context.Context, store consumer.Store, machines []config.Machine, register func(*consumer.Consumer)) (started bool, err error) {
 	source := &watchedSource{bug: m.Bug, readTo: map[stream.Partition]stream.Offset{}}
-	if source.Source, err = kafkaio.NewSource(config.Kafka{Brokers: m.Brokers, Group: machine.Name}); err != nil {
+	if source.Source, err = kafkaio.NewSource(config.Kafka{Brokers: m.Brokers, Group: machines[0].Name}); err != nil {
 		return false, err
 	}
-	c, err := consumer.New(consumer.Config{Machines: []config.Machine{machine}, Source: source, Store: store})
+	c, err := consumer.New(consumer.Config{Machines: machines, Source: source, Store: store})
 	if err != nil {
 		return false, err
 	}
@@ -143,7 +166,7 @@ func (m memberSpec) consume(ctx context.Context, store consumer.Store, machine c
 
 // watchedSource notes that it was given partitions.
 type watchedSource struct {
-	stream.Source
+	*kafkaio.Source
 	stream.Sink
 	joined bool
 	bug    bug

@@ -6,12 +6,16 @@ import (
 	"log"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/consumer/kafkaio"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/test/testenv"
 )
@@ -22,11 +26,12 @@ const (
 )
 
 type settings struct {
-	events, faults int
-	seed           uint64
-	patience       time.Duration
-	bug            bug
-	onMySQL        bool
+	events, rebuilds int
+	bursts           [][]fault
+	seed             uint64
+	patience         time.Duration
+	bug              bug
+	onMySQL          bool
 }
 
 // trial is one run. Its events are cut into equal shares, with a burst of faults
@@ -43,13 +48,23 @@ type trial struct {
 	producer              *producer
 	allBrokers, databases target
 	members               []target
-	bursts                [][]fault
 	struck                map[fault]int
 	// allowed carries one token for each half share that may be sent.
 	allowed chan struct{}
 	// orderRounds carries one for each round of orders, likewise.
 	orderRounds chan struct{}
+	roundsBegun atomic.Int32
 	sendings    map[orderEvent]sending
+	idempotent  *kgo.Client
+
+	upgraded atomic.Bool
+	// admins has one for each machine, by its name.
+	admins      map[string]*admin.Admin
+	orderSource stream.Source
+	// rebuilding and trouble are what the operator last saw.
+	rebuilding     atomic.Bool
+	trouble        error
+	struckRebuilds int
 }
 
 var errStalled = errors.New("nothing was written for too long")
@@ -62,10 +77,16 @@ func run(ctx context.Context, s settings, logger *log.Logger) (r report, err err
 		return r, err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
-	t, err := newTrial(c, s, logger)
+	store, closePool, err := testenv.OpenStore(ctx, c.database)
 	if err != nil {
 		return r, err
 	}
+	defer closePool()
+	t, err := newTrial(c, store, s, logger)
+	if err != nil {
+		return r, err
+	}
+	defer t.idempotent.Close()
 	stalled := t.play(ctx)
 	if stalled != nil && !errors.Is(stalled, errStalled) {
 		return r, stalled
@@ -76,26 +97,32 @@ func run(ctx context.Context, s settings, logger *log.Logger) (r report, err err
 		}
 	}
 	logger.Print("checking")
-	v, err := check(ctx, c.db, t.workload)
-	if err == nil {
-		v.orders, err = checkOrders(ctx, c.db, t.workload, t.sendings)
-	}
-	expired := t.count(ctx, "SELECT count(*) FROM orders WHERE kind = 'expire'")
-	if v != (verdict{}) || stalled != nil {
+	r, err = t.report(ctx)
+	if r.took = time.Since(began); r.failure() != nil || stalled != nil {
 		for _, m := range t.members {
 			logger.Print(m.processes()[0].Log())
 		}
 	}
-	if v == (verdict{}) {
+	if r.failure() == nil {
 		err = errors.Join(err, stalled) // everything has its row, yet offsets or parked events were left
+	} else if stalled != nil {
+		logger.Print(stalled)
 	}
-	return report{v, t.workload, t.producer.resent, expired, t.struck, time.Since(began)}, err
+	return r, err
 }
 
 // newTrial starts the consumers.
-func newTrial(c *cluster, s settings, logger *log.Logger) (*trial, error) {
+func newTrial(c *cluster, store consumer.Store, s settings, logger *log.Logger) (_ *trial, err error) {
 	t := &trial{cluster: c, settings: s, log: logger, random: rand.New(rand.NewPCG(s.seed, 1)),
-		workload: newWorkload(s.seed, s.events), observer: &observer{c.brokers}, struck: map[fault]int{}}
+		workload: newWorkload(s.seed, s.events), observer: &observer{c.brokers}, struck: map[fault]int{}, admins: map[string]*admin.Admin{}}
+	for _, m := range []config.Machine{door, tally, renamedOrder, ledger, ticket(retainFor(s.bursts))} {
+		if t.admins[m.Name], err = admin.New(store, m); err != nil {
+			return nil, err
+		}
+	}
+	if t.orderSource, err = kafkaio.NewSource(config.Kafka{Brokers: c.brokers, Group: order.Name}); err != nil {
+		return nil, err
+	}
 	t.producer = newProducer(&c.servers, t.observer, t.workload)
 	t.allBrokers = newTarget(func() (all []*testenv.Process) {
 		for _, node := range c.kafka.Nodes {
@@ -105,32 +132,41 @@ func newTrial(c *cluster, s settings, logger *log.Logger) (*trial, error) {
 	})
 	t.databases = newTarget(c.databaseProcesses)
 	for i := range members {
-		p, err := c.startMember(memberSpec{Index: i, Seed: s.seed, Trial: true, Bug: s.bug})
+		p, err := c.startMember(memberSpec{Index: i, Seed: s.seed, Trial: true, Bug: s.bug, Retain: retainFor(s.bursts)})
 		if err != nil {
 			return nil, err
 		}
 		t.members = append(t.members, newTarget(func() []*testenv.Process { return []*testenv.Process{p} }))
 	}
-	return t, nil
+	t.idempotent, err = t.observer.connect(kgo.MetadataMinAge(200*time.Millisecond), kgo.UnknownTopicRetries(-1))
+	return t, err
 }
 
 // play sends every event, injects every fault and waits for the consumers.
 func (t *trial) play(ctx context.Context) error {
-	t.bursts = plan(t.faults, t.random)
 	for i, burst := range t.bursts {
 		if t.onMySQL && slices.Contains(burst, failOver) { // it has no standby
 			t.bursts[i] = []fault{crashDatabase}
 		}
 	}
-	t.allowed = make(chan struct{}, 2*(len(t.bursts)+1))
-	t.orderRounds, t.sendings = make(chan struct{}, cap(t.allowed)), map[orderEvent]sending{}
+	t.allowed = make(chan struct{}, t.rounds())
+	t.orderRounds, t.sendings = make(chan struct{}, t.rounds()), map[orderEvent]sending{}
 	t.allow()
 	t.allow()
-	group, playing := errgroup.WithContext(ctx)
+	both, operating := errgroup.WithContext(ctx)
+	group, playing := errgroup.WithContext(operating)
 	group.Go(func() error { return t.produce(playing) })
 	group.Go(func() error { return t.sendOrders(playing) })
+	group.Go(func() error { return t.upgrade(playing) })
 	group.Go(func() error { return t.inject(playing, group) })
-	if err := group.Wait(); err != nil {
+	both.Go(group.Wait)
+	both.Go(func() (err error) {
+		for err == nil && sleep(playing, 2*pollEvery) == nil {
+			_, err = t.operate(playing)
+		}
+		return err
+	})
+	if err := both.Wait(); err != nil {
 		return err
 	}
 	t.log.Print("all events are sent and all faults healed")
@@ -142,8 +178,11 @@ func (t *trial) allow() {
 	t.orderRounds <- struct{}{}
 }
 
+// rounds is the number of half shares.
+func (t *trial) rounds() int { return 2 * (len(t.bursts) + 1) }
+
 // halves returns the number of events in the first n half shares.
-func (t *trial) halves(n int) int { return n * t.workload.events() / cap(t.allowed) }
+func (t *trial) halves(n int) int { return n * t.workload.events() / t.rounds() }
 
 func (t *trial) produce(ctx context.Context) error {
 	var share []stream.Record
@@ -172,7 +211,7 @@ func (t *trial) inject(ctx context.Context, group *errgroup.Group) error {
 	for i, burst := range t.bursts {
 		// Half a share short, since late events hold back a few that were sent.
 		due := t.halves(2*i + 1)
-		if err := t.await(ctx, func(written int) bool { return written >= due }); err != nil {
+		if err := t.await(ctx, func() bool { return t.written(ctx, "effects") >= due }); err != nil {
 			return err
 		}
 		first, actions := t.random.IntN(members), make([]action, len(burst))
@@ -187,7 +226,8 @@ func (t *trial) inject(ctx context.Context, group *errgroup.Group) error {
 		if t.allow(); !slices.Contains(burst, electUnclean) {
 			t.allow()
 		}
-		err := t.await(ctx, func(written int) bool {
+		err := t.await(ctx, func() bool {
+			written := t.written(ctx, "effects")
 			if written >= 0 {
 				before = min(before, written) // a failover takes rows back
 			}
@@ -198,58 +238,11 @@ func (t *trial) inject(ctx context.Context, group *errgroup.Group) error {
 		}
 		for j, f := range burst {
 			t.log.Printf("after %d events: %s", due, f)
-			t.struck[f]++
+			if t.struck[f]++; t.rebuilding.Load() {
+				t.struckRebuilds++
+			}
 			group.Go(actions[j].run)
 		}
 	}
 	return nil
-}
-
-// settle waits until the consumers have nothing left to read or to retry.
-func (t *trial) settle(ctx context.Context) error {
-	store, closePool, err := testenv.OpenStore(ctx, t.database)
-	if err != nil {
-		return err
-	}
-	defer closePool()
-	done := func(machine config.Machine, table string, rows int) bool {
-		operator, err := admin.New(store, machine)
-		if err != nil || t.written(ctx, table) < rows || !t.observer.caughtUp(ctx, machine.Name, machine.Topics) {
-			return false
-		}
-		backlog, err := operator.Backlog(ctx)
-		return err == nil && backlog.Parked == 0 && t.count(ctx, "SELECT count(*) FROM "+table) >= rows
-	}
-	return t.await(ctx, func(int) bool {
-		return done(door, "effects", t.workload.events()) && t.count(ctx, "SELECT count(*) FROM inorder_outbox") == 0 &&
-			done(tally, "receipts", t.workload.messages()) && done(order, "orders", len(t.sendings)) &&
-			t.count(ctx, "SELECT count(DISTINCT entity) FROM orders WHERE to_state IN ('shipped', 'expired')") == t.workload.orders()
-	})
-}
-
-// await polls until done, or until a consumer has died or patience runs out.
-func (t *trial) await(ctx context.Context, done func(written int) bool) error {
-	for most, since := 0, time.Now(); time.Since(since) < t.patience; {
-		written := t.written(ctx, "effects")
-		if done(written) {
-			return nil
-		}
-		if all := written + t.written(ctx, "receipts") + t.written(ctx, "orders"); all > most {
-			most, since = all, time.Now()
-		}
-		if err := errors.Join(t.membersAlive(), sleep(ctx, pollEvery)); err != nil {
-			return err
-		}
-	}
-	return errStalled
-}
-
-func (t *trial) membersAlive() (err error) {
-	for _, m := range t.members {
-		if m.lock.TryAcquire(1) {
-			err = errors.Join(err, m.alive())
-			m.lock.Release(1)
-		}
-	}
-	return err
 }
