@@ -35,45 +35,44 @@ var (
 	story = flag.Bool("story", false, "print what happens in a seed that fails")
 )
 
-// simulator returns a function that runs seeds, one at a time. That also checks that
+// runner returns a function that runs seeds, one at a time. That also checks that
 // no goroutine outlives Run: the bubble would not end.
-func simulator(t *testing.T) func(seed uint64, planted bug, telling bool) *world {
+func runner[World, Flaw any](t *testing.T, run func(*database, uint64, Flaw, bool) *World) func(seed uint64, planted Flaw, telling bool) *World {
 	db := openDatabase()
 	t.Cleanup(func() { check(db.Close()) })
-	return func(seed uint64, planted bug, telling bool) (w *world) {
+	return func(seed uint64, planted Flaw, telling bool) (w *World) {
 		synctest.Test(t, func(*testing.T) {
 			defer func() {
 				if w == nil {
 					fmt.Printf("seed %d did not end\n", seed)
 				}
 			}()
-			w = simulate(db, seed, planted, telling)
+			w = run(db, seed, planted, telling)
 		})
 		return w
 	}
 }
 
-func TestSimulation(t *testing.T) {
+// runSeeds shares n seeds among the processors, and returns what they reached. run gives a seed's
+// world and its settings.
+func runSeeds(t *testing.T, n uint64, run func(db *database, seed uint64) (*world, any)) (seen map[string]bool) {
 	var taken, failed atomic.Uint64
 	var mu sync.Mutex
-	seen := map[string]bool{}
+	seen = map[string]bool{}
 	t.Run("workers", func(t *testing.T) {
 		for i := range runtime.GOMAXPROCS(0) {
 			t.Run(fmt.Sprint(i), func(t *testing.T) {
 				t.Parallel()
-				run := simulator(t)
-				for n := taken.Add(1); n <= *seeds && failed.Load() < 20; n = taken.Add(1) {
-					if *flows && !isWorkflow(*first+n-1) || *names && !hasRenames(*first+n-1) {
-						continue
-					}
-					w := run(*first+n-1, noBug, *story)
+				next := runner(t, func(db *database, seed uint64, _ bug, _ bool) *world {
+					w, settings := run(db, seed)
 					if w.failure != "" {
 						failed.Add(1)
-						t.Errorf("seed %d (%s): %s", *first+n-1, w.mode, w.failure)
+						t.Errorf("seed %d (%s, %+v): %s\n%s", seed, w.mode, settings, w.failure, strings.Join(w.story, "\n"))
 					}
-					if w.failure != "" && *story {
-						t.Logf("%+v\n%s", w.settings, strings.Join(w.story, "\n"))
-					}
+					return w
+				})
+				for i := taken.Add(1); i <= n && failed.Load() < 20; i = taken.Add(1) {
+					w := next(*first+i-1, noBug, *story)
 					mu.Lock()
 					maps.Copy(seen, w.seen)
 					mu.Unlock()
@@ -81,8 +80,19 @@ func TestSimulation(t *testing.T) {
 			})
 		}
 	})
+	return seen
+}
+
+func TestSimulation(t *testing.T) {
+	seen := runSeeds(t, *seeds, func(db *database, seed uint64) (*world, any) {
+		if *flows && !isWorkflow(seed) || *names && !hasRenames(seed) {
+			return new(world), nil
+		}
+		w := simulate(db, seed, noBug, *story)
+		return w, w.settings
+	})
 	for _, what := range mustReach() {
-		if *seeds >= enoughSeeds && !*flows && !*names && failed.Load() == 0 && !seen[what] {
+		if *seeds >= enoughSeeds && !*flows && !*names && !t.Failed() && !seen[what] {
 			t.Errorf("no seed reached %q", what)
 		}
 	}
@@ -123,7 +133,7 @@ func mustReach() []string {
 
 func TestSeedRepeatsItsRun(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	one, other := simulator(t), simulator(t)
+	one, other := runner(t, simulate), runner(t, simulate)
 	traces := map[uint64]bool{}
 	for _, seed := range []uint64{1, 2, 3, 4, 5, 25, 50}[:min(7, usualSeeds()/3)] {
 		runtime.GOMAXPROCS(1)
@@ -152,7 +162,7 @@ func TestCheckersCatchPlantedBugs(t *testing.T) {
 	} {
 		t.Run(planted.name, func(t *testing.T) {
 			t.Parallel()
-			run := simulator(t)
+			run := runner(t, simulate)
 			for seed := range uint64(enoughSeeds) {
 				if !isWorkflow(seed+1) && strings.HasPrefix(run(seed+1, planted.bug, false).failure, planted.symptom) {
 					t.Logf("caught by seed %d", seed+1)
