@@ -42,7 +42,7 @@ type Counts struct {
 	// malformed, tombstone, forgotten, and parked, which is followed by one of the others.
 	Events map[string]int64
 	// Violations counts by kind: gap, gap_timeout, conflict, stale,
-	// unknown_event, illegal_transition and partition_change.
+	// unknown_event, illegal_transition, early_event and partition_change.
 	Violations map[string]int64
 	// Fenced counts writes that the store refused as outdated.
 	Fenced int64
