@@ -58,7 +58,7 @@ func Compile(schemas ...string) (*Schema, error) {
 	var last *avro.Schema
 	for _, schema := range schemas {
 		var err error
-		if last, err = cache.Parse(schema, avro.WithLaxNames(nil)); err != nil {
+		if last, err = cache.Parse(lenient(schema), avro.WithLaxNames(nil)); err != nil {
 			return nil, err
 		}
 	}
