@@ -51,11 +51,9 @@ func (s *Schema) messageType(data []byte) (found protoreflect.MessageDescriptor,
 		return among.Get(0), data, nil
 	}
 	for range count {
-		i := next()
-		if i < 0 || i >= int64(among.Len()) {
+		if found = s.message(among, next()); found == nil {
 			return nil, nil, errNoMessage
 		}
-		found = among.Get(int(i))
 		among = found.Messages()
 	}
 	if found == nil {

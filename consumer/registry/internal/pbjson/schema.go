@@ -25,14 +25,20 @@ type Schema struct {
 	file protoreflect.FileDescriptor
 	// types are those of the file and its imports, for Any and extensions.
 	types *dynamicpb.Types
+	// entriesInText says that the file declares the entries of its maps as messages.
+	entriesInText bool
 }
 
 // Compile parses a .proto file, given the text of its imports by name. Those
 // that a registry has built in may be left out.
 func Compile(text string, imports map[string]string) (*Schema, error) {
+	root, err := parse(rootName, text)
+	if err != nil {
+		return nil, err
+	}
 	find := func(name string) (protocompile.SearchResult, error) {
 		if name == rootName {
-			return parse(name, text)
+			return root, nil
 		}
 		// The JSON of Timestamp and its like depends on their being the real ones.
 		if source, ok := imports[name]; ok && !strings.HasPrefix(name, "google/protobuf/") {
@@ -46,7 +52,7 @@ func Compile(text string, imports map[string]string) (*Schema, error) {
 		return nil, err
 	}
 	files := new(protoregistry.Files)
-	return &Schema{compiled[0], dynamicpb.NewTypes(files)}, register(files, compiled[0])
+	return &Schema{compiled[0], dynamicpb.NewTypes(files), root.Proto != nil}, register(files, compiled[0])
 }
 
 func register(files *protoregistry.Files, file protoreflect.FileDescriptor) error {
@@ -62,10 +68,15 @@ func register(files *protoregistry.Files, file protoreflect.FileDescriptor) erro
 }
 
 // parse leaves out custom options. They do not change how data is read, and a
-// registry does not hand out the file that defines its own.
+// registry does not hand out the file that defines its own. The result is a
+// descriptor only if the text declares the entry of a map.
 func parse(name, text string) (protocompile.SearchResult, error) {
 	faults := reporter.NewHandler(nil)
 	syntax, err := parser.Parse(name, strings.NewReader(text), faults)
+	if err != nil {
+		return protocompile.SearchResult{}, err
+	}
+	maps, err := cutEntries(syntax)
 	if err != nil {
 		return protocompile.SearchResult{}, err
 	}
@@ -79,7 +90,11 @@ func parse(name, text string) (protocompile.SearchResult, error) {
 		}
 		return nil
 	})
-	return protocompile.SearchResult{ParseResult: parsed}, err
+	if err != nil || len(maps) == 0 {
+		return protocompile.SearchResult{ParseResult: parsed}, err
+	}
+	file := parsed.FileDescriptorProto()
+	return protocompile.SearchResult{Proto: file}, maps.restore(parsed, file.GetMessageType())
 }
 
 func dropCustom(options protoreflect.List) {
