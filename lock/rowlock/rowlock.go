@@ -44,6 +44,7 @@ type Locker[K comparable] struct {
 	db       DB
 	cfg      Config
 	resource string
+	begin    string
 	sql      string
 }
 
@@ -58,7 +59,10 @@ func New[K comparable](db DB, cfg Config) (*Locker[K], error) {
 	cfg.Wait, cfg.Hold = cmp.Or(cfg.Wait, time.Second), cmp.Or(cfg.Hold, 5*time.Second)
 	sql := fmt.Sprintf("SELECT %[2]s AS key FROM %[1]s WHERE %[2]s = ANY($1) ORDER BY %[2]s FOR NO KEY UPDATE",
 		cfg.Table.Sanitize(), pgx.Identifier{cfg.Column}.Sanitize())
-	return &Locker[K]{db: db, cfg: cfg, resource: cfg.Table[len(cfg.Table)-1], sql: sql}, nil
+	// The limits cannot be in the batch that locks: pgx prepares all of a batch
+	// before it runs any, and preparing waits for a lock on the table.
+	begin := "BEGIN ISOLATION LEVEL READ COMMITTED; " + Limits{Wait: cfg.Wait, Statement: cfg.Wait, Idle: cfg.Hold}.SQL()
+	return &Locker[K]{db: db, cfg: cfg, resource: cfg.Table[len(cfg.Table)-1], begin: begin, sql: sql}, nil
 }
 
 // Do locks the rows of keys, runs fn and commits, unless fn fails. It returns
@@ -68,7 +72,7 @@ func (l *Locker[K]) Do(ctx context.Context, keys []K, fn func(ctx context.Contex
 	if len(keys) == 0 {
 		return errors.New("rowlock: no key given")
 	}
-	tx, err := l.db.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
+	tx, err := l.db.BeginTx(ctx, pgx.TxOptions{BeginQuery: l.begin})
 	if err != nil {
 		return fmt.Errorf("rowlock: %w", err)
 	}
@@ -98,6 +102,9 @@ func (l *Locker[K]) acquire(ctx context.Context, tx pgx.Tx, keys []K) error {
 	contended := 0
 	if Contended(err) {
 		contended = 1
+	}
+	// If it was preparing that gave up, it has waited already.
+	if contended > 0 && !errors.As(err, new(pgx.ErrPreprocessingBatch)) {
 		if _, err = tx.Exec(ctx, "ROLLBACK TO rowlock"); err == nil {
 			n, err = l.lockRows(ctx, tx, keys, "")
 		}
@@ -128,7 +135,6 @@ func (l *Locker[K]) acquire(ctx context.Context, tx pgx.Tx, keys []K) error {
 // lockRows returns how many of the keys have a row.
 func (l *Locker[K]) lockRows(ctx context.Context, tx pgx.Tx, keys []K, mode string) (n int64, err error) {
 	var b pgx.Batch
-	b.Queue(Limits{Wait: l.cfg.Wait, Statement: l.cfg.Wait, Idle: l.cfg.Hold}.SQL())
 	b.Queue("SAVEPOINT rowlock")
 	b.Queue("SELECT count(DISTINCT key) FROM ("+l.sql+mode+") AS locked", keys).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&n) })
