@@ -1,6 +1,7 @@
 package kafkaio
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -124,5 +125,26 @@ func verify(ctx context.Context, client *wire.Client, meta *wire.Metadata, trail
 			}
 		}
 	}
-	return held, err
+	return held, cmp.Or(restoreCompacted(ctx, client, meta, trails, held), err)
+}
+
+// restoreCompacted gives back the whole trail where the log has nothing in place of
+// the part that it lacks, and goes on after it. A replica that has copied a compacted
+// log does not know the terms of which no record was left.
+func restoreCompacted(ctx context.Context, client *wire.Client, meta *wire.Metadata, trails, held map[stream.Partition]trail) error {
+	short := map[stream.Partition]stream.Offset{}
+	for p, part := range held {
+		if part.end() < trails[p].end() {
+			short[p] = part.end()
+		}
+	}
+	next, err := client.NextBatches(ctx, meta, short)
+	for p := range short {
+		if first, answered := next[p]; !answered {
+			delete(held, p)
+		} else if first >= trails[p].end() {
+			held[p] = trails[p]
+		}
+	}
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
@@ -91,4 +92,30 @@ func decodeTermEnds(d *decoder, terms map[stream.Partition]stream.Term, ends map
 		})
 	})
 	return refused
+}
+
+// NextBatches finds the first offset of the batch that a fetch from each offset
+// begins with, or -1 if it brings none. With an error it still returns those that it found.
+func (c *Client) NextBatches(ctx context.Context, m *Metadata, from map[stream.Partition]stream.Offset) (map[stream.Partition]stream.Offset, error) {
+	return askLeaders(m, slices.Collect(maps.Keys(from)), func(leader string, led []stream.Partition, next map[stream.Partition]stream.Offset) (refused error) {
+		for _, p := range led { // only a request's first partition is sure of a whole batch
+			at := Position{Partition: p, TopicID: m.Topics[p.Topic].ID, Offset: from[p], Term: m.Term(p)}
+			chunks, err := c.Fetch(ctx, leader, Fetch{Positions: []Position{at}, MaxBytes: 1, PartitionBytes: 1, Buffer: new([]byte)})
+			if err != nil {
+				return err
+			}
+			var chunk Chunk // a broker that throttles sends none
+			if len(chunks) > 0 {
+				chunk = chunks[0]
+			}
+			if chunk.Err != nil && Retriable(chunk.Err) {
+				refused = fmt.Errorf("%v: %w", p, chunk.Err)
+			} else if b, ok, _ := cutBatch(&chunk.batches); ok { // whoever reads on reports other errors
+				next[p] = b.first
+			} else {
+				next[p] = -1
+			}
+		}
+		return refused
+	})
 }
