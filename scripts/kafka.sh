@@ -16,7 +16,7 @@ usage() {
 	cat <<USAGE
 usage: scripts/kafka.sh COMMAND [ARGUMENT...]
 
-  fetch                 download Kafka $version from Maven Central, once
+  fetch                 download Kafka $version from Maven Central, once, and make it quick to start
   fetched               succeed if that has been done
   run [OPTION...]       run one KRaft node on 127.0.0.1, in the foreground
     --port N              for clients (9092)
@@ -70,12 +70,14 @@ POM
 	rm -rf "$work"
 }
 
-# Sets the array $java to a command line that lacks only a class.
+# Sets the array $java to a command line that lacks only a class, and $classes to this Java's archive.
 prepare() {
 	need java
 	fetch
 	java=(java -XX:+UseSerialGC -XX:-UsePerfData -cp "$home/libs/*"
 		"-Dlog4j2.level=WARN")
+	classes=$home/classes-$(java -version 2>&1 | cksum | cut -d' ' -f1).jsa
+	[[ ! -f $classes ]] || java+=("-XX:SharedArchiveFile=$classes" '-Xlog:cds*=off')
 }
 
 tool() {
@@ -153,14 +155,49 @@ PROPERTIES
 		# A broker learns the rest from the controller, which saves starting Java twice.
 		mkdir -p log
 		printf 'version=1\ncluster.id=%s\nnode.id=%s\n' "$cluster" "$node" >log/meta.properties
+	elif [[ ! -f log/meta.properties && -d $home/formatted && $settings != *log.dir* && $settings != *unstable.* ]]; then
+		mkdir -p log
+		cp -R "$home/formatted/." log
+		sed "s/^node.id=.*/node.id=$node/" "$home/formatted/meta.properties" >log/meta.properties
 	elif [[ ! -f log/meta.properties ]]; then
 		"${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \
 			--config server.properties --cluster-id "$cluster" >&2
+		[[ -z ${keep_formatted:-} ]] || cp -R log "$keep_formatted"
 	fi
 	read -ra heap <<<"${KAFKA_HEAP_OPTS:--Xms128m -Xmx512m}"
 	echo "kafka.sh: starting on 127.0.0.1:$port with data in $dir" >&2
 	if ((${#topics[@]})); then create_topics "$port" "${topics[@]}" & fi
 	exec "${java[@]}" "${heap[@]}" kafka.Kafka server.properties
+}
+
+# Runs a broker once, and keeps what every start would otherwise make again:
+# the formatted directory, and an archive of the classes that Java loaded.
+rehearse() {
+	prepare
+	[[ ! -f $classes ]] || return 0
+	local port=$((23000 + RANDOM % 4000 * 2)) deadline=$((SECONDS + 300))
+	while listening $port || listening $((port + 1)); do ((port += 2)); done
+	work=$(mktemp -d "$home/rehearsal.XXXXXX") broker=''
+	trap '[[ -z $broker ]] || kill -9 "$broker" 2>/dev/null; rm -rf "$work"' EXIT
+	echo "kafka.sh: starting Kafka once, on 127.0.0.1:$port" >&2
+	keep_formatted=$work/formatted KAFKA_HEAP_OPTS="-Xmx512m -XX:TieredStopAtLevel=1 -XX:ArchiveClassesAtExit=classes.jsa" \
+		run --port $port --dir "$work" >"$work/output" 2>&1 &
+	broker=$!
+	until listening $port; do
+		kill -0 "$broker" 2>/dev/null && ((SECONDS < deadline)) || return 1
+		sleep 0.2
+	done
+	local topic=(--bootstrap-server "127.0.0.1:$port" --topic rehearsal)
+	{
+		"$0" topics "${topic[@]}" --create &&
+			echo event | "$0" console-producer "${topic[@]}" &&
+			"$0" console-consumer "${topic[@]}" --from-beginning --max-messages 1 --timeout-ms 60000
+	} >>"$work/output" 2>&1 || return 1
+	kill "$broker"
+	wait "$broker" || true
+	broker=''
+	[[ -d $home/formatted ]] || mv "$work/formatted" "$home/formatted"
+	mv "$work/classes.jsa" "$classes"
 }
 
 command=${1:-}
@@ -170,6 +207,7 @@ fetch)
 	fetch
 	use_broker
 	fetch
+	rehearse || echo "kafka.sh: that did not work; Kafka is fetched, but will start more slowly" >&2
 	;;
 fetched) [[ -d $home/libs ]] && use_broker && [[ -d $home/libs ]] ;;
 run) run "$@" ;;

@@ -58,10 +58,20 @@ func SQLite(tb testing.TB) *sqlitestore.Store {
 // Postgres returns an empty store in the database at url, in a schema of its own.
 func Postgres(tb testing.TB, url string) *pgstore.Store {
 	tb.Helper()
+	return postgres(tb, url, pgstore.Schema(testenv.UniqueName("shop")))
+}
+
+// SharedPostgres is [Postgres] in a new database on the server that the package's tests share.
+func SharedPostgres(tb testing.TB) *pgstore.Store {
+	tb.Helper()
+	return postgres(tb, testenv.MigratedPostgresURL(tb, "shop"), pgstore.Schema("shop"))
+}
+
+func postgres(tb testing.TB, url string, schema pgstore.Option) *pgstore.Store {
+	tb.Helper()
 	pool, err := pgxpool.New(tb.Context(), url)
 	testenv.Check(tb, err)
 	tb.Cleanup(pool.Close)
-	schema := pgstore.Schema(testenv.UniqueName("shop"))
 	testenv.Check(tb, pgstore.Migrate(tb.Context(), pool, schema))
 	s, err := pgstore.New(tb.Context(), pool, schema)
 	testenv.Check(tb, err)
@@ -71,7 +81,7 @@ func Postgres(tb testing.TB, url string) *pgstore.Store {
 // EachStore runs fn on every kind of store.
 func EachStore(t *testing.T, fn func(*testing.T, consumer.Store)) {
 	t.Run("sqlite", func(t *testing.T) { fn(t, SQLite(t)) })
-	t.Run("postgres", func(t *testing.T) { fn(t, Postgres(t, testenv.PostgresURL(t))) })
+	t.Run("postgres", func(t *testing.T) { fn(t, SharedPostgres(t)) })
 	t.Run("mysql", func(t *testing.T) { fn(t, testenv.MySQLStore(t, testenv.MySQLURL(t))) })
 }
 

@@ -46,9 +46,9 @@ func (db DB) Do(fn func(*Tx) error) error {
 // Each runs test on every store.
 func Each(t *testing.T, test func(*testing.T, DB)) {
 	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
-	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t, testenv.PostgresURL(t))) })
+	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t, PostgresURL(t))) })
 	t.Run("mysql", func(t *testing.T) { test(t, MySQL(t, testenv.MySQLURL(t))) })
-	t.Run("postgres-sql", func(t *testing.T) { test(t, PostgresSQL(t, testenv.PostgresURL(t)).Store) })
+	t.Run("postgres-sql", func(t *testing.T) { test(t, PostgresSQL(t, PostgresURL(t)).Store) })
 }
 
 // SQLite opens a new file.
@@ -63,8 +63,13 @@ func SQLite(tb testing.TB) DB {
 	}}
 }
 
+const ownSchema = "Our Events"
+
+// PostgresURL returns a new database in which [Postgres] has nothing left to migrate.
+func PostgresURL(tb testing.TB) string { return testenv.MigratedPostgresURL(tb, ownSchema) }
+
 // Postgres migrates the database at url, in a schema of its own.
-func Postgres(tb testing.TB, url string) DB { return postgres(tb, url, pgstore.Schema("Our Events")) }
+func Postgres(tb testing.TB, url string) DB { return postgres(tb, url, pgstore.Schema(ownSchema)) }
 
 // OnPostgres is [Postgres] in the default schema.
 func OnPostgres(tb testing.TB, url string) DB { return postgres(tb, url, pgstore.Schema("")) }

@@ -27,7 +27,7 @@ func EachSQL(t *testing.T, test func(*testing.T, SQL)) {
 		db := SQLite(t)
 		test(t, SQL{db, db.Store.(*sqlitestore.Store).DB(), sqlitestore.InTx})
 	})
-	t.Run("postgres", func(t *testing.T) { test(t, PostgresSQL(t, testenv.PostgresURL(t))) })
+	t.Run("postgres", func(t *testing.T) { test(t, PostgresSQL(t, PostgresURL(t))) })
 	t.Run("mysql", func(t *testing.T) {
 		db := MySQL(t, testenv.MySQLURL(t))
 		test(t, SQL{db, db.Store.(*mysqlstore.Store).DB(), mysqlstore.InTx})
@@ -36,7 +36,7 @@ func EachSQL(t *testing.T, test func(*testing.T, SQL)) {
 
 // PostgresSQL is [Postgres] through database/sql.
 func PostgresSQL(tb testing.TB, url string) SQL {
-	ctx, schema := context.Background(), pgstore.Schema("Our Events")
+	ctx, schema := context.Background(), pgstore.Schema(ownSchema)
 	db, err := sql.Open("pgx", url)
 	testenv.Check(tb, err)
 	tb.Cleanup(func() { _ = db.Close() })

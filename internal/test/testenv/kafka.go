@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -25,7 +26,21 @@ func StartKafka(settings ...string) (*Kafka, error) {
 	if err != nil {
 		return nil, err
 	}
-	return startKafkaNode(Spec{}, controller, settings)
+	var spec Spec
+	if testing.Testing() && !benchmarking() {
+		spec.Env = quickJava("512m")
+	}
+	return startKafkaNode(spec, controller, settings)
+}
+
+// quickJava is an environment in which Java starts with less work, at the cost of peak speed.
+func quickJava(heap string) []string {
+	return []string{"KAFKA_HEAP_OPTS=-Xms192m -Xmx" + heap + " -XX:TieredStopAtLevel=1"}
+}
+
+func benchmarking() bool {
+	pattern := flag.Lookup("test.bench")
+	return pattern != nil && pattern.Value.String() != ""
 }
 
 // startKafkaNode completes a spec whose Args, if any, are options of the script.
@@ -60,7 +75,7 @@ func NewKafka(tb testing.TB, settings ...string) *Kafka {
 	return Own(tb, k, err)
 }
 
-var sharedKafka = Shared(func() (*Kafka, error) { return StartKafka() })
+var sharedKafka = Shared(func() (*Kafka, error) { return StartKafka("log.cleaner.backoff.ms=500") })
 
 // KafkaBroker returns the Apache Kafka at the host and port in
 // INORDER_TEST_KAFKA, or else one that the package's tests share. Give topics

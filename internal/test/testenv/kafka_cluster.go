@@ -30,9 +30,6 @@ var clusterSettings = []string{
 	"transaction.state.log.replication.factor=3",
 }
 
-// quickJava starts sooner and smaller, at the cost of peak speed.
-const quickJava = "KAFKA_HEAP_OPTS=-Xms96m -Xmx320m -XX:TieredStopAtLevel=1"
-
 // KafkaCluster is three Apache Kafka brokers and a controller of their own, so
 // that any of the brokers can be killed, frozen and started again.
 type KafkaCluster struct {
@@ -52,7 +49,7 @@ func StartKafkaCluster(settings ...string) (*KafkaCluster, error) {
 	var starting errgroup.Group
 	start := func(node **Kafka, only string, ready func(context.Context) error) {
 		starting.Go(func() (err error) {
-			spec := Spec{Args: []string{"--only", only}, Env: []string{quickJava}, Ready: ready}
+			spec := Spec{Args: []string{"--only", only}, Env: quickJava("320m"), Ready: ready}
 			*node, err = startKafkaNode(spec, port, slices.Concat(clusterSettings, settings))
 			return err
 		})

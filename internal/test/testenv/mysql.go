@@ -47,7 +47,7 @@ func StartMySQL(settings ...string) (*MySQL, error) {
 	m.Process, err = StartProcess(Spec{
 		Name: "mysql", Path: "sh", Args: args, Unprivileged: true,
 		Setup: func(p *Process) error {
-			return p.Run(install[0], slices.Concat([]string{"--no-defaults", "--datadir=" + filepath.Join(p.Dir, "data"), "--tmpdir=" + p.Dir}, install[1:])...)
+			return p.installData(install[0], slices.Concat([]string{"--no-defaults", "--datadir=" + filepath.Join(p.Dir, "data"), "--tmpdir=" + p.Dir}, install[1:])...)
 		},
 		Ready: func(ctx context.Context) error {
 			return execMySQL(ctx, "mysql://root@"+m.Addr+"/mysql", "CREATE DATABASE IF NOT EXISTS test")

@@ -29,11 +29,13 @@ type Postgres struct {
 // StartPostgres starts a server with durability on. Settings are name=value.
 // The programs come from INORDER_TEST_POSTGRES_BIN, PATH or Debian's place.
 func StartPostgres(settings ...string) (*Postgres, error) {
-	return startPostgres(settings, "initdb", "-U", "postgres", "--auth=trust", "--encoding=UTF8", "--locale=C")
+	return startPostgres(settings, func(p *Process, bin string) error {
+		return p.installData(filepath.Join(bin, "initdb"), "-U", "postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "-D", "data", "--no-sync")
+	})
 }
 
-// startPostgres has a program make the data directory, and starts a server on it.
-func startPostgres(settings []string, program string, programArgs ...string) (*Postgres, error) {
+// startPostgres starts a server on the data directory that makeData leaves.
+func startPostgres(settings []string, makeData func(p *Process, bin string) error) (*Postgres, error) {
 	bin, err := postgresBin()
 	if err != nil {
 		return nil, err
@@ -52,10 +54,8 @@ func startPostgres(settings []string, program string, programArgs ...string) (*P
 		Name: "postgres", Path: filepath.Join(bin, "postgres"), Args: args,
 		Unprivileged: true,
 		StopSignal:   syscall.SIGINT, // SIGTERM would wait for the clients
-		Setup: func(p *Process) error {
-			return p.Run(filepath.Join(bin, program), append(programArgs, "-D", "data", "--no-sync")...)
-		},
-		Ready: func(ctx context.Context) error { return execSQL(ctx, pg.URL, "SELECT 1") },
+		Setup:        func(p *Process) error { return makeData(p, bin) },
+		Ready:        func(ctx context.Context) error { return execSQL(ctx, pg.URL, "SELECT 1") },
 	})
 	if err != nil {
 		return nil, err
@@ -105,32 +105,13 @@ func (pg *Postgres) Restore(snapshot string) error {
 	return pg.Start()
 }
 
-var sharedPostgres = Shared(func() (*Postgres, error) {
-	return StartPostgres("fsync=off", "full_page_writes=off")
-})
-
-// PostgresURL returns the URL of an empty database that lasts as long as the
-// test. It is on the server that INORDER_TEST_POSTGRES names by URL, or else on
-// one that the package's tests share, with fsync off.
-func PostgresURL(tb testing.TB) string {
-	tb.Helper()
-	server := os.Getenv("INORDER_TEST_POSTGRES")
-	if server == "" {
-		server = sharedPostgres(tb).URL
-	}
-	database, drop, err := CreateDatabase(server)
-	Check(tb, err)
-	tb.Cleanup(func() {
-		if err := drop(); err != nil {
-			tb.Error(err)
-		}
-	})
-	return database
-}
-
 // CreateDatabase makes an empty database on the Postgres or MySQL server at a URL. It returns
 // the database's URL and a function that drops it.
 func CreateDatabase(server string) (database string, drop func() error, err error) {
+	return createDatabase(server, "")
+}
+
+func createDatabase(server, options string) (database string, drop func() error, err error) {
 	u, err := parseURL(server)
 	if err != nil {
 		return "", nil, err
@@ -145,7 +126,7 @@ func CreateDatabase(server string) (database string, drop func() error, err erro
 		return exec(ctx, server, sql)
 	}
 	name := UniqueName("inorder")
-	if err := run("CREATE DATABASE " + name); err != nil {
+	if err := run("CREATE DATABASE " + name + options); err != nil {
 		return "", nil, err
 	}
 	u.Path = "/" + name

@@ -143,7 +143,8 @@ func (p *Process) launch() (<-chan struct{}, error) {
 
 func awaitReady(ready func(context.Context) error, exited <-chan struct{}) error {
 	timeout := time.After(startTimeout)
-	for {
+	// The pause grows, since asking takes processor time from a server that is slow to start.
+	for pause := 10 * time.Millisecond; ; pause = min(pause*5/4, 100*time.Millisecond) {
 		ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 		err := ready(ctx)
 		cancel()
@@ -155,7 +156,7 @@ func awaitReady(ready func(context.Context) error, exited <-chan struct{}) error
 			return errors.New("it exited")
 		case <-timeout:
 			return fmt.Errorf("not ready after %v: %w", startTimeout, err)
-		case <-time.After(25 * time.Millisecond):
+		case <-time.After(pause):
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 	"testing"
 
@@ -80,8 +81,10 @@ func (p *PostgresPair) AddStandby() error {
 	if p.Standby() != nil {
 		return errors.New("the pair already has a standby")
 	}
-	standby, err := startPostgres(p.Primary().settings, "pg_basebackup",
-		"--dbname", superuserURL(p.Replication.Addr), "--checkpoint=fast", "--write-recovery-conf")
+	standby, err := startPostgres(p.Primary().settings, func(standby *Process, bin string) error {
+		return standby.Run(filepath.Join(bin, "pg_basebackup"), "--dbname", superuserURL(p.Replication.Addr),
+			"--checkpoint=fast", "--write-recovery-conf", "-D", "data", "--no-sync")
+	})
 	if err != nil {
 		return err
 	}
