@@ -326,7 +326,7 @@ func TestBulkRepairsBesideTwoRunningConsumers(t *testing.T) {
 
 func TestLockedEntityHoldsUpNoOtherRepair(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, admintest.Postgres(t, testenv.PostgresURL(t)), sequence.Dense)
+	s := newShop(t, admintest.SharedPostgres(t), sequence.Dense)
 	s.Send("a", "2:create")
 	s.Send("b", "2:create")
 	receipt, err := s.Skip(s.ctx, admin.Request{Where: admin.Filter{Reason: "gap"}})

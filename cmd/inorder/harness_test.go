@@ -84,7 +84,7 @@ func onBothStores(t *testing.T, test func(t *testing.T, store string)) {
 	t.Parallel()
 	for name, url := range map[string]func(*testing.T) string{
 		"sqlite":   func(t *testing.T) string { return "sqlite:" + testenv.SQLiteFile(t, "inorder.db") },
-		"postgres": func(t *testing.T) string { return testenv.PostgresURL(t) },
+		"postgres": func(t *testing.T) string { return testenv.MigratedPostgresURL(t, "") },
 		"mysql":    func(t *testing.T) string { return testenv.MySQLURL(t) },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -109,7 +109,7 @@ func TestOutcomes(t *testing.T) {
 // event is refused as stale or as a conflict, and whether it gets in front of a held one.
 func TestBatchingNeverChangesAnOutcome(t *testing.T) {
 	onBothStores(t, func(t *testing.T, s consumer.Store) {
-		for seed := range uint64(9) {
+		for _, seed := range nineSeeds(s) {
 			var want string
 			for name, feed := range ways {
 				rng, r := rand.New(rand.NewPCG(seed, 0)), newRig(t, s)

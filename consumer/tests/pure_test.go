@@ -117,7 +117,7 @@ func TestPureHandlersGiveTheResultsOfOrdinaryOnes(t *testing.T) {
 	onBothStores(t, func(t *testing.T, s consumer.Store) {
 		_, err := store.DriverOf(s).Exec(t.Context(), createEffects)
 		check(t, err)
-		for seed := range uint64(9) {
+		for _, seed := range nineSeeds(s) {
 			mode := []sequence.Mode{sequence.Dense, sequence.Increasing, sequence.Arrival}[seed%3]
 			results := func(handle func(*consumer.Consumer, string, string, consumer.Handler)) string {
 				r := newRig(t, s)

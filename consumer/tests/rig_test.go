@@ -30,23 +30,43 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 // onBothStores is how every store passes the same suite.
 func onBothStores(t *testing.T, test func(t *testing.T, s consumer.Store)) {
+	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) {
+		t.Parallel()
 		s, err := sqlitestore.Open(t.Context(), testenv.SQLiteFile(t, "a b?#%.db"))
 		check(t, err)
 		t.Cleanup(func() { check(t, s.Close()) })
 		test(t, s)
 	})
 	t.Run("postgres", func(t *testing.T) {
-		pool, err := pgxpool.New(t.Context(), testenv.PostgresURL(t))
+		t.Parallel()
+		const name = `Our "own"; schema`
+		pool, err := pgxpool.New(t.Context(), testenv.MigratedPostgresURL(t, name))
 		check(t, err)
 		t.Cleanup(pool.Close)
-		schema := pgstore.Schema(`Our "own"; schema`)
-		check(t, pgstore.Migrate(t.Context(), pool, schema))
-		s, err := pgstore.New(t.Context(), pool, schema)
+		s, err := pgstore.New(t.Context(), pool, pgstore.Schema(name))
 		check(t, err)
 		test(t, s)
 	})
-	t.Run("mysql", func(t *testing.T) { test(t, testenv.Portable(testenv.MySQLStore(t, testenv.MySQLURL(t)))) })
+	t.Run("mysql", func(t *testing.T) {
+		t.Parallel()
+		test(t, testenv.Portable(testenv.MySQLStore(t, testenv.MySQLURL(t))))
+	})
+}
+
+// nineSeeds returns a store's share of the seeds 0 to 8, or in a thorough run all of them.
+// A share has one seed of each remainder by three, and one of each third.
+func nineSeeds(s consumer.Store) []uint64 {
+	if testenv.Thorough() {
+		return []uint64{0, 1, 2, 3, 4, 5, 6, 7, 8}
+	}
+	switch store.DriverOf(s).Dialect() {
+	case store.SQLite:
+		return []uint64{0, 4, 8}
+	case store.Postgres:
+		return []uint64{1, 5, 6}
+	}
+	return []uint64{2, 3, 7}
 }
 
 func check(t *testing.T, err error) {

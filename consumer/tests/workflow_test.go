@@ -21,9 +21,10 @@ import (
 )
 
 func TestMachineWithNoTopicKeepsItsDeadlines(t *testing.T) {
+	t.Parallel()
 	broker, err := fakekafka.Start(1, "orders")
 	check(t, err)
-	defer broker.Close()
+	t.Cleanup(broker.Close)
 	trial := config.Machine{Name: "trial", Initial: "new", Transitions: []statemachine.Transition{
 		{Event: "start", From: []string{"new"}, To: "running"},
 		{Event: "buy", From: []string{"running"}, To: "bought"},
@@ -33,6 +34,7 @@ func TestMachineWithNoTopicKeepsItsDeadlines(t *testing.T) {
 	check(t, err)
 	for name, others := range map[string][]config.Machine{"alone": nil, "beside another": {{Name: "order", Topics: []string{"orders"}}}} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			callertest.Each(t, func(t *testing.T, db callertest.DB) {
 				for _, move := range [][2]string{{"a", "start"}, {"b", "start"}, {"a", "buy"}} {
 					check(t, db.Do(func(tx *callertest.Tx) error { _, err := tx.Transition(table, move[0], move[1]); return err }))
@@ -65,7 +67,6 @@ func TestMachineWithNoTopicKeepsItsDeadlines(t *testing.T) {
 // the customer's state.
 func TestEntityWithThousandsOfSources(t *testing.T) {
 	onBothStores(t, func(t *testing.T, s consumer.Store) {
-		t.Parallel()
 		r := newRig(t, s)
 		r.machine.Fields = config.Fields{Key: []string{"body.variant"}, Source: []string{"record.key"}}
 		r.machine.Transitions = []statemachine.Transition{

@@ -26,7 +26,7 @@ const file = "testdata/inorder.yaml"
 func onBothStores(t *testing.T, test func(*testing.T, *consumertest.Harness)) {
 	t.Run("sqlite", func(t *testing.T) { test(t, consumertest.Load(t, file)) })
 	t.Run("postgres", func(t *testing.T) {
-		test(t, consumertest.LoadOn(t, file, callertest.Postgres(t, testenv.PostgresURL(t)).Store))
+		test(t, consumertest.LoadOn(t, file, callertest.Postgres(t, callertest.PostgresURL(t)).Store))
 	})
 }
 

@@ -25,44 +25,8 @@ import (
 
 	"github.com/inorder/inorder/config"
 	"github.com/inorder/inorder/consumer/kafkaio"
-	"github.com/inorder/inorder/consumer/kafkaio/internal/wire"
 	"github.com/inorder/inorder/internal/test/testenv"
 )
-
-// guarded is an Apache Kafka with a second listener that takes unsigned JSON Web
-// Tokens, ends each session with its token, and enforces ACLs.
-type guarded struct {
-	*testenv.Kafka
-	oauth string
-}
-
-var guardedKafka = testenv.Shared(func() (g guarded, err error) {
-	port, err := testenv.FreePort()
-	if err != nil {
-		return g, err
-	}
-	g.oauth = testenv.Addr(port)
-	g.Kafka, err = testenv.StartKafka("listeners=SASL_PLAINTEXT://"+g.oauth, "sasl.enabled.mechanisms=OAUTHBEARER",
-		"listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config="+
-			`org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";`,
-		"connections.max.reauth.ms=3600000", "super.users=User:ANONYMOUS;User:admin",
-		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer")
-	if err != nil {
-		return g, err
-	}
-	// A fresh JVM on a busy machine takes seconds over its first login.
-	token := func(context.Context) (string, error) { return unsignedToken("admin", time.Hour), nil }
-	dialer, err := wire.Overrides{SASL: kafkaio.OAuthBearer(token, nil)}.NewDialer(config.Kafka{Brokers: []string{g.oauth}})
-	if err != nil {
-		return g, err
-	}
-	client := dialer.NewClient()
-	defer client.Close()
-	return g, persist(func() error { // to warm the listener up
-		_, err := client.Metadata(context.Background(), nil)
-		return err
-	})
-})
 
 func unsignedToken(user string, life time.Duration) string {
 	encode := base64.RawURLEncoding.EncodeToString

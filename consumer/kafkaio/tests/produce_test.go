@@ -2,7 +2,6 @@ package kafkaio_test
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/inorder/inorder/consumer/stream"
-	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // answerAll gives every partition of a request the same error code.
@@ -57,7 +55,7 @@ func TestRequestsFitTheLimitOfEventHubs(t *testing.T) {
 
 func TestLowerRequestLimitIsFoundAndNamed(t *testing.T) {
 	t.Parallel()
-	const limit = 100_000
+	const limit = guardedLimit
 	for name, limited := range map[string]func(*testing.T) *rig{
 		"a broker that answers": func(t *testing.T) *rig {
 			r := fakeRig(t)
@@ -65,7 +63,7 @@ func TestLowerRequestLimitIsFoundAndNamed(t *testing.T) {
 			return r
 		},
 		"Apache Kafka, which hangs up": func(t *testing.T) *rig {
-			return newRig(t, testenv.NewKafka(t, fmt.Sprint("socket.request.max.bytes=", limit)).Broker)
+			return newRig(t, guardedKafka(t).Broker)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -88,7 +88,7 @@ func TestRecordsSurviveTheRoundTrip(t *testing.T) {
 
 func TestCompactedLog(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, testenv.NewKafka(t, "log.cleaner.backoff.ms=100").Broker)
+	r := newRig(t, guardedKafka(t).Broker)
 	r.withTopic(1, "cleanup.policy=compact", "segment.ms=1", "min.cleanable.dirty.ratio=0")
 	// The cleaner keeps each idempotent producer's last batch, emptied.
 	// Each record's time starts a new segment, and the newest is never cleaned.

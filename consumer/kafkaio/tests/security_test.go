@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"math/big"
 	"net"
@@ -29,25 +30,24 @@ import (
 
 const password = "s3cret"
 
-// selfSigned writes one file, with a key and a certificate for loopback, that
+// writeSelfSigned writes one file, with a key and a certificate for loopback, that
 // serves as the authority's, the broker's and the client's.
-func selfSigned(t *testing.T) string {
+func writeSelfSigned(path string) error {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
+	if err != nil {
+		return err
+	}
 	template := &x509.Certificate{SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "test"},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(t, err)
+	cert, certErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	check(t, err)
-	path := filepath.Join(t.TempDir(), "all.pem")
-	check(t, os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}),
+	return errors.Join(certErr, err, os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}),
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})...), 0o600))
-	return path
 }
 
 func securedRig(t *testing.T, mechanism string) *rig {
-	file := selfSigned(t)
+	file := filepath.Join(t.TempDir(), "all.pem")
+	check(t, writeSelfSigned(file))
 	cert, err := tls.LoadX509KeyPair(file, file)
 	check(t, err)
 	r := fakeRig(t, kfake.TLS(&tls.Config{Certificates: []tls.Certificate{cert}, ClientAuth: tls.RequireAnyClientCert}),
@@ -70,19 +70,12 @@ func TestTLSAndSASL(t *testing.T) {
 
 func TestTLSAndSASLOnApacheKafka(t *testing.T) {
 	t.Parallel()
-	file := selfSigned(t)
-	port, err := testenv.FreePort()
-	check(t, err)
-	const module = "org.apache.kafka.common.security."
-	kafka := testenv.NewKafka(t, "listeners=SASL_SSL://"+testenv.Addr(port),
-		"ssl.keystore.type=PEM", "ssl.keystore.location="+file, "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512",
-		"listener.name.sasl_ssl.plain.sasl.jaas.config="+module+`plain.PlainLoginModule required user_svc="`+password+`";`,
-		"listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config="+module+"scram.ScramLoginModule required;")
-	_, err = kafka.Tool(t.Context(), "", "configs", "--alter", "--user", "svc", "--add-config", "SCRAM-SHA-512=[password="+password+"]")
+	kafka := guardedKafka(t)
+	_, err := kafka.Tool(t.Context(), "", "configs", "--alter", "--user", "svc", "--add-config", "SCRAM-SHA-512=[password="+password+"]")
 	check(t, err)
 	for _, mechanism := range []string{"plain", "scram-sha-512"} {
 		r := newRig(t, kafka.Broker).withTopic(1)
-		r.cfg.Brokers, r.cfg.TLS = []string{testenv.Addr(port)}, &config.TLS{CAFile: file}
+		r.cfg.Brokers, r.cfg.TLS = []string{kafka.tls}, &config.TLS{CAFile: kafka.pem}
 		r.cfg.SASL = &config.SASL{Mechanism: mechanism, Username: "svc", Password: password}
 		// A fresh JVM on a busy machine takes seconds over its first handshake.
 		check(t, persist(func() error {

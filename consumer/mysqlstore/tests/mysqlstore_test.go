@@ -73,6 +73,7 @@ func TestInterruptedMigrationIsRefusedAndCanBeRepeatedByMany(t *testing.T) {
 }
 
 func TestIncarnationIsOneForAllConnectionsUntilARestart(t *testing.T) {
+	t.Parallel()
 	server := testenv.NewMySQL(t)
 	s := testenv.MySQLStore(t, server.URL)
 	s.DB().SetMaxIdleConns(0)
@@ -109,6 +110,7 @@ func TestUnfitDatabaseIsRefused(t *testing.T) {
 
 // The quotes would double in size, were they written into a statement.
 func TestLargeRecordsFitOrAreRefusedWithoutLosingTheConnection(t *testing.T) {
+	t.Parallel()
 	server := testenv.NewMySQL(t, "max-allowed-packet=5M")
 	s := testenv.MySQLStore(t, server.URL+"?interpolateParams=true")
 	tx, err := s.DB().BeginTx(t.Context(), nil)

@@ -10,7 +10,6 @@ import (
 	"github.com/inorder/inorder/consumer/outbox"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/test/callertest"
-	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // slowly leaves a relay the time to read ahead and to poll, and then calls next.
@@ -24,7 +23,7 @@ func slowly(next publisherFunc) publisherFunc {
 func TestCommitIntoThePageReadAheadIsPublished(t *testing.T) {
 	t.Parallel()
 	const pages, n = 4, 2001
-	db := callertest.Postgres(t, testenv.PostgresURL(t)+"&pool_max_conns=12")
+	db := callertest.Postgres(t, callertest.PostgresURL(t)+"&pool_max_conns=12")
 	open, want := make(chan *callertest.Tx, pages), map[string]int{"last": 1}
 	for i := range pages {
 		pile, late := fmt.Sprint("pile", i), fmt.Sprint("late", i)

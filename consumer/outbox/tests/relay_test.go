@@ -25,7 +25,7 @@ import (
 func TestDenseAndInOrderUnderFaults(t *testing.T) {
 	callertest.Each(t, stress)
 	t.Run("pgbouncer", func(t *testing.T) {
-		bouncer := testenv.NewPgBouncer(t, testenv.PostgresURL(t))
+		bouncer := testenv.NewPgBouncer(t, callertest.PostgresURL(t))
 		stress(t, callertest.Postgres(t, bouncer.URL+"&default_query_exec_mode=cache_describe"))
 	})
 }
@@ -75,7 +75,7 @@ func stress(t *testing.T, db callertest.DB) {
 
 func TestLateCommitIsNotPassedOver(t *testing.T) {
 	t.Parallel()
-	db := callertest.Postgres(t, testenv.PostgresURL(t))
+	db := callertest.Postgres(t, callertest.PostgresURL(t))
 	var j journal
 	relay, _ := start(t, outbox.Config{Store: db.Store, Publisher: &j})
 	must(t, db.Do(func(late *callertest.Tx) error {
@@ -175,7 +175,7 @@ func TestRefusalOfAnyKindStopsOnlyItsKey(t *testing.T) {
 
 func TestStoreOutageIsRiddenOut(t *testing.T) {
 	t.Parallel()
-	proxy, url := testenv.ProxyURL(t, testenv.PostgresURL(t))
+	proxy, url := testenv.ProxyURL(t, callertest.PostgresURL(t))
 	db := callertest.Postgres(t, url)
 	appendAll(t, db, "a", "k", tick, tick)
 	var j journal
@@ -198,7 +198,7 @@ func TestOversizeRecordAndMissingTopicOnKafka(t *testing.T) {
 	t.Parallel()
 	broker := testenv.KafkaBroker(t)
 	small, missing := broker.Topic(t, 2, "max.message.bytes=4096"), testenv.UniqueName("missing")
-	db := callertest.Postgres(t, testenv.PostgresURL(t))
+	db := callertest.Postgres(t, callertest.PostgresURL(t))
 	appendAll(t, db, missing, "early", tick)
 	appendAll(t, db, small, "large", tick, consumer.Message{Type: "t", Payload: make([]byte, 8192)}, tick)
 	appendAll(t, db, small, "small", tick, tick)

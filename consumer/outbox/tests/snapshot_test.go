@@ -13,7 +13,6 @@ import (
 	"github.com/inorder/inorder/consumer/outbox"
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/test/callertest"
-	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // An open transaction keeps every deleted row in the table and its indexes. This
@@ -29,7 +28,7 @@ func TestCostDoesNotGrowWithDeadRows(t *testing.T) {
 func costWithDeadRows(t *testing.T, analyzedRows int64) {
 	t.Parallel()
 	const dead, live = 20_000, 20
-	ctx, url := t.Context(), testenv.PostgresURL(t)
+	ctx, url := t.Context(), callertest.PostgresURL(t)
 	onlooker, err := pgx.Connect(ctx, url)
 	must(t, err)
 	defer onlooker.Close(ctx)
@@ -91,7 +90,7 @@ func costWithDeadRows(t *testing.T, analyzedRows int64) {
 // A dump keeps the transaction ids of the server that it was made on.
 func TestMessagesRestoredFromAnotherServerArePublished(t *testing.T) {
 	t.Parallel()
-	db := callertest.Postgres(t, testenv.PostgresURL(t))
+	db := callertest.Postgres(t, callertest.PostgresURL(t))
 	appendAll(t, db, "a", "k", tick)
 	execute(t, db, "UPDATE inorder_outbox SET xid = '4000000000'")
 	appendAll(t, db, "a", "k", tick)
@@ -104,7 +103,7 @@ func TestMessagesRestoredFromAnotherServerArePublished(t *testing.T) {
 // Writers commit in another order than that of their ids, all the time.
 func TestOverlappingCommitsAreEachPublishedOnceAndInOrder(t *testing.T) {
 	t.Parallel()
-	db := callertest.Postgres(t, testenv.PostgresURL(t)+"&pool_max_conns=12")
+	db := callertest.Postgres(t, callertest.PostgresURL(t)+"&pool_max_conns=12")
 	var j journal
 	relay, _ := start(t, outbox.Config{Store: db.Store, Publisher: newPartitioned(3, j.Publish), Poll: time.Millisecond})
 	var writers sync.WaitGroup

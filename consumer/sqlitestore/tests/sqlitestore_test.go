@@ -188,6 +188,7 @@ func (f logFunc) Write(line []byte) (int, error) {
 
 // The other program writes until the store has said what it waits for.
 func TestOpenWaitsForAnotherWriterAndSaysWhy(t *testing.T) {
+	t.Parallel()
 	path := filepath.Join(t.TempDir(), "shop.db")
 	other, err := sql.Open("sqlite", path+"?_txlock=immediate&_pragma=journal_mode(wal)")
 	testenv.Check(t, err)

@@ -66,6 +66,7 @@ func TestScatteredFailuresInLargeBatchesCostOnlyTheirEvents(t *testing.T) {
 }
 
 func TestFloodBehindAWaitingEventLeavesItsWaitAlone(t *testing.T) {
+	t.Parallel()
 	const flood = 3500 // more than one commit takes
 	for kind, first := range map[string]string{"unknown_event": "A1 odd", "gap_timeout": "A2", "retry": "A1"} {
 		t.Run(kind, func(t *testing.T) {

@@ -28,6 +28,7 @@ func rejectHook(failures int32) func(*setup) {
 }
 
 func TestConflictsDoNotReleaseAHold(t *testing.T) {
+	t.Parallel()
 	for name, failures := range map[string]int32{"their hook succeeds": 0, "their hook fails once": 1} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -44,6 +45,7 @@ func TestConflictsDoNotReleaseAHold(t *testing.T) {
 }
 
 func TestConflictsDoNotMakeASlowHandlerRunAgain(t *testing.T) {
+	t.Parallel()
 	for name, option := range map[string]func(*setup){"no hook": func(*setup) {}, "hook": rejectHook(0)} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)

@@ -148,7 +148,7 @@ func TestCompactedLogIsReadToItsEnd(t *testing.T) {
 		k.produce(k.newClient(), r)
 	}
 	eventually(t, "offsets after compaction", "[0 1 4 7 8]", func() string {
-		time.Sleep(time.Second) // the cleaner runs every 15 s
+		time.Sleep(500 * time.Millisecond) // as often as the cleaner runs
 		return k.offsets(8)
 	})
 	w.start()

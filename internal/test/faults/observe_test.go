@@ -14,7 +14,9 @@ import (
 // eventually polls a state that gives no signal, until it is as wanted.
 func eventually[T comparable](t *testing.T, what string, want T, get func() T) {
 	t.Helper()
-	for deadline := time.Now().Add(*stuck); ; time.Sleep(50 * time.Millisecond) {
+	// The pause grows, so that on a busy machine asking does not crowd out what is awaited.
+	began := time.Now()
+	for deadline := began.Add(*stuck); ; time.Sleep(min(20*time.Millisecond+time.Since(began)/8, 250*time.Millisecond)) {
 		got := get()
 		if got == want {
 			return

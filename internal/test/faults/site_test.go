@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"strings"
 	"sync"
@@ -52,9 +53,14 @@ func moves(lines ...string) (all []statemachine.Transition) {
 	return all
 }
 
-// onBothSites runs a test, under a name, on each store.
+// onBothSites runs a test, under a name, on each store. Unless the run is thorough,
+// a test's named cases each run on SQLite and on one of the servers, which the name picks.
 func onBothSites(t *testing.T, name string, test func(*testing.T, *site)) {
-	for kind, open := range map[string]func(*testing.T) *site{"sqlite": sqliteSite, "postgres": postgresSite, "mysql": mysqlSite} {
+	sites := map[string]func(*testing.T) *site{"sqlite": sqliteSite, "postgres": postgresSite, "mysql": mysqlSite}
+	if name != "" && !testenv.Thorough() {
+		delete(sites, []string{"postgres", "mysql"}[crc32.ChecksumIEEE([]byte(name))%2])
+	}
+	for kind, open := range sites {
 		t.Run(strings.TrimSpace(name+" on "+kind), func(t *testing.T) {
 			t.Parallel()
 			test(t, open(t))
@@ -78,7 +84,7 @@ func sqliteSite(t *testing.T) *site {
 }
 
 func postgresSite(t *testing.T) *site {
-	url := testenv.PostgresURL(t)
+	url := testenv.MigratedPostgresURL(t, "")
 	cfg, err := pgxpool.ParseConfig(url)
 	check(t, err)
 	cfg.MaxConns = 8

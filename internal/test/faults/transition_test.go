@@ -46,9 +46,9 @@ func inEveryProtocol(t *testing.T, keys []string, handle func(*testing.T, consum
 	for name, open := range map[string]func(*testing.T) consumer.Store{
 		"sqlite":   func(t *testing.T) consumer.Store { return admintest.SQLite(t) },
 		"mysql":    func(t *testing.T) consumer.Store { return testenv.MySQLStore(t, testenv.MySQLURL(t)) },
-		"postgres": func(t *testing.T) consumer.Store { return admintest.Postgres(t, testenv.PostgresURL(t)) },
+		"postgres": func(t *testing.T) consumer.Store { return admintest.SharedPostgres(t) },
 		"database/sql": func(t *testing.T) consumer.Store {
-			return callertest.PostgresSQL(t, testenv.PostgresURL(t)).Store.Store
+			return callertest.PostgresSQL(t, callertest.PostgresURL(t)).Store.Store
 		},
 	} {
 		for _, failing := range []bool{false, true} {

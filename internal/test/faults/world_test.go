@@ -68,7 +68,7 @@ func newWorld(t *testing.T) *world {
 	if onMySQL(t) {
 		return worldAt(t, testenv.MySQLURL(t))
 	}
-	return worldAt(t, testenv.PostgresURL(t))
+	return worldAt(t, testenv.MigratedPostgresURL(t, ""))
 }
 
 // mortal is a database server.
