@@ -75,6 +75,9 @@ func (a *Admin) advise(ctx context.Context, x *Explanation, lines *entity.Snapsh
 	if more := x.WaitCount - told; more > 0 {
 		sentences = append(sentences, fmt.Sprintf("It has %s.", words.Count(more, "more wait")))
 	}
+	if x.State != "" && !a.entities.Machine.Table.HasState(x.State) {
+		sentences = append(sentences, fmt.Sprintf("The machine no longer declares state %q.", x.State))
+	}
 	x.Summary = strings.Join(sentences, " ") + unreadable(suspects)
 	return nil
 }
@@ -122,7 +125,7 @@ func sentence(s *entity.Snapshot, w *Wait) string {
 	}
 	held := fmt.Sprintf("It is held at %s %s, with %s parked.", its, event, parked)
 	if strings.Contains(w.Cause, unreadableData) {
-		held += " If its data is at fault, correct that in its rows of `inorder export entities`, and `inorder import` them."
+		held += " If its data is at fault, correct that in its rows of `" + exportEntities + "`, and `inorder import` them."
 	}
 	return held
 }
@@ -147,7 +150,7 @@ func (a *Admin) remedies(s *entity.Snapshot, restart entity.Restart, unread bool
 	case s.Row.Unseen:
 		return append(remedies, a.remedy(entity.Retry, s, "Once the hook is fixed, ask it again now."))
 	case s.AtGap() && unread:
-		offer(entity.Skip, "The malformed record may be what is missing: have it sent again, or correct the mapping and run `inorder retry --reason malformed`. Only if neither can be done")
+		offer(entity.Skip, "The malformed record may be what is missing: have it sent again, or correct the mapping and run `"+rereadRecords+"`. Only if neither can be done")
 	case s.AtGap():
 		offer(entity.Skip, "If the producer cannot send what is missing")
 	case s.Deferred():

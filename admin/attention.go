@@ -100,11 +100,11 @@ func (a *Admin) attention(s *Status, trouble *store.Trouble) (notices []Notice) 
 		add(Selection{Of: OfEntities, State: state}, "The machine no longer declares state %q, which has %s.", state, words.Count(stranded[state], "entity"))
 	}
 	if n := trouble.Rejected[entity.Conflict]; n > 0 {
-		add(Selection{Of: OfRejected, Kind: entity.Conflict}, "%s bore a number that another event had: `inorder export rejected` lists them. "+
+		add(Selection{Of: OfRejected, Kind: entity.Conflict}, "%s bore a number that another event had: `"+exportRejected+"` lists them. "+
 			"If a producer restarted its numbering, `inorder reset`.", words.Count(n, "event"))
 	}
 	if s.Malformed > 0 {
-		add(Selection{Of: OfMalformed}, "%s could not be read: `inorder export rejected` gives the causes.", words.Count(s.Malformed, "record"))
+		add(Selection{Of: OfMalformed}, "%s could not be read: `"+exportRejected+"` gives the causes.", words.Count(s.Malformed, "record"))
 	}
 	if age := time.Since(moment(trouble.OldestRequest)); s.PendingRepairs > 0 && age > requestPatience && (s.Rebuild == nil || s.Rebuild.Stage == "requested") {
 		add(Selection{Of: OfRequests}, "No consumer has carried out %s, the oldest from %v ago: is one running?",

@@ -38,7 +38,9 @@ func (c *explainCmd) Run(ctx context.Context, a *app) error {
 	}
 	for i, r := range x.Remedies {
 		x.Remedies[i].Command = strings.Replace(r.Command, "inorder ", "inorder "+a.storeFlags(), 1)
+		x.Remedies[i].Advice = a.withFlags(m, r.Advice)
 	}
+	x.Summary = a.withFlags(m, x.Summary)
 	lag := lagBehind(ctx, a, m, x.Deadlines)
 	if c.JSON {
 		return a.printJSON(struct {
@@ -188,29 +190,3 @@ func detail(e admin.Entry) string {
 }
 
 func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
-// storeFlags returns the flags that lead another command to the same store.
-func (a *app) storeFlags() string {
-	var flags string
-	if a.Config != defaultConfig {
-		flags += "-c " + words.Shell(a.Config) + " "
-	}
-	if secretBearing.MatchString(a.Store) {
-		flags += "--store URL "
-	} else if a.Store != "" {
-		flags += "--store " + words.Shell(a.Store) + " "
-	}
-	if a.Schema != "" {
-		flags += "--schema " + words.Shell(a.Schema) + " "
-	}
-	return flags
-}
-
-// explainCommand returns the command that explains any entity of a machine.
-func (a *app) explainCommand(m storedMachine) string {
-	command := "inorder " + a.storeFlags() + "explain "
-	if m.oneOfSeveral {
-		command += "--machine=" + words.Shell(m.Name) + " "
-	}
-	return command + "KEY"
-}

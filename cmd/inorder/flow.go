@@ -76,6 +76,7 @@ func (f *flow) readLag(ctx context.Context, settings config.Kafka, m storedMachi
 }
 
 // readHealth takes silence for no fault, since the consumer may run on another host.
+// A web page is no health check: a proxy gives one, and so does a console that is mounted at "/".
 func (f *flow) readHealth(ctx context.Context, addr string) (failed bool) {
 	if _, port, err := net.SplitHostPort(addr); err != nil || port == "0" {
 		return false
@@ -91,9 +92,13 @@ func (f *flow) readHealth(ctx context.Context, addr string) (failed bool) {
 	}
 	defer response.Body.Close()
 	failed = response.StatusCode == http.StatusServiceUnavailable
-	if failed || response.StatusCode == http.StatusOK {
+	switch {
+	case !failed && response.StatusCode != http.StatusOK:
+	case !strings.HasPrefix(response.Header.Get("Content-Type"), "text/html"):
 		body, _ := io.ReadAll(io.LimitReader(response.Body, maxHealth)) // the status is the answer
 		f.Health = strings.TrimSpace(string(body))
+	case failed:
+		f.Health = "unavailable"
 	}
 	return failed
 }

@@ -80,7 +80,7 @@ func showKey(k admin.Keyed) string {
 	if k.KeyBase64 != nil {
 		return "--key-base64 " + base64.StdEncoding.EncodeToString(k.KeyBase64)
 	}
-	return string(k.Key)
+	return delimited(string(k.Key))
 }
 
 // showSource does the same for a source.
@@ -88,7 +88,7 @@ func showSource(s admin.Sourced) string {
 	if s.SourceBase64 != "" {
 		return "--source-base64 " + s.SourceBase64
 	}
-	return string(s.Source)
+	return delimited(string(s.Source))
 }
 
 // ofSource puts the source, if there is one, before a text.

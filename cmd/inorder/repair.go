@@ -76,7 +76,7 @@ func (c *repairFlags) run(ctx context.Context, a *app, repair repairFunc) error 
 	if c.JSON {
 		return errors.Join(err, a.printJSON(r))
 	}
-	r.print(a, c.Reason == "malformed", a.explainCommand(m))
+	r.print(a, c.Reason == "malformed", a.command(m, "inorder explain KEY"))
 	return err
 }
 

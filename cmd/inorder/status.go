@@ -44,13 +44,16 @@ func (c *statusCmd) Run(ctx context.Context, a *app) error {
 		if s.Status, err = m.Status(ctx); err != nil {
 			return err
 		}
+		for j, text := range s.Attention {
+			s.Attention[j] = a.withFlags(m, text)
+		}
 		s.Attention = slices.Insert(s.Attention, 0, troubles[i]...)
 		if s.Stuck, err = m.Stuck(ctx, "", listedStuck); err != nil {
 			return err
 		}
 		if !c.JSON {
 			a.printHeading(i, m.Name)
-			s.print(a, a.explainCommand(m))
+			s.print(a, a.command(m, "inorder explain KEY"))
 		} else if err := a.printJSON(s); err != nil {
 			return err
 		}

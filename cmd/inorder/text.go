@@ -29,6 +29,14 @@ func printable(s string) string {
 	return b.String()
 }
 
+// delimited quotes a name whose ends would be lost in a column, and one that looks quoted.
+func delimited(name string) string {
+	if strings.Trim(name, " ") != name || strings.HasPrefix(name, `"`) {
+		return strconv.Quote(name)
+	}
+	return name
+}
+
 // printableLines is printable for a message of several lines.
 func printableLines(s string) string {
 	lines := strings.Split(s, "\n")
