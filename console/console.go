@@ -84,9 +84,9 @@ type console struct {
 
 type machine struct {
 	*admin.Admin
-	name   string
-	table  *statemachine.Machine
-	defers bool
+	name            string
+	table           *statemachine.Machine
+	defers, sourced bool
 }
 
 // New checks cfg and returns the console. It does no I/O.
@@ -106,7 +106,7 @@ func New(cfg Config) (http.Handler, error) {
 		c.flags += words.Shell(flag) + " "
 	}
 	for _, declared := range cfg.Machines {
-		m := &machine{name: declared.Name, defers: declared.WithDefaults().OnIllegal == config.Defer}
+		m := &machine{name: declared.Name, defers: declared.WithDefaults().OnIllegal == config.Defer, sourced: len(declared.Fields.Source) > 0}
 		var err error
 		if m.Admin, err = admin.New(cfg.Store, declared); err == nil {
 			m.table, err = declared.Compile()

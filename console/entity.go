@@ -26,6 +26,7 @@ func (p *page) entity(ctx context.Context, m *machine) (err error) {
 	trimmed := strings.TrimSpace(p.Key)
 	for _, key := range slices.Compact([]string{p.Key, trimmed, unquoted(trimmed)}) {
 		if p.Entity, err = m.Explain(ctx, key, opts); !errors.Is(err, admin.ErrNotFound) {
+			p.Stranded = p.Entity.State != "" && !m.table.HasState(p.Entity.State)
 			return err
 		}
 	}

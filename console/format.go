@@ -28,8 +28,6 @@ var formats = template.FuncMap{
 	"visible":  visible,
 	"clip":     clip,
 	"payload":  payload,
-	"ticks":    func(s string) []string { return strings.Split(s, "`") },
-	"odd":      func(i int) bool { return i%2 == 1 },
 }
 
 // wideSpace is the space of Chinese and Japanese text. Other unusual spaces look like the usual one.

@@ -24,7 +24,7 @@ var subjects = map[admin.Subject]subject{
 	admin.OfRejected:   {"Rejected events", "newest first", "No rejected event", "rejected"},
 	admin.OfMalformed:  {"Malformed records", "newest first", "No malformed record", "rejected"},
 	admin.OfRequests:   {"Pending repairs", "newest first", "No pending repair", "repairs"},
-	admin.OfDeadlines:  {"Due deadlines", "the latest first", "No due deadline", ""},
+	admin.OfDeadlines:  {"Due deadlines", "newest first", "No due deadline", ""},
 }
 
 // list is a page of rows. Listing is nil until they are read.
@@ -70,6 +70,11 @@ func (l *list) Filters() map[string]string {
 	maps.DeleteFunc(filters, func(_, value string) bool { return value == "" })
 	return filters
 }
+
+var groupNames = map[string]string{admin.AnyGap: "any gap", admin.AnyHeld: "any hold", admin.AnyDeferred: "any deferred"}
+
+// Group names the selection's kind if that stands for several kinds of wait.
+func (l *list) Group() string { return groupNames[l.Kind] }
 
 // None says that there is no row, and of what.
 func (l *list) None() string {

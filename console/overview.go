@@ -11,7 +11,6 @@ const stuckOnOverview = 8
 
 func (p *page) overview(ctx context.Context, m *machine) error {
 	w := windowNamed(p.query.Get("range"))
-	p.Defers, p.HasDeadlines = m.defers, m.table.HasDeadlines()
 	p.List = newList(admin.Selection{Of: admin.OfWaits}, "")
 	stuck := p.askList(ctx, m, stuckOnOverview)
 	illegal := ask(ctx, p, p.lanes, about{m, "illegal"}, m.IllegalMoves)

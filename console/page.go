@@ -39,8 +39,8 @@ type page struct {
 	// Tab is that of this machine.
 	Tab *tab
 
-	// Defers and HasDeadlines say which figures the machine needs.
-	Defers, HasDeadlines bool
+	// These say which figures and columns the machine needs.
+	Defers, HasDeadlines, HasSources, Projection bool
 
 	Diagram *diagram
 	Illegal *[]admin.IllegalMove
@@ -48,6 +48,8 @@ type page struct {
 	List    *list
 	Entity  admin.Explanation
 	Long    bool
+	// Stranded says that the machine does not declare the entity's state.
+	Stranded bool
 }
 
 func (c *console) newPage(query url.Values) *page {
@@ -74,6 +76,7 @@ func (p *page) fill(ctx context.Context) error {
 		i, p.Machine = 0, p.machines[0].name
 	}
 	m := p.machines[i]
+	p.Defers, p.HasDeadlines, p.HasSources, p.Projection = m.defers, m.table.HasDeadlines(), m.sourced, m.table.AllowsAll()
 	storeID := ask(ctx, p, nil, "id", m.StoreID)
 	p.Tabs = make([]*tab, len(p.machines))
 	for n := range p.machines { // this machine first
@@ -136,20 +139,27 @@ func (p *page) Command(command string) string {
 	return "inorder " + p.flags + name + " --store-id=" + p.storeID + " " + rest
 }
 
-// Export returns the command that prints one of this machine's tables.
-func (p *page) Export(table string) string {
-	return p.Command("inorder export --machine=" + words.Shell(p.Machine) + " " + table)
+// ofMachine is Command for one that names no machine.
+func (p *page) ofMachine(command string) string {
+	name, rest, _ := strings.Cut(strings.TrimPrefix(command, "inorder "), " ")
+	return p.Command("inorder " + name + " --machine=" + words.Shell(p.Machine) + " " + rest)
 }
+
+// Export returns the command that prints one of this machine's tables.
+func (p *page) Export(table string) string { return p.ofMachine("inorder export " + table) }
 
 // Graph returns the command that draws this machine. It opens no store.
 func (p *page) Graph() string {
 	return "inorder " + p.flags + "graph --machine=" + words.Shell(p.Machine)
 }
 
-// Quoted returns what a notice has in backticks. Of its commands, only an export is whole.
-func (p *page) Quoted(text string) string {
-	if text == "inorder export rejected" {
-		return p.Export("rejected")
+// Passages divides a text, and ties the commands in it to this store and machine.
+func (p *page) Passages(text string) []admin.Passage {
+	passages := admin.Passages(text)
+	for i, passage := range passages {
+		if passage.Runs {
+			passages[i].Text = p.ofMachine(passage.Text)
+		}
 	}
-	return text
+	return passages
 }

@@ -51,3 +51,21 @@ function schedule() {
 }
 
 addEventListener("DOMContentLoaded", schedule);
+
+// A link to the same view carries along, in its fragment, what was typed and not yet sent.
+const fields = () => [...document.querySelectorAll("input[type=search]")];
+
+addEventListener("click", event => {
+  const link = event.target.closest("a[data-carries]");
+  const typed = fields().filter(field => field.value !== field.defaultValue);
+  if (link) link.hash = new URLSearchParams(typed.map(field => [field.id, field.value]));
+});
+
+addEventListener("DOMContentLoaded", () => {
+  const typed = new URLSearchParams(location.hash.slice(1));
+  for (const field of fields().filter(field => typed.has(field.id))) {
+    field.value = typed.get(field.id);
+    field.focus();
+  }
+  if (typed.size) history.replaceState(null, "", document.URL.split("#")[0]);
+});
