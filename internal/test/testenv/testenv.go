@@ -14,10 +14,12 @@ package testenv
 import (
 	"crypto/rand"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -113,6 +115,10 @@ var shared struct {
 //	func TestMain(m *testing.M) { testenv.Main(m) }
 func Main(m *testing.M) {
 	shared.inMain = true
+	// Tests have small heaps and make much garbage, so at the usual pace they collect all the time.
+	if flag.Parse(); !benchmarking() && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300)
+	}
 	code := m.Run()
 	shared.Lock()
 	defer shared.Unlock()
