@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer"
@@ -72,6 +73,8 @@ func TestCommitAndRollbackOnTheLentTxReachOnlyItsEvent(t *testing.T) {
 	t.Parallel()
 	callertest.EachSQL(t, func(t *testing.T, db callertest.SQL) {
 		s := newSite(t, db.Store.Store, db.DB, "integer")
+		// A feed ends once nothing is due, and on a slow machine one of so many retries always would be.
+		s.tune = func(c *consumer.Config) { c.RetryMin, c.RetryMax = time.Hour, time.Hour }
 		s.exec("CREATE TABLE notes (who varchar(100), what varchar(10))")
 		a, err := admin.New(s.store, s.machine)
 		check(t, err)
