@@ -59,16 +59,13 @@ func countBefore(records []stream.Record, offset stream.Offset) int {
 
 // take has a track's machine consume the rest of a batch. If it is the last to, each record is let go of as it is taken.
 func (a *assignment) take(ctx context.Context, t *track, b *stream.Batch, rest []stream.Record, last bool) error {
+	if err := a.noticeTruncation(ctx, t, b); err != nil {
+		return err
+	}
 	if t.limit != noLimit {
 		rest = rest[:countBefore(rest, t.limit)]
 	}
 	for len(rest) > 0 && !t.retired.Load() {
-		if end := t.lostUpTo(rest[0].Offset, b.Term); end > 0 {
-			if err := a.noticeTruncation(ctx, t.m, stream.Truncation{Partition: b.Partition, From: end, To: rest[0].Offset}); err != nil {
-				return err
-			}
-			continue
-		}
 		n, had := 1, t.had(rest[0].Offset, b.Term)
 		for n < min(len(rest), maxChunk) && t.had(rest[n].Offset, b.Term) == had {
 			n++

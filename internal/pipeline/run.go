@@ -59,8 +59,7 @@ func (l *loop) bind(ctx context.Context) error {
 		if l.persist(ctx, "binding the machine", func() error {
 			ctx, cancel := context.WithTimeout(ctx, startTimeout)
 			defer cancel()
-			has := store.Hooks{OnUnseen: m.OnUnseen, OnRebuild: m.Clear != nil, OnForget: m.Erase != nil}
-			if err = store.Bind(ctx, l.Store, m.Name, m.Topics, l.binding(m), has); errors.Is(err, store.ErrLocked) {
+			if err = store.Bind(ctx, l.Store, m.Name, m.Topics, l.binding(m), m.hooks()); errors.Is(err, store.ErrLocked) {
 				return err
 			}
 			return nil
@@ -81,4 +80,8 @@ func (s *shared) binding(m *Machine) store.Binding {
 	b := m.Binding
 	b.Group = s.Source.Group()
 	return b
+}
+
+func (m *Machine) hooks() store.Hooks {
+	return store.Hooks{OnUnseen: m.OnUnseen, OnRebuild: m.Clear != nil, OnForget: m.Erase != nil}
 }

@@ -100,41 +100,6 @@ func (s *session) Checkpoints(ctx context.Context) (stored store.Checkpoints, er
 	return stored, err
 }
 
-// Truncated implements stream.TruncationSink.
-func (s *session) Truncated(ctx context.Context, t stream.Truncation) error {
-	for _, m := range s.byTopic[t.Partition.Topic] {
-		if err := s.keepTruncation(ctx, m, t); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *session) keepTruncation(ctx context.Context, m *Machine, t stream.Truncation) error {
-	m.Counters.Truncations.Add(1)
-	return s.withStore(ctx, "recording a truncation", func(ctx context.Context) error {
-		return s.entities(m).KeepTruncation(ctx, t, s.micros())
-	})
-}
-
-// noticeTruncation keeps one that shows only in the records, as it does when the group was
-// behind the machine. It returns once the machine is in the era that this may start.
-func (s *session) noticeTruncation(ctx context.Context, m *Machine, t stream.Truncation) error {
-	var known bool
-	err := s.withStore(ctx, "reading the store", func(ctx context.Context) (err error) {
-		known, err = s.entities(m).KnowsTruncation(ctx, t.Partition, t.To)
-		return err
-	})
-	if err == nil && !known {
-		s.log.Error("the log has lost records that were read", "machine", m.Name, "partition", t.Partition.String(), "from", t.From, "to", t.To)
-		err = s.keepTruncation(ctx, m, t)
-	}
-	if err != nil {
-		return err
-	}
-	return s.persist(ctx, "reading the store", func() error { return s.refreshEras(ctx) })
-}
-
 // Assign implements stream.Sink.
 func (s *session) Assign(ctx context.Context, start store.Checkpoints) (stream.Assignment, error) {
 	if !s.placing.enter(ctx, s.rt) {
@@ -148,6 +113,9 @@ func (s *session) Assign(ctx context.Context, start store.Checkpoints) (stream.A
 	})
 	if err == nil {
 		err = s.confirmBindings(ctx)
+	}
+	if err == nil && s.group != "" {
+		err = s.withStore(ctx, "storing which hooks there are", s.tellHooks)
 	}
 	if err != nil {
 		return nil, err
@@ -207,6 +175,16 @@ func (s *session) confirmBindings(ctx context.Context) error {
 		}
 		if refused {
 			return context.Canceled
+		}
+	}
+	return nil
+}
+
+// tellHooks is done at each assignment, so that those of a process which has left do not stand.
+func (s *session) tellHooks(ctx context.Context) error {
+	for _, m := range s.Machines {
+		if err := store.TellHooks(ctx, s.Store, m.Name, m.hooks()); err != nil {
+			return err
 		}
 	}
 	return nil

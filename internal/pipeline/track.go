@@ -117,7 +117,7 @@ func newTrack(m *Machine, in *era, part *partition, spans store.Spans) *track {
 	}
 	s := in.replay.Stretches[part.id]
 	rebuilt := store.Span{Low: s.Low, Checkpoint: stream.Checkpoint{Offset: s.Cut, Term: s.Term}} // with no topic id, it holds nothing
-	t.consumed = slices.DeleteFunc(append(slices.Clone(spans), rebuilt), func(s store.Span) bool { return s.Offset <= t.next })
+	t.consumed = slices.DeleteFunc(append(slices.Clone(spans), rebuilt), func(s store.Span) bool { return s.Offset <= max(t.next, s.Low) })
 	return t
 }
 
@@ -134,16 +134,14 @@ func (t *track) had(offset stream.Offset, term stream.Term) bool {
 	return false
 }
 
-// lostUpTo forgets what it had consumed at an offset if a later leader has written there, and
-// returns where that ended, or 0.
-func (t *track) lostUpTo(offset stream.Offset, term stream.Term) (end stream.Offset) {
-	t.consumed = slices.DeleteFunc(t.consumed, func(s store.Span) bool {
-		lost := s.Low <= offset && s.Parted(stream.Checkpoint{Offset: offset + 1, Term: term})
-		if lost {
+// lostUpTo returns where the records end that it had consumed, and that a log which has
+// come as far as at has lost; or 0.
+func (t *track) lostUpTo(at stream.Checkpoint) (end stream.Offset) {
+	for i := range t.consumed {
+		if s := &t.consumed[i]; s.Parted(at) {
 			end = max(end, s.Offset)
 		}
-		return lost
-	})
+	}
 	return end
 }
 
@@ -168,8 +166,11 @@ func (t *track) safe() stream.Offset {
 func (t *track) rise() (rise store.Rise, grown bool) {
 	safe := t.safe()
 	at := stream.Checkpoint{Offset: safe, TopicID: t.part.topicID, Term: t.termBefore(safe)}
-	if group := t.part.at(); t.saved.Parted(group) && !t.doubted { // only a later term replaces what was lost
+	// Only a later term replaces what was lost, and it waits until that is on record.
+	if group := t.part.at(); t.saved.Parted(group) && !t.doubted && t.lostUpTo(group) == 0 {
 		at.Term = group.Term
+	} else if at.Term != 0 {
+		at.Term = max(at.Term, t.saved.Term)
 	}
 	rise = store.Rise{Reader: store.Reader{Machine: t.m.Name, Round: t.round}, Partition: t.part.id, Span: store.Span{Low: t.low, Checkpoint: at}}
 	if had := t.saved.Offset; (t.behind || had < t.joined) && had > t.low {

@@ -48,7 +48,8 @@ type Hooks struct{ OnUnseen, OnRebuild, OnForget bool }
 const insertBinding = `INSERT INTO inorder_bindings (machine, group_name, mode, key_fields, handled, looks_up)
 	VALUES ($1, '', '', '', 0, 0) ON CONFLICT (machine) DO /*pg: NOTHING */ /*sqlite: NOTHING */ /*mysql: UPDATE SET mode = mode */`
 
-// Bind checks b against what the store remembers, and remembers it unless it has no group.
+// Bind checks b against what the store remembers, and remembers it unless it has no group. The hooks
+// count only if no group consumes the machine yet: a process may still fail to start.
 func Bind(ctx context.Context, d Driver, machine string, topics []string, b Binding, has Hooks) error {
 	return d.InTx(ctx, func(c Conn) error {
 		if _, err := c.Exec(ctx, insertBinding, machine); err != nil {
@@ -72,10 +73,24 @@ func Bind(ctx context.Context, d Driver, machine string, topics []string, b Bind
 		if err := inherit(ctx, c, machine, b.Group, topics); err != nil {
 			return err
 		}
-		_, err = c.Exec(ctx, `UPDATE inorder_bindings SET group_name = $2, mode = $3, key_fields = $4, handled = $5, looks_up = $6, clears = $7, erases = $8
-			WHERE machine = $1`, machine, b.Group, b.Mode, b.fields(), Flag(b.Handled), Flag(has.OnUnseen), Flag(has.OnRebuild), Flag(has.OnForget))
-		return err
+		_, err = c.Exec(ctx, "UPDATE inorder_bindings SET group_name = $2, mode = $3, key_fields = $4, handled = $5"+ofMachine,
+			machine, b.Group, b.Mode, b.fields(), Flag(b.Handled))
+		if err != nil || old.Group != "" {
+			return err
+		}
+		return TellHooks(ctx, c, machine, has)
 	})
+}
+
+// TellHooks remembers those of a process that its group has accepted. It takes no lock unless they are news.
+func TellHooks(ctx context.Context, c Conn, machine string, has Hooks) error {
+	const differ = ofMachine + "AND (looks_up <> $2 OR clears <> $3 OR erases <> $4) AND stage NOT IN ($5, $6)"
+	args := []any{machine, Flag(has.OnUnseen), Flag(has.OnRebuild), Flag(has.OnForget), string(Dropping), string(Dropped)}
+	news, err := QueryRow(ctx, c, "SELECT 1 FROM inorder_bindings"+differ, args, new(int64))
+	if news {
+		_, err = c.Exec(ctx, "UPDATE inorder_bindings SET looks_up = $2, clears = $3, erases = $4"+differ, args...)
+	}
+	return err
 }
 
 // Bound returns what a machine's latest consumer, if any, told the store: its mode,

@@ -225,6 +225,31 @@ func TestCutThatARewindHidesIsNoticedOnce(t *testing.T) {
 	})
 }
 
+func TestCutIsNoticedByAMachineThatTakesNoRecords(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t)
+	s.tape.id = "id"
+	s.tape.elect(1, "B1 create", "C1 create")
+	s.feed()
+	check(t, store.Rebuilding{Entities: s.entities(), Era: s.era()}.Enter(t.Context(), store.Stopping))
+	s.tape.elect(2, "A1 create")
+	equal(t, "the truncations", 1, s.feed().Truncations)
+}
+
+func TestSpanGoesOnThroughRecordsOfAnEarlierTermThanItsOwn(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t)
+	s.tape.id = "id"
+	s.tape.elect(1, "A1 create")
+	s.feed()
+	s.exec("UPDATE inorder_spans SET term = 2") // as when it was cut back for a leader whose own records were lost in turn
+	s.tape.send("A2 pay")
+	s.feed()
+	progress, err := store.ReadProgress(t.Context(), s.entities(), "shop", "order")
+	check(t, err)
+	equal(t, "how far the machine has come", 2, progress[s.tape.partition].Offset)
+}
+
 func TestRebuildRefusesForATransitionThatCommitsLate(t *testing.T) {
 	t.Parallel()
 	onBoundPostgres(t, "on postgres", func(t *testing.T, s *site) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/consumer/pgstore"
+	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/test/testenv"
 	"github.com/inorder/inorder/sequence"
@@ -43,6 +44,35 @@ func TestProcessThatDiffersIsRefusedUntilRebound(t *testing.T) {
 			eventually(t, "the history of A", "1 2", func() string { return w.historyOf("A") })
 		})
 	}
+}
+
+// unreachable is a source whose broker refuses it.
+type unreachable struct{ stream.Source }
+
+func (unreachable) Run(context.Context, []string, stream.Sink) error { return errUnreachable }
+
+var errUnreachable = errors.New("no such topic")
+
+func TestOnlyAProcessInTheGroupSaysWhichHooksThereAre(t *testing.T) {
+	t.Parallel()
+	onBothSites(t, "", func(t *testing.T, s *site) {
+		none := s.hooks
+		s.hooks = func(c *consumer.Consumer) {
+			c.OnForget("order", func(context.Context, string, *consumer.Write) error { return nil })
+		}
+		old := s.start(s.tape)
+		s.hooks, s.tune = none, func(c *consumer.Config) { c.Source = unreachable{c.Source} }
+		if err := s.consumer(&tapeReader{tape: s.tape}).Run(t.Context()); !errors.Is(err, errUnreachable) {
+			t.Fatal(err)
+		}
+		equal(t, "a hook, after a build without it failed to start", true, s.era().Erases)
+
+		s.tune = func(*consumer.Config) {}
+		s.feed()
+		equal(t, "a hook, after that build has joined", false, s.era().Erases)
+		old.moves <- s.tape
+		eventually(t, "a hook, once it has left again", true, func() bool { return s.era().Erases })
+	})
 }
 
 func TestDatabaseWithoutTablesIsRefused(t *testing.T) {
