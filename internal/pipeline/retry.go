@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -12,9 +13,11 @@ import (
 // retry is an operator's request to read a machine's malformed records again. Those that now
 // hold an event arrive like any other, and are removed once that has a durable outcome.
 type retry struct {
-	id   int64
-	era  *era
-	left []store.MalformedRef
+	id  int64
+	era *era
+	// incarnation is the store's as it began. Another may lack the outcomes.
+	incarnation int64
+	left        []store.MalformedRef
 	// sent are those of the latest step that hold an event, and unsettled counts the ones in flight.
 	sent      []store.MalformedRef
 	unsettled atomic.Int32
@@ -31,6 +34,9 @@ func (u *upkeep) retryMalformed(ctx context.Context, id int64) (more bool, err e
 	}
 	if r == nil || r.id != id || r.dropped.Load() {
 		r = &retry{id: id, era: u.era}
+		if r.incarnation, err = store.ReadIncarnation(ctx, u.Store); err != nil {
+			return false, err
+		}
 		if r.left, err = entities.MalformedToRetry(ctx); err != nil {
 			return false, err
 		}
@@ -39,7 +45,11 @@ func (u *upkeep) retryMalformed(ctx context.Context, id int64) (more bool, err e
 	if r.unsettled.Load() > 0 || r.dropped.Load() {
 		return !r.dropped.Load(), nil
 	}
-	if err := entities.DropMalformed(ctx, r.sent); err != nil {
+	entities.Driver = store.Incarnate{Driver: entities.Driver, Incarnation: r.incarnation}
+	if err := entities.DropMalformed(ctx, r.sent); errors.Is(err, store.ErrLost) {
+		u.retry = nil
+		return true, nil
+	} else if err != nil {
 		return false, err
 	}
 	if r.read, r.sent = r.read+len(r.sent), nil; len(r.left) > 0 {

@@ -155,5 +155,5 @@ func (es Entities) DropMalformed(ctx context.Context, refs []MalformedRef) error
 	for _, ref := range refs {
 		set.Text(ref.digest, es.Machine.Name)
 	}
-	return es.Run(ctx, set)
+	return es.InTx(ctx, func(c Conn) error { return c.Run(ctx, set) }) // which the driver may fence
 }
