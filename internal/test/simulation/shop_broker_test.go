@@ -21,6 +21,8 @@ type shopEntry struct {
 	*sale
 	term stream.Term
 	at   time.Time
+	// late says that it is a copy which was sent on a night.
+	late bool
 }
 
 // holds returns how much of what was read up to a checkpoint is still there.
@@ -48,7 +50,7 @@ func (s *shop) publish(e *sale) {
 	l := &s.logs[partition]
 	s.tell("%v is published at %d/%d", e, partition, len(l.entries))
 	s.appends++ // so that no two have the same time
-	l.entries, e.published = append(l.entries, shopEntry{e, l.term, s.began.Add(s.appends * time.Millisecond)}), true
+	l.entries, e.published = append(l.entries, shopEntry{e, l.term, s.began.Add(s.appends * time.Millisecond), e.order.resent && e.published}), true
 	announce(&s.appended)
 }
 
@@ -143,6 +145,9 @@ func (s shopSource) readOne(ctx context.Context, i int, read map[int][]shopEntry
 			if e.term != l.entries[len(read[i])].term {
 				break
 			}
+			if e.late {
+				e.order.readSince = append(e.order.readSince, s.since)
+			}
 			r := e.record()
 			r.Partition, r.Offset, r.Time = b.Partition, stream.Offset(next), e.at
 			b.Records, next = append(b.Records, r), next+1
@@ -175,7 +180,7 @@ func (s shopSource) Run(ctx context.Context, _ []string, sink stream.Sink) error
 // serve reads the till's partitions until the next generation, or until a log is cut.
 func (s shopSource) serve(ctx context.Context, sink stream.Sink) error {
 	generation, revoked := s.generation, s.regrouped
-	s.reads = generation
+	s.reads, s.since = generation, s.now()
 	read, a, err := s.resume(ctx, sink)
 	if err != nil {
 		return err

@@ -89,6 +89,7 @@ func (s *shop) consumed(machine string, f fact, replay bool, at time.Time) {
 	b, o := s.books[machine], f.order
 	before := b.ever[fact{did, f.sale}] || f.verb == undid && b.ever[f]
 	illegal := machine == orderMachine && !b.closed[o].IsZero()
+	o.damaged = o.damaged || b.gone[o] && o.readTwiceAtOnce()
 	switch {
 	case b.dropped:
 		s.fail("dropped: %s has %s %v", machine, f.verb, f.sale)
@@ -117,8 +118,14 @@ func (s *shop) consumed(machine string, f fact, replay bool, at time.Time) {
 	}
 }
 
+// readTwiceAtOnce says that two owners, both from before its removal, have read a copy that came
+// later than retain allows. One may drop it and let the entity go, before the other takes it for new.
+func (o *order) readTwiceAtOnce() bool {
+	return len(slices.DeleteFunc(slices.Clone(o.readSince), func(since time.Time) bool { return since.After(o.removedAt) })) > 1
+}
+
 func (s *shop) checkRemoval(b *book, o *order, at time.Time, parked int) {
-	switch b.gone[o], o.wasRemoved = true, true; {
+	switch b.gone[o], o.wasRemoved, o.removedAt = true, true, at; {
 	case parked > 0:
 		s.fail("retain: %s is removed with %d parked events", o.key, parked)
 	case b.closed[o].IsZero(), at.Sub(b.closed[o]) < retention-time.Minute:

@@ -142,6 +142,9 @@ func (s *shop) snapshot() (restore func()) {
 		s.follow()
 		s.db.copy("backup_", "")
 		s.incarnation++
+		for _, o := range s.ordered { // the store may no longer know that the group was rewound to these
+			o.damaged = o.damaged || o.jumped
+		}
 		s.reopenBooks()
 		telling := s.telling
 		s.telling = false

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/inorder/inorder/consumer/stream"
 	"github.com/inorder/inorder/sequence"
@@ -19,6 +20,9 @@ type order struct {
 	jumped, damaged, wasRemoved bool
 	// resent says that an event came again on a night.
 	resent bool
+	// readSince has the start of each assignment that has read such a copy.
+	readSince []time.Time
+	removedAt time.Time
 }
 
 // sale is an event.

@@ -43,8 +43,9 @@ func (s *shop) machine(name string) config.Machine {
 type till struct {
 	*shop
 	id int
-	// reads is the generation of its latest assignment.
+	// reads is the generation of its latest assignment, and since when that began.
 	reads    int
+	since    time.Time
 	machines []string
 	runtime  *host
 	link     shopLink
