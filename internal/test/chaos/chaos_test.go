@@ -23,6 +23,7 @@ func TestMain(m *testing.M) {
 
 func TestChaos(t *testing.T) {
 	t.Parallel()
+	testenv.NeedsCluster(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	// The faults that take long strike together.

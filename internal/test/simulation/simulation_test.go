@@ -21,8 +21,11 @@ import (
 const enoughSeeds = 170
 
 func usualSeeds() uint64 {
-	if testenv.Race() {
+	switch {
+	case testenv.Race():
 		return 10
+	case !testenv.Thorough():
+		return 40
 	}
 	return enoughSeeds
 }

@@ -73,6 +73,7 @@ var sharedCluster = Shared(func() (*KafkaCluster, error) { return StartKafkaClus
 // It is healed first, so a test may leave brokers dead or frozen.
 func BorrowKafkaCluster(tb testing.TB) *KafkaCluster {
 	tb.Helper()
+	NeedsCluster(tb)
 	c := sharedCluster(tb)
 	c.inUse.Lock()
 	tb.Cleanup(c.inUse.Unlock)
