@@ -15,9 +15,9 @@ const patience = 2 * time.Minute
 // Health returns a check that tells stuck from busy. It answers 503 if c is not
 // running, or if for two minutes it has had records waiting, or been unable to
 // read, and has made no progress. Otherwise it answers 200: a backlog of any
-// length is healthy while it moves, and so is an idle consumer. Entities that
-// wait for a missing event, a retry or an operator do not count, since a restart
-// would not help them.
+// length is healthy while it moves, and so is an idle consumer, even one whose
+// store is failing, as the body then says. Entities that wait for a missing event,
+// a retry or an operator do not count, since a restart would not help them.
 //
 // The check does no I/O. Its body is one line of text, which never quotes an
 // error, a key or an address.

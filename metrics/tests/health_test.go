@@ -129,6 +129,11 @@ func TestAStoreThatIsDownFailsNoScrapeAndLeaksNothing(t *testing.T) {
 	eventually(t, func() error { return s.shows(t, `inorder_store_up{machine="m"} 1`) })
 
 	check(t, server.Kill())
+	eventually(t, health("ok: the store is failing, 0 records behind"))
+	check(t, server.Start())
+	eventually(t, health("ok: caught up"))
+
+	check(t, server.Kill())
 	kafka.publish(t, "m", record("a", 2, "note"))
 	eventually(t, health("ok: the store is failing, 1 records behind"))
 	eventually(t, func() error {
