@@ -2,7 +2,9 @@ package outbox_test
 
 import (
 	"context"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -139,7 +141,10 @@ func TestWhatCannotBePromotedIsNotAwaited(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	for program, args := range map[string][]string{"pg_receivewal": nil, "pg_basebackup": {"--max-rate=32k", "--checkpoint=fast"}} {
-		path := testenv.Program(t, program, "/usr/lib/postgresql/*/bin")
+		path := filepath.Join(os.Getenv("INORDER_TEST_POSTGRES_BIN"), program) // they must be of the server's version
+		if path == program {
+			path = testenv.Program(t, program, "/usr/lib/postgresql/*/bin")
+		}
 		cmd := exec.CommandContext(ctx, path, append(args, "--dbname", pg.URL, "-D", t.TempDir())...)
 		must(t, cmd.Start())
 		t.Cleanup(func() { _ = pg.Kill(); _ = cmd.Wait() }) // the backup's child ends with its server
