@@ -87,7 +87,7 @@ func (a *Admin) Forget(ctx context.Context, key string, opts ForgetOptions) (f F
 		return f, err
 	}
 	traces, err := a.entities.Traces(ctx, key)
-	f.OtherMachines, f.OutOfReach = append([]string{}, traces.Machines...), outOfReach(traces, f.Hook)
+	f.OtherMachines, f.OutOfReach = append([]string{}, traces.Machines...), f.outOfReach(traces)
 	return f, err
 }
 
@@ -122,10 +122,10 @@ func (a *Admin) haveForgotten(ctx context.Context, key, reason string) error {
 	return fmt.Errorf("the key is not forgotten yet, and the request stands (%w): %s", ctx.Err(), trouble)
 }
 
-func outOfReach(t store.Traces, hook bool) []string {
+func (f *Forgotten) outOfReach(t store.Traces) []string {
 	places := []string{"Kafka has its records until they expire.", "Backups, replicas that lag and logs keep what they have."}
-	if !hook {
-		places = append(places, "The service's own tables are not touched: it has no OnForget hook.")
+	if !f.Hook {
+		places = append(places, fmt.Sprintf("Machine %q has no OnForget hook, so what its handlers wrote is not touched.", f.Machine))
 	}
 	if t.Unpublished > 0 {
 		places = append(places, "The outbox has "+words.Count(t.Unpublished, "unpublished message")+" with this key. Forget it again once the relay has sent all.")

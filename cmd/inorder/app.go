@@ -35,6 +35,8 @@ type app struct {
 	stderr *messages
 	log    *slog.Logger
 
+	// upgraded says that the command has begun to upgrade a store.
+	upgraded bool
 	scratch  string
 	cleanups []func() error
 }

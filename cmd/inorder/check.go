@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/words"
 	"github.com/inorder/inorder/statemachine"
 )
@@ -17,7 +19,8 @@ type checkCmd struct {
 }
 
 func (*checkCmd) Help() string {
-	return "By itself it needs no server. Against a store, it fails if any entity is in a state that its machine no longer declares."
+	return "By itself it needs no server. Against a store, " +
+		"it fails if any entity is in a state that its machine no longer declares, or if the store would refuse a consumer with this file."
 }
 
 func (c *checkCmd) Run(ctx context.Context, a *app) error {
@@ -80,10 +83,25 @@ func summarize(declared config.Machine, m *statemachine.Machine) string {
 }
 
 func checkStore(ctx context.Context, a *app, file *config.File) error {
-	machines, err := a.openMachines(ctx, file, refuse)
+	s, err := a.openStore(ctx, file, refuse)
 	if err != nil {
 		return err
 	}
+	machines, err := a.machinesIn(s, file)
+	if err != nil {
+		return err
+	}
+	errs := []error{checkStates(ctx, a, machines)}
+	for _, m := range machines {
+		errs = append(errs, checkBinding(ctx, store.DriverOf(s), m))
+	}
+	if file.Kafka.Group == "" {
+		a.printf("The group was not compared: the file has no kafka.group, or a variable under kafka is not set.")
+	}
+	return errors.Join(errs...)
+}
+
+func checkStates(ctx context.Context, a *app, machines []storedMachine) error {
 	var total int64
 	for _, m := range machines {
 		stranded, err := m.StrandedStates(ctx)

@@ -64,6 +64,7 @@ func TestMachineAddedLaterCatchesUpAndIsRebuiltAndDropped(t *testing.T) {
 		second.exits(exitDone)
 		both.equal(both.standings("--machine", "sales"), map[string]string{})
 		both.has(both.fails(exitFailed, "run"), "it was dropped")
+		both.has(both.fails(exitFailed, "check", "--live"), "it was dropped")
 
 		both.ok("migrate", "--rebind", "--machine", "sales")
 		both.start(nil, "run")
@@ -85,7 +86,8 @@ func TestForgetCommand(t *testing.T) {
 		s.has(s.ok(forget("ann", "--machine", "order", "--dry-run")...), "Would forget", "1 entity, 1 parked event, 1 rejected event",
 			`Machine "sales" has this key too`, "Kafka", "no OnForget hook")
 		s.equal(parse[admin.Forgotten](s, s.ok(forget("ann", "--machine", "order", "--json", "--note", "ann asked")...)).Parked, int64(1))
-		s.has(s.ok(forget("ann", "--all-machines")...), `again, the key in machine "order"`, `Forgot the key in machine "sales"`)
+		s.has(s.ok(forget("ann", "--all-machines")...), `again, the key in machine "order"`, `Forgot the key in machine "sales"`,
+			`Machine "order" has no OnForget hook`, `Machine "sales" has no OnForget hook`)
 
 		s.has(replay("order"), "forgotten 3")
 		s.has(s.fails(exitFailed, "explain", "ann", "--store", store, "--machine", "order"), "was forgotten")

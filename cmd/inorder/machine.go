@@ -7,6 +7,7 @@ import (
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/config"
+	"github.com/inorder/inorder/consumer"
 )
 
 // storedMachine is a machine in an open store.
@@ -40,6 +41,10 @@ func (a *app) openMachines(ctx context.Context, file *config.File, ifAbsent abse
 	if err != nil {
 		return nil, err
 	}
+	return a.machinesIn(s, file)
+}
+
+func (a *app) machinesIn(s consumer.Store, file *config.File) ([]storedMachine, error) {
 	var all []storedMachine
 	for _, m := range a.machines(file) {
 		adm, err := admin.New(s, m)

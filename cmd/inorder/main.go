@@ -49,8 +49,8 @@ type commands struct {
 	Export  exportCmd  `cmd:"" group:"Look" help:"Print the store's rows as JSON Lines."`
 	Console consoleCmd `cmd:"" group:"Look" help:"Serve the read-only console, from the store alone."`
 
-	Skip    skipCmd    `cmd:"" group:"Repair" help:"Give up on the missing numbers, or the held event, at an entity's head."`
-	Retry   retryCmd   `cmd:"" group:"Repair" help:"Try a held event now, or rewind to a rejected one."`
+	Skip    skipCmd    `cmd:"" group:"Repair" help:"Give up on the missing numbers, or the deferred, held or failing event, that an entity waits for."`
+	Retry   retryCmd   `cmd:"" group:"Repair" help:"Try a held or failing event now, or rewind to a rejected one."`
 	Reset   resetCmd   `cmd:"" group:"Repair" help:"Start an entity's numbering afresh, after its producer did."`
 	Rebuild rebuildCmd `cmd:"" group:"Repair" help:"Run a machine's handlers again over its topics, and carry on live."`
 

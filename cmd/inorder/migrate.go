@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -15,24 +16,36 @@ import (
 
 type migrateCmd struct {
 	Print  bool `xor:"mode" help:"Print the SQL for another migration tool, and connect to nothing."`
-	Rebind bool `xor:"mode" help:"Let the machine's next consumer have another group, sequence mode, key mapping or use of handlers. Stop its consumers first."`
+	Rebind bool `xor:"mode" help:"Let the machine's next consumer have another group, sequence mode, key or source mapping, form of position, or use of handlers. Stop its consumers first."`
+
+	AllMachines bool `help:"With --rebind, do so for every machine of the file."`
 }
 
 func (c *migrateCmd) Run(ctx context.Context, a *app) error {
 	switch {
+	case c.AllMachines && !c.Rebind:
+		return usagef("--all-machines is for --rebind")
+	case c.AllMachines && a.Machine != "":
+		return usagef("give --machine or --all-machines, not both")
 	case c.Print:
 		return printMigrations(a)
 	case c.Rebind:
-		return rebind(ctx, a)
+		return c.rebind(ctx, a)
 	}
 	file, err := a.loadForStore(config.StoreSection)
 	if err != nil {
 		return err
 	}
-	if err := migrate(ctx, a, file); err != nil {
+	switch unfit, err := migrate(ctx, a, file); {
+	case err != nil:
 		return err
+	case a.upgraded:
+		a.printf("Upgraded the store's tables.")
+	case unfit:
+		a.printf("Created the store's tables.")
+	default:
+		a.printf("The store's tables are up to date.")
 	}
-	a.printf("The store's tables are up to date.")
 	return nil
 }
 
@@ -44,29 +57,37 @@ func (a *app) loadForStore(sections ...config.Section) (*config.File, error) {
 	return a.load(sections...)
 }
 
-func migrate(ctx context.Context, a *app, file *config.File) error {
+// migrate reports whether the store could not have been opened as it was.
+func migrate(ctx context.Context, a *app, file *config.File) (unfit bool, err error) {
 	at, err := a.locate(file)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if at.sqlite != "" {
+		absent := findSQLite(ctx, at.sqlite)
 		_, err := a.openSQLite(ctx, at.sqlite, create)
-		return err
+		return absent != nil && !errors.Is(absent, store.ErrLocked), err
 	}
 	if at.mysql != "" {
 		db, err := a.openMySQL(at.mysql)
 		if err != nil {
-			return err
+			return false, err
 		}
-		return mysqlstore.Migrate(ctx, db)
+		if _, err := mysqlstore.New(ctx, db); !errors.Is(err, store.ErrSchema) {
+			return false, err
+		}
+		return true, mysqlstore.Migrate(ctx, db)
 	}
 	pool, err := a.openPool(ctx, at.postgres)
 	if err != nil {
-		return err
+		return false, err
+	}
+	if _, err := pgstore.New(ctx, pool, pgstore.Schema(a.Schema)); !errors.Is(err, store.ErrSchema) {
+		return false, err
 	}
 	ctx, stop := a.watchUpgrade(ctx)
 	defer stop()
-	return pgstore.Migrate(ctx, pool, pgstore.Schema(a.Schema))
+	return true, pgstore.Migrate(ctx, pool, pgstore.Schema(a.Schema))
 }
 
 // watchUpgrade shows the progress of any upgrade that is run with the context.
@@ -76,6 +97,7 @@ func (a *app) watchUpgrade(ctx context.Context) (_ context.Context, stop func())
 	return store.WithProgress(ctx, func(p store.Progress) {
 		if latest.Swap(&p) == nil {
 			a.notef("Upgrading the store to format %d. If this is interrupted, the store stays as it was.", p.Version)
+			a.upgraded = true
 			started := time.Now()
 			stopShowing = a.stderr.progress(func() string { return describeUpgrade(*latest.Load()) + ", " + age(started).String() })
 		}
@@ -115,22 +137,23 @@ func printMigrations(a *app) error {
 	return nil
 }
 
-func rebind(ctx context.Context, a *app) error {
+func (c *migrateCmd) rebind(ctx context.Context, a *app) error {
 	file, err := a.load(config.StoreSection)
 	if err != nil {
 		return err
 	}
-	m, err := a.machine(file)
-	if err != nil {
-		return err
+	if !c.AllMachines && a.Machine == "" && len(file.Machines) > 1 {
+		return usagef("there are several machines: give --machine NAME or --all-machines")
 	}
 	s, err := a.openStore(ctx, file, refuse)
 	if err != nil {
 		return err
 	}
-	if err := store.Unbind(ctx, store.DriverOf(s), m.Name); err != nil {
-		return err
+	for _, m := range a.machines(file) {
+		if err := store.Unbind(ctx, store.DriverOf(s), m.Name); err != nil {
+			return err
+		}
+		a.printf("The store will accept, and remember, the next consumer of machine %q.", m.Name)
 	}
-	a.printf("The store will accept, and remember, the next consumer of machine %q.", m.Name)
 	return nil
 }

@@ -19,3 +19,24 @@ func TestAnyCommandThatUpgradesAFileSaysSoOnce(t *testing.T) {
 	}
 	s.equal(describeUpgrade(store.Progress{Doing: "Converting entities", Done: 1, Total: 4}), "upgrading: converting entities (25%)")
 }
+
+func TestMigrateSaysWhatItDid(t *testing.T) {
+	t.Parallel()
+	old, err := os.ReadFile("../../internal/test/fixtures/testdata/001.db")
+	testenv.Check(t, err)
+	for name, c := range map[string]struct {
+		url  func(*testing.T) string
+		want string
+	}{
+		"old":      {func(t *testing.T) string { return "sqlite:" + write(t, "old.db", string(old)) }, "Upgraded"},
+		"sqlite":   {sqliteURL, "Created"},
+		"postgres": {func(t *testing.T) string { return testenv.PostgresURL(t) }, "Created"},
+		"mysql":    {func(t *testing.T) string { return testenv.MySQLURL(t) }, "Created"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShell(t, "store: "+c.url(t), orders)
+			s.has(s.ok("migrate"), c.want)
+			s.has(s.ok("migrate"), "up to date")
+		})
+	}
+}

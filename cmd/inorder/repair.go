@@ -76,7 +76,7 @@ func (c *repairFlags) run(ctx context.Context, a *app, repair repairFunc) error 
 	if c.JSON {
 		return errors.Join(err, a.printJSON(r))
 	}
-	r.print(a, c.Reason == "malformed", a.command(m, "inorder explain KEY"))
+	r.print(a, m, c.Reason == "malformed")
 	return err
 }
 
@@ -101,7 +101,7 @@ func (c *repairFlags) await(ctx context.Context, a *app, m storedMachine, receip
 	return &results, err
 }
 
-func (r *repaired) print(a *app, malformed bool, explain string) {
+func (r *repaired) print(a *app, m storedMachine, malformed bool) {
 	noun, whom := "entity", words.Count(r.Requested, "entity")
 	if r.Entities > 0 && r.Entities < r.Requested {
 		noun, whom = "source", words.Count(r.Requested, "source")+" of "+words.Count(r.Entities, "entity")
@@ -120,12 +120,15 @@ func (r *repaired) print(a *app, malformed bool, explain string) {
 	case r.Results == nil:
 		a.printf("Requested %s for %s. A running consumer will carry it out; --wait waits for that.", r.Action, whom)
 		printEffects(a, r.Sample, r.Requested)
+	case malformed && r.Results.Lapsed > 0:
+		a.printf("A consumer has tried the malformed records again, and all are still malformed: `%s` says why.",
+			printable(a.command(m, "inorder export rejected")))
 	default:
 		a.printf("Requested %s for %s: %s done, %s lapsed, %s pending.", r.Action, whom,
 			humanize.Comma(r.Results.Done), humanize.Comma(r.Results.Lapsed), humanize.Comma(r.Results.Pending))
 		printEffects(a, r.Results.Sample, r.Results.Done+r.Results.Lapsed)
 		if r.Results.Done > 0 {
-			a.printf("The freed events drain next, and may be held again: `%s` shows how an entity stands.", printable(explain))
+			a.printf("The freed events drain next, and may be held again: `%s` shows how an entity stands.", printable(a.command(m, "inorder explain KEY")))
 		}
 	}
 	if r.AlreadyPending > 0 {

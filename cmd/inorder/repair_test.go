@@ -127,3 +127,13 @@ func TestPrune(t *testing.T) {
 		s.equal(s.standings(), map[string]string{"a": "paid 2"})
 	})
 }
+
+func TestRetryOfRecordsThatStayMalformedSaysThatItTried(t *testing.T) {
+	t.Parallel()
+	s := newShell(t, broker(t)+"store: "+sqliteURL(t), orders)
+	s.pipe(`{"key":"a","type":"create"}`, "publish", "-")
+	s.ok("run", "--until-idle", "1ms")
+	s.start(nil, "run")
+	s.has(s.ok("retry", "--reason", "malformed", "--wait"), "has tried the malformed records again", "export rejected")
+	s.has(s.ok("export", "rejected"), `"cause":`)
+}
