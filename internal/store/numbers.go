@@ -16,8 +16,9 @@ func NumbersDigest(key string) []byte {
 
 var (
 	keepNumber = NewInsert("inorder_forgotten_numbers", "digest:bytea topic:text seq", "ON CONFLICT (digest, topic) DO UPDATE SET seq = excluded.seq")
-	// A count that has risen since it was kept stays, as does the message that it rose for.
-	dropNumber = NewStatement("key:bytea topic:text seq", "DELETE FROM inorder_numbers AS t {USING} WHERE t.key = @key AND t.topic = @topic AND t.seq = @seq")
+	// A count stays unless it is the one kept: it may have risen since, or a failover may have lost the copy.
+	dropNumber = NewStatement("key:bytea topic:text digest:bytea", "DELETE FROM inorder_numbers AS t {USING} WHERE t.key = @key AND t.topic = @topic "+
+		"AND t.seq = (SELECT f.seq FROM inorder_forgotten_numbers AS f WHERE f.digest = @digest AND f.topic = @topic)")
 )
 
 // forgetNumbers moves a key's counts.
@@ -30,7 +31,7 @@ func (es Entities) forgetNumbers(ctx context.Context, key string) error {
 			var seq int64
 			err := r.Scan(&topic, &seq)
 			keep.Bytes(NumbersDigest(key)).Text(topic).Int(seq)
-			drop.Text(key, topic).Int(seq)
+			drop.Text(key, topic).Bytes(NumbersDigest(key))
 			return err
 		}); err != nil {
 			return err
