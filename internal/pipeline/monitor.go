@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -21,8 +20,6 @@ const (
 	// enough is the least number of cases that says anything.
 	window = time.Second
 	enough = 100
-	// pingEvery is how often an idle consumer asks whether the store is there.
-	pingEvery = 2 * time.Second
 )
 
 // monitor does what falls due as time passes: it relieves memory, renews leases,
@@ -31,10 +28,7 @@ type monitor struct {
 	l                   *loop
 	looked, windowStart time.Time
 	progress, alive     time.Time
-	renewing, pinging   bool
-	// pingErr is what the ping that ended at pinged found. Later progress outdates it.
-	pinged  time.Time
-	pingErr error
+	renewing            bool
 	// In this window: events consumed; events that failed; entities seen for the
 	// first time; and those of them that parked on a gap.
 	consumed, failed, met, midLife int
@@ -94,7 +88,6 @@ func (s *monitor) look() {
 		s.relieve(t)
 	}
 	s.renew(leased)
-	s.ping()
 	if l.now.Sub(s.windowStart) >= window {
 		s.weighWindow()
 	}
@@ -135,22 +128,6 @@ func (s *monitor) renew(refs []store.Ref) {
 	})
 }
 
-// ping stands in for the loads and commits that tell a busy consumer of an outage.
-func (s *monitor) ping() {
-	l := s.l
-	if s.progress.After(s.pinged) {
-		s.pinged, s.pingErr = s.progress, nil
-	}
-	if s.pinging || !l.idle() || l.now.Sub(s.pinged) < pingEvery {
-		return
-	}
-	s.pinging = true
-	l.offload(storeTimeout, func(ctx context.Context) func() {
-		_, err := store.SchemaVersion(ctx, l.Store)
-		return func() { s.pinging, s.pinged, s.pingErr = false, l.now, err }
-	})
-}
-
 func (s *monitor) weighWindow() {
 	l := s.l
 	failing := s.failed >= enough && s.failed > s.consumed
@@ -169,7 +146,7 @@ func (s *monitor) weighWindow() {
 
 func (s *monitor) report() {
 	l := s.l
-	flow := Flow{Running: true, Active: len(l.table.all), Throttled: l.throttled.Load(), Progress: s.progress, StoreErr: cmp.Or(l.outage.err, s.pingErr)}
+	flow := Flow{Running: true, Active: len(l.table.all), Throttled: l.throttled.Load(), Progress: s.progress, StoreErr: l.outage.err}
 	for _, m := range l.Machines {
 		if stage := m.era.Load().Stage; stage != store.Live && !stage.Gone() {
 			if flow.Rebuilding == nil {

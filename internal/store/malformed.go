@@ -52,7 +52,7 @@ func (es Entities) KeepMalformed(ctx context.Context, records []BadRecord, at in
 	for i, b := range gone {
 		refs[i].digest = b.digest()
 	}
-	return kept, forgotten, es.DropMalformed(ctx, refs)
+	return kept, forgotten, es.Run(ctx, es.dropMalformed(refs)) // in whatever era
 }
 
 func (b BadRecord) digest() string {
@@ -151,9 +151,13 @@ func (es Entities) ReadMalformed(ctx context.Context, refs []MalformedRef) ([]*e
 
 // DropMalformed removes records that have had another outcome.
 func (es Entities) DropMalformed(ctx context.Context, refs []MalformedRef) error {
+	return es.InTx(ctx, func(c Conn) error { return c.Run(ctx, es.dropMalformed(refs)) }) // which the driver may fence
+}
+
+func (es Entities) dropMalformed(refs []MalformedRef) *Set {
 	set := deleteMalformed.Set(len(refs))
 	for _, ref := range refs {
 		set.Text(ref.digest, es.Machine.Name)
 	}
-	return es.InTx(ctx, func(c Conn) error { return c.Run(ctx, set) }) // which the driver may fence
+	return set
 }
