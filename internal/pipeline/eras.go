@@ -52,11 +52,16 @@ func (l *loop) readEra(ctx context.Context, m *Machine, stored *store.Era) (e *e
 	return e, err
 }
 
-// watchEras looks for new ones now and then, and soon after a commit was refused.
+// watchEras looks for new ones now and then, and soon after a commit was refused. That also
+// tells an idle consumer of an outage.
 func (l *loop) watchEras(ctx context.Context) {
 	for sleep(ctx, l.rt, tick) {
 		l.rt.Wait(ctx, l.refused, checkpointEvery)
-		if err := l.refreshEras(ctx); err != nil && ctx.Err() == nil {
+		err := l.refreshEras(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if l.erasErr.Store(&err); err != nil {
 			l.log.warn("reading the store failed; trying again", "error", err)
 		}
 	}

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/inorder/inorder/internal/entity"
@@ -24,6 +25,8 @@ type loop struct {
 	malformed malformed
 	monitor   monitor
 	outage    outage
+	// erasErr is what the latest look at the eras met.
+	erasErr atomic.Pointer[error]
 
 	// freed is the budget to give back after this round. resident is the memory of
 	// what was read back from the parked table: the last third of MaxMemory.

@@ -147,6 +147,9 @@ func (s *monitor) weighWindow() {
 func (s *monitor) report() {
 	l := s.l
 	flow := Flow{Running: true, Active: len(l.table.all), Throttled: l.throttled.Load(), Progress: s.progress, StoreErr: l.outage.err}
+	if err := l.erasErr.Load(); err != nil && flow.StoreErr == nil {
+		flow.StoreErr = *err
+	}
 	for _, m := range l.Machines {
 		if stage := m.era.Load().Stage; stage != store.Live && !stage.Gone() {
 			if flow.Rebuilding == nil {
