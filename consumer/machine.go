@@ -108,7 +108,7 @@ func (m *machine) forRun(wrappers []func(Handler) Handler, registry Registry, lo
 		}
 	}
 	if m.decoder != nil {
-		p.Decode, p.Binding.KeyFields, p.Binding.Positions = m.decodeWithHook, "a Go decoder", ""
+		p.Decode, p.Binding.KeyFields, p.Binding.Positions = m.decodeWithHook, store.ByDecoder, ""
 	} else if m.Format != config.FormatPlain {
 		p.Decode = func(ctx context.Context, r *stream.Record) (decode.Event, error) {
 			return m.fields.Read(ctx, registry, r)

@@ -19,6 +19,9 @@ type Binding struct {
 	Handled            bool
 }
 
+// ByDecoder is the KeyFields of a machine that has a consumer.Decoder.
+const ByDecoder = "a Go decoder"
+
 // The column key_fields holds the sources and positions too, each in brackets after the key.
 const sourcesMark, positionsMark = " (with sources from ", " (with positions of "
 
@@ -55,8 +58,8 @@ func Bind(ctx context.Context, d Driver, machine string, topics []string, b Bind
 		if _, err := c.Exec(ctx, insertBinding, machine); err != nil {
 			return err
 		}
-		old, err := checkBinding(ctx, c, machine, b, " /*pg: FOR UPDATE */")
-		if err != nil {
+		old, err := readBinding(ctx, c, machine, " /*pg: FOR UPDATE */")
+		if err = cmp.Or(err, b.refusal(machine, old)); err != nil {
 			return err
 		}
 		switch era, err := ReadEra(ctx, c, machine); {
@@ -103,11 +106,21 @@ func Bound(ctx context.Context, c Conn, machine string) (mode sequence.Mode, loo
 
 // CheckBinding is the check of Bind alone.
 func CheckBinding(ctx context.Context, c Conn, machine string, b Binding) error {
-	_, err := checkBinding(ctx, c, machine, b, "")
-	return err
+	old, err := readBinding(ctx, c, machine, "")
+	return cmp.Or(err, b.refusal(machine, old))
 }
 
-func checkBinding(ctx context.Context, c Conn, machine string, b Binding, locking string) (old Binding, err error) {
+// CheckDeclared is CheckBinding for what a file declares. That does not say whether a consumer
+// has handlers or a decoder, so it is taken to have what the last one had.
+func CheckDeclared(ctx context.Context, c Conn, machine string, b Binding) error {
+	old, err := readBinding(ctx, c, machine, "")
+	if b.Handled = old.Handled; old.KeyFields == ByDecoder {
+		b.KeyFields, b.Positions = ByDecoder, ""
+	}
+	return cmp.Or(err, b.refusal(machine, old))
+}
+
+func readBinding(ctx context.Context, c Conn, machine, locking string) (old Binding, err error) {
 	var fields string
 	var handled, started, filled int64
 	_, err = QueryRow(ctx, c, `SELECT group_name, mode, key_fields, handled,
@@ -124,11 +137,15 @@ func checkBinding(ctx context.Context, c Conn, machine string, b Binding, lockin
 			old.Mode = ""
 		}
 	}
-	if difference := b.differs(old); err == nil && difference != "" {
-		err = fmt.Errorf("machine %q: %w: %s. To change that on purpose, stop its consumers and run "+
+	return old, err
+}
+
+func (b Binding) refusal(machine string, old Binding) error {
+	if difference := b.differs(old); difference != "" {
+		return fmt.Errorf("machine %q: %w: %s. To change that on purpose, stop its consumers and run "+
 			"`inorder migrate --rebind --machine %q`", machine, ErrBound, difference, machine)
 	}
-	return old, err
+	return nil
 }
 
 func (b Binding) differs(old Binding) string {
