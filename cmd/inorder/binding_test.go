@@ -97,7 +97,7 @@ func TestCheckAllowsForHandlersAndADecoder(t *testing.T) {
 	testenv.Check(t, c.Run(ctx))
 	s.equal(errors.Is(ctx.Err(), context.Canceled), true)
 
-	s.has(s.fails(exitFailed, "run"), store.ByDecoder)
+	s.has(s.fails(exitFailed, "run"), "a Go decoder")
 	s.ok("check", "--live")
 	regrouped := newShell(t, strings.Replace(settings, "group: test", "group: other", 1), orders)
 	s.has(regrouped.fails(exitFailed, "check", "--live"), `group "test" consumes it`)
