@@ -80,8 +80,9 @@ func (s *monitor) look() {
 		if !s.renewing && t.RenewLease(l.process.Now) {
 			leased = append(leased, t.ref())
 		}
+		lent := t.Phase() == entity.Loading || t.Phase() == entity.Committing // another goroutine reads its events
 		for _, ev := range t.Queue() {
-			if t.Phase() != entity.Committing && !t.uses(ev) {
+			if !lent && !t.uses(ev) {
 				ev.Tag.(*record).detach()
 			}
 		}

@@ -104,6 +104,7 @@ func TestReplayTellsARecordFromTheOneWhosePlaceItTook(t *testing.T) {
 		s.feed()
 		s.requestRebuild(&rereadable{cleared: func() { s.tape.elect(2, "A1 create") }})()
 		s.tape.seek(0) // as the source would have it
+		s.tune = func(*consumer.Config) {}
 		s.feed()
 		s.wantEffects("A", "1 create false")
 	})
