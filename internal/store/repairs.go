@@ -117,11 +117,16 @@ func (es Entities) SkipOverdue(ctx context.Context, horizon, now entity.Micros) 
 	if err != nil {
 		return 0, err
 	}
-	return es.repair(ctx, gaps, func(c Conn, _ []request, snapshots []*entity.Snapshot) error {
+	return es.repair(ctx, gaps, func(c Conn, locked []request, snapshots []*entity.Snapshot) error {
+		// Another of an entity's lines may have changed before it was locked.
+		var still []request
+		if err := c.Query(ctx, selectOverdue, []any{es.Machine.Name, horizon, RepairBatch}, scanning(scanRequest, Into(&still))); err != nil {
+			return err
+		}
 		var changes amendments
 		done := insertDone.Set(len(snapshots))
-		for _, s := range snapshots {
-			if plan := s.SkipOverdue(horizon, now); plan.Change != nil {
+		for i, s := range snapshots {
+			if plan := s.SkipOverdue(horizon, now); plan.Change != nil && slices.Contains(still, locked[i]) {
 				changes.add(s, plan.Change)
 				done.Ref(refOf(s)).Text(s.Name, entity.Skip, "on_gap_timeout: skip", plan.Text).Int(s.Version, now, now)
 			}
@@ -130,15 +135,17 @@ func (es Entities) SkipOverdue(ctx context.Context, horizon, now entity.Micros) 
 	})
 }
 
+func scanRequest(r Row) (q request, err error) {
+	var source []byte
+	q.Key, err = scanKey(r, &source, &q.id, &q.action)
+	q.Source = string(source)
+	return q, err
+}
+
 // requests returns the first of each key, in key order. A key's later ones must see
 // what that did, so they wait for another call.
 func (es Entities) requests(ctx context.Context, sql string, args ...any) (requests []request, err error) {
-	requests, err = collect(ctx, es, sql, func(r Row) (q request, err error) {
-		var source []byte
-		q.Key, err = scanKey(r, &source, &q.id, &q.action)
-		q.Source = string(source)
-		return q, err
-	}, args...)
+	requests, err = collect(ctx, es, sql, scanRequest, args...)
 	slices.SortStableFunc(requests, func(a, b request) int { return strings.Compare(a.Key, b.Key) })
 	return slices.CompactFunc(requests, func(a, b request) bool { return a.Key == b.Key }), err
 }
