@@ -38,14 +38,20 @@ func TestChaos(t *testing.T) {
 	}
 }
 
+// emptyTables returns a new database with the handlers' tables.
+func emptyTables(t *testing.T) *pgxpool.Pool {
+	t.Helper()
+	pool, err := pgxpool.New(t.Context(), testenv.PostgresURL(t))
+	testenv.Check(t, err)
+	t.Cleanup(pool.Close)
+	_, err = pool.Exec(t.Context(), createTables)
+	testenv.Check(t, err)
+	return pool
+}
+
 func TestCheckerNoticesEachKind(t *testing.T) {
 	t.Parallel()
-	db, err := pgxpool.New(t.Context(), testenv.PostgresURL(t))
-	testenv.Check(t, err)
-	defer db.Close()
-	w := newWorkload(1, 3000)
-	_, err = db.Exec(t.Context(), createTables)
-	testenv.Check(t, err)
+	db, w := emptyTables(t), newWorkload(1, 3000)
 	for _, c := range []struct {
 		damage string
 		want   verdict

@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/inorder/inorder/internal/test/testenv"
@@ -12,11 +11,7 @@ import (
 
 func TestOrderCheckerNoticesEachKind(t *testing.T) {
 	t.Parallel()
-	db, err := pgxpool.New(t.Context(), testenv.PostgresURL(t))
-	testenv.Check(t, err)
-	defer db.Close()
-	_, err = db.Exec(t.Context(), createTables)
-	testenv.Check(t, err)
+	db := emptyTables(t)
 
 	// Order 0 lacks its last part, and expires. Order 1 is paid.
 	w, sendings, sent := newWorkload(1, 4*lifeLength), map[orderEvent]sending{}, time.Unix(1e9, 0)
@@ -38,7 +33,7 @@ func TestOrderCheckerNoticesEachKind(t *testing.T) {
 		}
 		write(events[1], "ship")
 	}
-	_, err = db.Exec(t.Context(), "CREATE TABLE sound AS SELECT * FROM orders")
+	_, err := db.Exec(t.Context(), "CREATE TABLE sound AS SELECT * FROM orders")
 	testenv.Check(t, err)
 	for damage, want := range map[string]counts{
 		"SELECT": {},

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/inorder/inorder/internal/test/testenv"
@@ -12,10 +11,8 @@ import (
 
 func TestLedgerAndTicketCheckersNoticeEachKind(t *testing.T) {
 	t.Parallel()
-	pool, err := pgxpool.New(t.Context(), testenv.PostgresURL(t))
-	testenv.Check(t, err)
-	defer pool.Close()
-	_, err = pool.Exec(t.Context(), createTables+"; CREATE TABLE unerased (LIKE ledger INCLUDING DEFAULTS)")
+	pool := emptyTables(t)
+	_, err := pool.Exec(t.Context(), "CREATE TABLE unerased (LIKE ledger INCLUDING DEFAULTS)")
 	testenv.Check(t, err)
 
 	// Of 20 orders, 1, 6, 11 and 16 have tickets, and the last of those stays open.
