@@ -3,28 +3,27 @@ package faults
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // Work of several transactions must not build on one that a failover has lost.
 
 // amnesiac is a store that fails over once, after the transaction that makes a query find a row.
 type amnesiac struct {
-	incarnated
-	driver store.Driver
+	store.Driver
+	incarnation *atomic.Int64
 	// undo stands for the loss.
 	query, undo string
 }
 
 func (s *site) amnesiac(query, undo string) amnesiac {
-	d := store.DriverOf(s.store)
-	return amnesiac{incarnated{d, new(atomic.Int64)}, d, query, undo}
+	return amnesiac{store.DriverOf(s.store), new(atomic.Int64), query, undo}
 }
 
 func (a amnesiac) after(ctx context.Context, err error) error {
@@ -35,32 +34,20 @@ func (a amnesiac) after(ctx context.Context, err error) error {
 	return cmp.Or(err, failed)
 }
 
-func (a amnesiac) Dialect() store.Dialect { return a.driver.Dialect() }
+func (a amnesiac) incarnated(c store.Conn) store.Conn {
+	return testenv.Incarnated{Conn: c, Incarnation: a.incarnation.Load}
+}
 
-func (a amnesiac) Lanes() int { return a.driver.Lanes() }
+func (a amnesiac) Run(ctx context.Context, sets ...*store.Set) error {
+	return a.incarnated(a.Driver).Run(ctx, sets...)
+}
 
 func (a amnesiac) Commit(ctx context.Context, changes []*store.Change, report func(store.Times)) error {
-	return a.after(ctx, a.driver.Commit(ctx, changes, report))
+	return a.after(ctx, a.Driver.Commit(ctx, changes, report))
 }
 
 func (a amnesiac) InTx(ctx context.Context, fn func(store.Conn) error) error {
-	return a.after(ctx, a.driver.InTx(ctx, func(c store.Conn) error { return fn(incarnated{c, a.incarnation}) }))
-}
-
-type incarnated struct {
-	store.Conn
-	incarnation *atomic.Int64
-}
-
-var echo = store.NewStatement("n", "SELECT @n")
-
-func (c incarnated) Run(ctx context.Context, sets ...*store.Set) error {
-	if i := slices.IndexFunc(sets, func(s *store.Set) bool { return strings.Contains(s.SQL, "pg_postmaster_start_time") }); i >= 0 {
-		own := echo.Set(1).Int(c.incarnation.Load())
-		own.Each, sets = sets[i].Each, slices.Clone(sets)
-		sets[i] = own
-	}
-	return c.Conn.Run(ctx, sets...)
+	return a.after(ctx, a.Driver.InTx(ctx, func(c store.Conn) error { return fn(a.incarnated(c)) }))
 }
 
 func TestRetriedMalformedRecordStaysUntilItsOutcomeDoes(t *testing.T) {

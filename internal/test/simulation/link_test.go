@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"modernc.org/sqlite"
 
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 var errInjected = errors.New("injected")
@@ -66,32 +65,19 @@ func (l *link) Query(ctx context.Context, sql string, args []any, each func(stor
 }
 
 func (l *link) Run(ctx context.Context, sets ...*store.Set) error {
-	return l.around(func() error { return restartable{l.Driver, l.w}.Run(ctx, sets...) })
+	return l.around(func() error { return l.w.restartable(l.Driver).Run(ctx, sets...) })
 }
 
 func (l *link) InTx(ctx context.Context, fn func(store.Conn) error) error {
 	return l.around(func() error {
 		defer l.w.auditCheckpoints()
 		defer l.w.audit(l.by)
-		return l.Driver.InTx(ctx, func(c store.Conn) error { return fn(restartable{c, l.w}) })
+		return l.Driver.InTx(ctx, func(c store.Conn) error { return fn(l.w.restartable(c)) })
 	})
 }
 
-// restartable tells its incarnation, as Postgres does.
-type restartable struct {
-	store.Conn
-	w *world
-}
-
-var echo = store.NewStatement("n", "SELECT @n")
-
-func (c restartable) Run(ctx context.Context, sets ...*store.Set) error {
-	if i := slices.IndexFunc(sets, func(s *store.Set) bool { return strings.Contains(s.SQL, "pg_postmaster_start_time") }); i >= 0 {
-		own := echo.Set(1).Int(c.w.incarnation)
-		own.Each, sets = sets[i].Each, slices.Clone(sets)
-		sets[i] = own
-	}
-	return c.Conn.Run(ctx, sets...)
+func (w *world) restartable(c store.Conn) store.Conn {
+	return testenv.Incarnated{Conn: c, Incarnation: func() int64 { return w.incarnation }}
 }
 
 func (l *link) Lanes() int { return l.w.lanes }
