@@ -23,7 +23,7 @@ func (r *rig) quoted(key, words string) []stream.Record {
 }
 
 func TestParkedEventsFollowACorrectedMapping(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		for _, mode := range []sequence.Mode{sequence.Dense, sequence.Arrival} {
 			r := newRig(t, s)
 			r.machine.Sequence.Mode = mode
@@ -44,7 +44,7 @@ func TestParkedEventsFollowACorrectedMapping(t *testing.T) {
 }
 
 func TestRetryReadsMalformedRecordsAgain(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		r := newRig(t, s)
 		var handled []string
 		r.machine.Sequence.Mode, r.machine.Fields.Type = sequence.Arrival, []string{"body.kind"}
@@ -70,8 +70,8 @@ func TestRetryReadsMalformedRecordsAgain(t *testing.T) {
 			check(t, err)
 			return receipt.Sample[0].Effect + ": " + results.Sample[0].Effect
 		}
-		equal(t, "the retry", "read 10 malformed records again: read 9 records; 1 still malformed", retry())
-		equal(t, "another", "read 1 malformed record again: nothing: read 0 records; 1 still malformed", retry())
+		equal(t, "the retry", "read 10 malformed records again: recovered 9 records; 1 still malformed", retry())
+		equal(t, "another", "read 1 malformed record again: nothing: recovered 0 records; 1 still malformed", retry())
 		r.run(log...)
 		equal(t, "offsets handled", "1 2 3 4 5 6 7 8 9", strings.Join(handled, " "))
 	})

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -65,7 +66,7 @@ func (s *monitor) noteWait(t *tracked, c *entity.Change, w *entity.LineWait) {
 			s.midLife++
 		}
 	case w.Stamps != "" && w.Kind != entity.WaitDeferred && len(c.Violations) > 0:
-		s.l.log.warn("an entity is stuck; see `inorder explain`", about("cause", w.Cause)...)
+		s.l.log.warn("an entity is stuck; see `inorder explain`", about("cause", cmp.Or(w.Cause, string(w.Kind)))...)
 	}
 }
 

@@ -56,7 +56,7 @@ func (u *upkeep) retryMalformed(ctx context.Context, id int64) (more bool, err e
 		err := u.sendMalformed(ctx, r)
 		return err == nil, err
 	}
-	result := fmt.Sprintf("read %s; %d still malformed", words.Count(r.read, "record"), r.malformed)
+	result := fmt.Sprintf("recovered %s; %d still malformed", words.Count(r.read, "record"), r.malformed)
 	if r.read == 0 {
 		result = store.Nothing + result
 	}
