@@ -43,7 +43,7 @@ func TestAnotherFormOfSeqOrSourceIsRefused(t *testing.T) {
 }
 
 func TestCheckRefusesWhatRunWould(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		settings := broker(t) + "store: " + store
 		s := newShell(t, settings, users+orders)
 		s.ok("publish", "--machine", "order", eventsFile(t, "a 1 create"))

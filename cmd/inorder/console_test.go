@@ -41,7 +41,7 @@ func (s shell) paste(line, otherStore string) (output string, err error) {
 var shownCommand = regexp.MustCompile(`<pre class="command">([^<]*)</pre>`)
 
 func TestShownCommandActsOnItsStoreOrRefuses(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		const key = `-it's  $(a) "key"`
 		other := sqliteURL(t)
 		if strings.HasPrefix(store, "postgres") {

@@ -22,7 +22,7 @@ const sales = `
 `
 
 func TestMachineAddedLaterCatchesUpAndIsRebuiltAndDropped(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		settings := broker(t) + "store: " + store
 		alone, both := newShell(t, settings, orders), newShell(t, settings, orders+sales)
 		alone.ok("publish", eventsFile(t, "a 1 create", "b 1 create", "a 2 pay", "c 2 pay"))
@@ -73,7 +73,7 @@ func TestMachineAddedLaterCatchesUpAndIsRebuiltAndDropped(t *testing.T) {
 }
 
 func TestForgetCommand(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		s := newShell(t, "", orders+sales)
 		events := eventsFile(t, "ann 1 create", "ann 2 ship", "ann 4 pay", "bob 1 create")
 		replay := func(machine string) string { return s.ok("replay", events, "--store", store, "--machine", machine) }
@@ -137,7 +137,7 @@ func TestForgetLeavesEachMachineItsRequestAndNeverDropsTheHook(t *testing.T) {
 }
 
 func TestPruneCoversAllMachinesAndKeptRecordsOnRequest(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		s := newShell(t, "store: "+store, orders+sales)
 		events := write(t, "events.jsonl", lines("a 1 create", "a 2 ship")+`{"key":"a","type":"pay"}`+"\n")
 		s.ok("replay", events, "--store", store, "--machine", "order")

@@ -79,8 +79,8 @@ func eventsFile(t *testing.T, specs ...string) string {
 
 func sqliteURL(t *testing.T) string { return "sqlite:" + filepath.Join(t.TempDir(), "inorder.db") }
 
-// onBothStores runs test with the URL of a migrated, empty store of each kind.
-func onBothStores(t *testing.T, test func(t *testing.T, store string)) {
+// onEachStore runs test with the URL of a migrated, empty store of each kind.
+func onEachStore(t *testing.T, test func(t *testing.T, store string)) {
 	t.Parallel()
 	for name, url := range map[string]func(*testing.T) string{
 		"sqlite":   func(t *testing.T) string { return "sqlite:" + testenv.SQLiteFile(t, "inorder.db") },

@@ -64,7 +64,7 @@ func TestCheckAndGraphNeedNoServer(t *testing.T) {
 }
 
 func TestCheckFindsStatesThatAreGone(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		s := newShell(t, "store: "+store, orders)
 		s.pipe("key,state\na,shipped\nb,shipped\nc,paid\n", "import", "-")
 		s.has(s.ok("check", "--live"), "declared state")
@@ -145,7 +145,7 @@ func TestMigrate(t *testing.T) {
 }
 
 func TestRebind(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		file := eventsFile(t, "a 1 create")
 		newShell(t, "", orders).ok("replay", file, "--store", store)
 		s := newShell(t, "store: "+store, orders+"    sequence: {mode: increasing}")

@@ -11,7 +11,7 @@ func TestPositionsOfAnyBytesSurviveARestart(t *testing.T) {
 		return `{"key":"k","type":"put","file":"` + file + `","seq":` + seq + "}\n"
 	}
 	first, huge := line(`a\u0000`, "7"), line(`a\u0000`, "18446744073709551616")
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		s := newShell(t, "", machine)
 		replay := func(input string) tally {
 			return parse[ending](s, s.pipe(input, "replay", "-", "--store", store, "--json")).tally

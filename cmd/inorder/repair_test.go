@@ -25,7 +25,7 @@ func (s shell) follow(action string, key ...string) {
 }
 
 func TestFromStatusToDrained(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		s := newShell(t, broker(t)+"store: "+store, orders+"    sequence: {gap_timeout: 50ms}")
 		s.start(nil, "run")
 		s.pipe(lines("lost 1 create", "lost 3 pay", "odd 1 create", "odd 2 refund", "odd 3 pay",
@@ -52,7 +52,7 @@ func TestFromStatusToDrained(t *testing.T) {
 }
 
 func TestBulkRepairWaitsForAConsumer(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		settings := broker(t) + "store: " + store
 		s := newShell(t, settings, orders)
 		s.ok("replay", "--store", store, eventsFile(t, "a 1 create", "a 2 ship", "b 1 create", "b 2 ship", "c 1 ship"))
@@ -71,7 +71,7 @@ func TestBulkRepairWaitsForAConsumer(t *testing.T) {
 }
 
 func TestHostileAndBinaryKeys(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		s := newShell(t, broker(t)+"store: "+store, orders)
 		const key = "\x1b[2J\u009b\u202e\r"
 		input := `{"key":"\u001b[2J\u009b\u202e\r","seq":1,"type":"\u001b]0;x\u0007"}` + "\n" + `{"key":"` + "\xff\xfe" + `","seq":2,"type":"create"}`
@@ -92,7 +92,7 @@ func TestHostileAndBinaryKeys(t *testing.T) {
 }
 
 func TestImportThenConsume(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		s := newShell(t, "store: "+store, orders)
 		bad := write(t, "bad.csv", "key,state,seq\na,created,4\nb,settled,2\n")
 		s.has(s.fails(exitFailed, "import", bad), "bad.csv:3:", "settled", "nothing was imported")
@@ -112,7 +112,7 @@ func TestImportThenConsume(t *testing.T) {
 }
 
 func TestPrune(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		s := newShell(t, "store: "+store, orders)
 		s.ok("replay", "--store", store, eventsFile(t, "a 2 pay", "a 1 create"))
 		rows := func() string {

@@ -12,7 +12,7 @@ import (
 type counts = map[string]int64
 
 func TestReplay(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		own := filepath.Join(t.TempDir(), "own.db")
 		s := newShell(t, "store: sqlite:"+own, orders)
 		input := lines("a 1 create", "a 3 ship", "a 2 pay", "a 2 pay", "b 1 create", "b 2 note", "b 3 ship", "c 2 pay") + "oops\n"
@@ -55,7 +55,7 @@ func TestReplayLeavesNoFiles(t *testing.T) {
 }
 
 func TestReplayTellsUnnumberedFilesApart(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		s := newShell(t, "", orders+"    sequence: {mode: arrival}")
 		replay := func(content string) tally {
 			return parse[ending](s, s.ok("replay", "--json", "--store", store, write(t, "same-name.jsonl", content))).tally
@@ -69,7 +69,7 @@ func TestReplayTellsUnnumberedFilesApart(t *testing.T) {
 }
 
 func TestReplayOfAGrownFileAppliesOnlyItsNewLines(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		s, log := newShell(t, "", orders+"    sequence: {mode: arrival}"), lines("a 0 create", "a 0 touch")
 		replay := func(content string, applied, duplicate int64) {
 			t.Helper()

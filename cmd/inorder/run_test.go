@@ -39,7 +39,7 @@ func (s shell) serving(args ...string) (*process, func(path string) string) {
 }
 
 func TestCountersEqualRowsAfterAScrambledRun(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		const n, repeats = 100, 50
 		var specs []string
 		for i := range n {

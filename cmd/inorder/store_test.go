@@ -10,7 +10,7 @@ import (
 )
 
 func TestNewerStoreIsRefused(t *testing.T) {
-	onBothStores(t, func(t *testing.T, url string) {
+	onEachStore(t, func(t *testing.T, url string) {
 		a := newApp(nil, io.Discard, io.Discard)
 		newer, err := a.openStore(t.Context(), &config.File{Store: url}, refuse)
 		testenv.Check(t, err)

@@ -26,7 +26,7 @@ func topicFiles(t *testing.T) []string {
 }
 
 func TestAWorkflowIsReplayedExplainedRepairedAndMoved(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
+	onEachStore(t, func(t *testing.T, store string) {
 		s := newShell(t, "store: "+store, fulfilment)
 		s.has(s.ok(append([]string{"replay", "--store", store}, topicFiles(t)...)...), "applied 4", "parked 3", "entities 3", "shipped 1", "early_event 3")
 		s.has(s.ok("status"), "deferred 2", `users: "pay" awaits state "unpaid"`, "users: missing number 1", "Nothing needs attention")

@@ -44,7 +44,7 @@ func TestAFailingEventIsRetriedAndHoldsBackOnlyItsEntity(t *testing.T) {
 		},
 		"syntax": func(_ context.Context, w *consumer.Write) error { w.Exec("INSERT INTO"); return nil },
 	}
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		for name, fail := range failures {
 			t.Run(name, func(t *testing.T) {
 				r := withNotes(t, s)
@@ -70,7 +70,7 @@ func TestAFailingEventIsRetriedAndHoldsBackOnlyItsEntity(t *testing.T) {
 }
 
 func TestARejectionCommitsOnlyWhatItsHookStages(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		r := withNotes(t, s)
 		r.setUp = func(c *consumer.Consumer, machine string) {
 			c.Handle(machine, "edit", func(_ context.Context, e consumer.Event, w *consumer.Write) error {
@@ -102,7 +102,7 @@ func TestARejectionCommitsOnlyWhatItsHookStages(t *testing.T) {
 }
 
 func TestHoldWaitsForAnOperator(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		r, calls := newRig(t, s), 0
 		r.handleAll(consumer.JSON(func(context.Context, consumer.Event, struct{ Variant int }, *consumer.Write) error { return nil }))
 		wrapped := r.setUp
@@ -120,7 +120,7 @@ func TestHoldWaitsForAnOperator(t *testing.T) {
 }
 
 func TestHandlersOfOnePartitionRunTogether(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		const n = 50
 		r := newRig(t, s)
 		var all sync.WaitGroup
@@ -136,7 +136,7 @@ func TestHandlersOfOnePartitionRunTogether(t *testing.T) {
 }
 
 func TestAParkedEventComesBackWhole(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		for _, size := range []int{10, 1 << 20} {
 			r := newRig(t, s)
 			r.machine.Fields.Payload, r.machine.Fields.ID = []string{"body.variant"}, []string{"header.id"}
@@ -159,7 +159,7 @@ func TestAParkedEventComesBackWhole(t *testing.T) {
 }
 
 func TestMistakesAreRefusedAtTheStart(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		for want, spoil := range map[string]func(*rig){
 			`no transition has the event "pya"`: func(r *rig) { r.setUp = func(c *consumer.Consumer, m string) { c.Handle(m, "pya", noop) } },
 			`"odrer": it is not declared`:       func(r *rig) { r.setUp = func(c *consumer.Consumer, _ string) { c.Handle("odrer", "pay", noop) } },

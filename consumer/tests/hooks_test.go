@@ -17,7 +17,7 @@ import (
 )
 
 func TestAGapTimesOutOnceAndKeepsWaiting(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		r := newRig(t, s)
 		r.send("1:create 4:pay")
 		r.advance(4 * time.Minute)
@@ -34,7 +34,7 @@ func TestAGapTimesOutOnceAndKeepsWaiting(t *testing.T) {
 }
 
 func TestASkippedNumberIsStale(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		r := newRig(t, s)
 		r.machine.Sequence.OnGapTimeout = config.Skip
 		r.send("1:create 4:pay")
@@ -46,7 +46,7 @@ func TestASkippedNumberIsStale(t *testing.T) {
 }
 
 func TestTheGapHookBackfillsBeforeAnythingIsSkipped(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		for _, handled := range []bool{false, true} {
 			r := newRig(t, s)
 			r.machine.Sequence.OnGapTimeout = config.Skip
@@ -73,7 +73,7 @@ func TestTheGapHookBackfillsBeforeAnythingIsSkipped(t *testing.T) {
 }
 
 func TestAChangedMachineFreesWhatItHeld(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		r := newRig(t, s)
 		holdIllegal(&r.machine)
 		r.run(slices.Concat(r.records("a", "1:create 2:refund"), r.records("b", "0:create 1:pay"), r.records("c", "1:pay"))...)
@@ -89,7 +89,7 @@ func TestAChangedMachineFreesWhatItHeld(t *testing.T) {
 }
 
 func TestTheLookupHookJoinsEntitiesMidLife(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		r, calls := newRig(t, s), 0
 		r.setUp = func(c *consumer.Consumer, machine string) {
 			c.OnUnseen(machine, func(context.Context, []string) (map[string]consumer.Standing, error) {
@@ -111,7 +111,7 @@ func TestTheLookupHookJoinsEntitiesMidLife(t *testing.T) {
 }
 
 func TestADecoderBlamesTheRecordOnlyWhenItShould(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		r, outage := newRig(t, s), 2
 		r.setUp = func(c *consumer.Consumer, machine string) {
 			c.DecodeWith(machine, func(_ context.Context, record stream.Record) (consumer.Decoded, error) {

@@ -87,7 +87,7 @@ var ways = map[string]func(*rig, []stream.Record){
 }
 
 func TestOutcomes(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		for _, scenario := range scenarios {
 			for name, feed := range ways {
 				t.Run(scenario.name+" "+name, func(t *testing.T) {
@@ -108,7 +108,7 @@ func TestOutcomes(t *testing.T) {
 // On a slow machine a queue may be parked early. In increasing mode that can decide whether an
 // event is refused as stale or as a conflict, and whether it gets in front of a held one.
 func TestBatchingNeverChangesAnOutcome(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		for _, seed := range nineSeeds(s) {
 			var want string
 			for name, feed := range ways {
@@ -140,7 +140,7 @@ func TestBatchingNeverChangesAnOutcome(t *testing.T) {
 }
 
 func TestALongLineDrainsInPages(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		r := newRig(t, s)
 		var records []stream.Record
 		want := "1:create"
@@ -163,7 +163,7 @@ func TestALongLineDrainsInPages(t *testing.T) {
 }
 
 func TestTombstonesPassAndMalformedRecordsAreKeptOnce(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		r := newRig(t, s)
 		bad := stream.Record{Offset: 7, Key: []byte("a"), Value: []byte("\x00\xff{")}
 		r.run(stream.Record{Key: []byte("a")}, bad, r.record("a", "1:create"), bad)

@@ -114,7 +114,7 @@ func fatedRecords(r *rig, rng *rand.Rand, mode sequence.Mode) (records []stream.
 }
 
 func TestPureHandlersGiveTheResultsOfOrdinaryOnes(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		_, err := store.DriverOf(s).Exec(t.Context(), createEffects)
 		check(t, err)
 		for _, seed := range nineSeeds(s) {
@@ -170,7 +170,7 @@ func (c *commitCounter) Commit(ctx context.Context, changes []*store.Change, rep
 }
 
 func TestPureHandlersShareCommitsAlsoForParkedEvents(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		counter := &commitCounter{Driver: store.DriverOf(s)}
 		_, err := counter.Exec(t.Context(), createEffects)
 		check(t, err)

@@ -28,8 +28,8 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// onBothStores is how every store passes the same suite.
-func onBothStores(t *testing.T, test func(t *testing.T, s consumer.Store)) {
+// onEachStore is how every store passes the same suite.
+func onEachStore(t *testing.T, test func(t *testing.T, s consumer.Store)) {
 	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) {
 		t.Parallel()

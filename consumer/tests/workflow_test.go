@@ -66,7 +66,7 @@ func TestMachineWithNoTopicKeepsItsDeadlines(t *testing.T) {
 // A customer has a source for each order. Of every ten, one waits at a gap and one for
 // the customer's state.
 func TestEntityWithThousandsOfSources(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		r := newRig(t, s)
 		r.machine.Fields = config.Fields{Key: []string{"body.variant"}, Source: []string{"record.key"}}
 		r.machine.Transitions = []statemachine.Transition{
@@ -108,7 +108,7 @@ func TestEntityWithThousandsOfSources(t *testing.T) {
 }
 
 func TestDataAtItsLimit(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		for _, handle := range []func(*consumer.Consumer, string, string, consumer.Handler){(*consumer.Consumer).Handle, (*consumer.Consumer).HandlePure} {
 			r := newRig(t, s)
 			after := func(seq int) []byte { return bytes.Repeat([]byte{0, byte(seq)}, consumer.MaxData/2*min(seq, 1)) }
@@ -143,7 +143,7 @@ func (r *rig) data() string {
 }
 
 func TestDeployedDeadlinesReachTheEntitiesThatAreThere(t *testing.T) {
-	onBothStores(t, func(t *testing.T, s consumer.Store) {
+	onEachStore(t, func(t *testing.T, s consumer.Store) {
 		r := newRig(t, s)
 		r.run(append(r.records("a", "1:create"), r.records("b", "1:create 2:pay")...)...)
 		deploy := func(expire time.Duration) string {

@@ -3,7 +3,6 @@ package redislock
 import (
 	"context"
 	"errors"
-	"flag"
 	"net"
 	"sync"
 	"testing"
@@ -18,8 +17,6 @@ import (
 
 func TestMain(m *testing.M) {
 	logging.Disable()
-	// These tests mostly wait for leases and failovers, not for a CPU.
-	_ = flag.Set("test.parallel", "4")
 	testenv.Main(m)
 }
 

@@ -13,6 +13,7 @@ import (
 )
 
 func TestOutboxAgeIsThatOfItsOldestMessage(t *testing.T) {
+	t.Parallel()
 	const series = `inorder_oldest_outbox_seconds{machine="order"} `
 	admintest.EachStore(t, func(t *testing.T, db consumer.Store) {
 		cfg, d := idleConfig(t, "order"), store.DriverOf(db)

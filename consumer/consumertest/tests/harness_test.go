@@ -23,7 +23,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 const file = "testdata/inorder.yaml"
 
-func onBothStores(t *testing.T, test func(*testing.T, *consumertest.Harness)) {
+func onEachStore(t *testing.T, test func(*testing.T, *consumertest.Harness)) {
 	t.Run("sqlite", func(t *testing.T) { test(t, consumertest.Load(t, file)) })
 	t.Run("postgres", func(t *testing.T) {
 		test(t, consumertest.LoadOn(t, file, callertest.Postgres(t, callertest.PostgresURL(t)).Store))
@@ -38,7 +38,7 @@ func equal[T any](t *testing.T, got, want T) {
 }
 
 func TestReadingBack(t *testing.T) {
-	onBothStores(t, func(t *testing.T, h *consumertest.Harness) {
+	onEachStore(t, func(t *testing.T, h *consumertest.Harness) {
 		h.Exec("CREATE TABLE receipts (order_id text, seq integer)")
 		h.Handle("order", "pay", func(_ context.Context, e consumer.Event, w *consumer.Write) error {
 			w.Exec("INSERT INTO receipts VALUES ($1, $2)", e.Key, int64(e.Seq))
@@ -59,7 +59,7 @@ func TestReadingBack(t *testing.T) {
 }
 
 func TestAdvanceFiresEachRetryAtItsTime(t *testing.T) {
-	onBothStores(t, func(t *testing.T, h *consumertest.Harness) {
+	onEachStore(t, func(t *testing.T, h *consumertest.Harness) {
 		start := h.Now()
 		var tries []time.Duration
 		h.Handle("order", "pay", func(_ context.Context, e consumer.Event, _ *consumer.Write) error {
@@ -82,7 +82,7 @@ func TestAdvanceFiresEachRetryAtItsTime(t *testing.T) {
 }
 
 func TestAdvanceTimesAGapOut(t *testing.T) {
-	onBothStores(t, func(t *testing.T, h *consumertest.Harness) {
+	onEachStore(t, func(t *testing.T, h *consumertest.Harness) {
 		events := consumertest.Events("o", "create", "note", "pay")
 		h.Send(events[0], events[2])
 		h.Advance(5*time.Minute - time.Microsecond)
@@ -153,7 +153,7 @@ func TestSecondMachineInArrivalMode(t *testing.T) {
 }
 
 func TestEmitCommitsOnlyWithItsEvent(t *testing.T) {
-	onBothStores(t, func(t *testing.T, h *consumertest.Harness) {
+	onEachStore(t, func(t *testing.T, h *consumertest.Harness) {
 		h.Handle("order", "create", func(_ context.Context, e consumer.Event, w *consumer.Write) error {
 			w.Emit("audit", "shared", consumer.Message{Type: "created"})
 			w.Emit("audit", e.Key, consumer.Message{Type: "created", Payload: []byte(e.Key)})

@@ -3,7 +3,6 @@ package outbox_test
 import (
 	"cmp"
 	"context"
-	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -25,11 +24,7 @@ import (
 	"github.com/inorder/inorder/internal/test/testenv"
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly wait for servers and timers, not for a CPU.
-	_ = flag.Set("test.parallel", "6")
-	testenv.Main(m)
-}
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 const patience = 30 * time.Second
 

@@ -16,7 +16,7 @@ func TestEveryGapOfABusyEntityIsOfferedBeforeItIsSkipped(t *testing.T) {
 	t.Parallel()
 	// Each hook is asked for 1, 3 and 5, and has all but the one that is lost.
 	for name, lost := range map[string]int64{"all are found": 0, "one is lost": 3} {
-		onBothSites(t, name, func(t *testing.T, s *site) {
+		onEachSite(t, name, func(t *testing.T, s *site) {
 			s.machine.Sequence = config.Sequence{GapTimeout: 20 * time.Millisecond, OnGapTimeout: config.Skip}
 			s.machine.Initial, s.handlers = "open", nil
 			s.machine.Transitions = moves("edit open open")

@@ -50,7 +50,7 @@ func TestRebalanceRepeatsNoSlowHandlerOfAProcessThatStays(t *testing.T) {
 	// A silent process loses its entities after four seconds.
 	const outlastsALease = 5 * time.Second
 	for name, parkFirst := range map[string]bool{"handlers have just started": false, "their events are parked": true} {
-		onBothSites(t, name, func(t *testing.T, s *site) {
+		onEachSite(t, name, func(t *testing.T, s *site) {
 			counter := &runCounter{finish: make(chan struct{}), running: map[string]int{}}
 			s.handlers["create"] = counter.handle
 			next := s.start(newTape(1))
@@ -102,7 +102,7 @@ func TestNewVersionFreesWhatAnOldOneHeld(t *testing.T) {
 			"start new, stop new, start old, stop old, start new",
 			"start old, stop old, start new, start old, stop old",
 		} {
-			onBothSites(t, kind+": "+steps, func(t *testing.T, s *site) {
+			onEachSite(t, kind+": "+steps, func(t *testing.T, s *site) {
 				s.machine.OnIllegal = config.Hold
 				older, newer := s.versions(c.added)
 				var oldOne, newOne replica

@@ -24,7 +24,7 @@ func TestBusyKeysDoNotOvertakeAQuietOne(t *testing.T) {
 		}
 		return events
 	}
-	onBothSites(t, "", func(t *testing.T, s *site) {
+	onEachSite(t, "", func(t *testing.T, s *site) {
 		s.machine.Initial, s.machine.Transitions = "open", moves("edit open open")
 		s.handlers = map[string]consumer.Handler{"edit": func(ctx context.Context, e consumer.Event, w *consumer.Write) error {
 			if _, postgres := s.store.(*pgstore.Store); postgres {

@@ -9,7 +9,7 @@ import (
 // Nothing says that the imported state reflects 6, so it is no known repeat.
 func TestEventOvertakenAfterAnImportWithNoNumberIsKept(t *testing.T) {
 	t.Parallel()
-	onBothSites(t, "", func(t *testing.T, s *site) {
+	onEachSite(t, "", func(t *testing.T, s *site) {
 		s.importAt("A", "open", sequence.None)
 		s.feed("A7 edit")
 		s.feed("A6 edit")

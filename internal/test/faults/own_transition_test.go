@@ -31,14 +31,14 @@ func TestHandlersOwnTransitionComesBeforeLaterEvents(t *testing.T) {
 		for order, events := range map[string][]string{
 			"in order": {"A1 create", "A2 pay", "A3 ship"}, "parked": {"A1 create", "A3 ship", "A2 pay"},
 		} {
-			onBothSites(t, "no handler "+order+" "+batching, func(t *testing.T, s *site) {
+			onEachSite(t, "no handler "+order+" "+batching, func(t *testing.T, s *site) {
 				pay, found := s.flags()
 				s.handlers = map[string]consumer.Handler{"pay": pay}
 				feed(s, events...)
 				equal(t, "history", reviewed, s.history("A"))
 				equal[any](t, "the state that InTx found", "paid", found.Load())
 			})
-			onBothSites(t, "a handler "+order+" "+batching, func(t *testing.T, s *site) {
+			onEachSite(t, "a handler "+order+" "+batching, func(t *testing.T, s *site) {
 				s.handlers["pay"], _ = s.flags()
 				s.handlers["ship"] = func(_ context.Context, e consumer.Event, _ *consumer.Write) error {
 					t.Errorf("ship was started from the state %q", e.From)
@@ -54,7 +54,7 @@ func TestHandlersOwnTransitionComesBeforeLaterEvents(t *testing.T) {
 func TestRejectHooksOwnTransitionComesBeforeLaterEvents(t *testing.T) {
 	t.Parallel()
 	for batching, feed := range batchings {
-		onBothSites(t, batching, func(t *testing.T, s *site) {
+		onEachSite(t, batching, func(t *testing.T, s *site) {
 			flag, _ := s.flags()
 			s.handlers = nil
 			s.hooks = func(c *consumer.Consumer) {
@@ -74,7 +74,7 @@ func TestRejectHooksOwnTransitionComesBeforeLaterEvents(t *testing.T) {
 func TestStagedStatementSeesEveryEarlierEventAndNoLaterOne(t *testing.T) {
 	t.Parallel()
 	for batching, feed := range batchings {
-		onBothSites(t, batching, func(_ *testing.T, s *site) {
+		onEachSite(t, batching, func(_ *testing.T, s *site) {
 			s.hooks = noteRejections
 			s.handlers["edit"] = execs("INSERT INTO effects (key, what) SELECT 'A', concat('saw ', count(*)) FROM effects")
 			feed(s, "A1 create", "A2 edit", "A3 ship", "A5 pay", "A4 edit")

@@ -9,7 +9,7 @@ import (
 
 func TestPrunedEventWithAnIDStaysADuplicate(t *testing.T) {
 	t.Parallel()
-	onBothSites(t, "", func(t *testing.T, s *site) {
+	onEachSite(t, "", func(t *testing.T, s *site) {
 		s.machine.Sequence.Mode, s.machine.Fields.ID = sequence.Arrival, []string{"body.id"}
 		s.feed("A0 create a", "A0 edit b", "A0 ship c") // the last is rejected
 		s.prune()
@@ -26,7 +26,7 @@ func TestPrunedEventWithAnIDStaysADuplicate(t *testing.T) {
 
 func TestRewindAfterAPruneRepeatsNoUnnumberedEvent(t *testing.T) {
 	t.Parallel()
-	onBothSites(t, "the entity changed partition", func(_ *testing.T, s *site) {
+	onEachSite(t, "the entity changed partition", func(_ *testing.T, s *site) {
 		s.machine.Sequence.Mode = sequence.Arrival
 		first := s.tape
 		s.feed("A0 create", "A0 edit")
@@ -38,7 +38,7 @@ func TestRewindAfterAPruneRepeatsNoUnnumberedEvent(t *testing.T) {
 		s.rewind()
 		s.wantEffects("A", "1 create, 2 edit, 3 edit")
 	})
-	onBothSites(t, "the producer's clock is ahead", func(_ *testing.T, s *site) {
+	onEachSite(t, "the producer's clock is ahead", func(_ *testing.T, s *site) {
 		s.machine.Sequence.Mode, s.tape.skew = sequence.Arrival, time.Hour
 		s.feed("A0 create", "A0 edit")
 		s.prune()
@@ -50,7 +50,7 @@ func TestRewindAfterAPruneRepeatsNoUnnumberedEvent(t *testing.T) {
 func TestNumberingThatRestartsAfterAPruneIsSeen(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []sequence.Mode{sequence.Dense, sequence.Increasing} {
-		onBothSites(t, string(mode), func(t *testing.T, s *site) {
+		onEachSite(t, string(mode), func(t *testing.T, s *site) {
 			s.machine.Sequence.Mode = mode
 			s.feed("A1 create", "A2 edit", "A3 edit")
 			s.prune()

@@ -90,7 +90,7 @@ func noteReplay(_ context.Context, e consumer.Event, w *consumer.Write) error {
 
 func TestReplayTellsARecordFromTheOneWhosePlaceItTook(t *testing.T) {
 	t.Parallel()
-	onBothSites(t, "of a parked one", func(t *testing.T, s *site) {
+	onEachSite(t, "of a parked one", func(t *testing.T, s *site) {
 		s.handlers["create"] = noteReplay
 		s.feed("B2 pay")
 		s.tape.elect(0, "A1 create") // and nothing shows the cut
@@ -98,7 +98,7 @@ func TestReplayTellsARecordFromTheOneWhosePlaceItTook(t *testing.T) {
 		s.requestRebuild(new(rereadable))()
 		s.wantEffects("A", "1 create true")
 	})
-	onBothSites(t, "during the rebuild", func(t *testing.T, s *site) {
+	onEachSite(t, "during the rebuild", func(t *testing.T, s *site) {
 		s.handlers["create"] = noteReplay
 		s.tape.elect(1, "B1 create")
 		s.feed()
@@ -112,7 +112,7 @@ func TestReplayTellsARecordFromTheOneWhosePlaceItTook(t *testing.T) {
 
 func TestReplayIsSetForWhatWasHandledWhicheverRecordBringsIt(t *testing.T) {
 	t.Parallel()
-	onBothSites(t, "", func(t *testing.T, s *site) {
+	onEachSite(t, "", func(t *testing.T, s *site) {
 		s.handlers["create"], s.handlers["pay"] = noteReplay, noteReplay
 		s.machine.Fields.Seq = []string{"body.number"}
 		s.feed("A1 create", "B2 pay", "C1 create") // all are malformed
@@ -214,7 +214,7 @@ func (s *site) anHourLater() {
 
 func TestCutThatARewindHidesIsNoticedOnce(t *testing.T) {
 	t.Parallel()
-	onBothSites(t, "", func(t *testing.T, s *site) {
+	onEachSite(t, "", func(t *testing.T, s *site) {
 		s.tape.id = "id"
 		s.tape.elect(1, "B1 create", "C1 create")
 		s.feed()

@@ -27,7 +27,7 @@ func missesRow(ctx context.Context, e consumer.Event, w *consumer.Write) error {
 func TestEventRejectedAfterItsHandlerRanWritesOnlyWhatTheHookStages(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []sequence.Mode{sequence.Increasing, sequence.Dense} {
-		onBothSites(t, string(mode), func(t *testing.T, s *site) {
+		onEachSite(t, string(mode), func(t *testing.T, s *site) {
 			s.machine.Sequence.Mode, s.hooks = mode, noteRejections
 			// Who is stored first is a race, so it is run several times.
 			keys := []string{"A", "B", "C", "D", "E"}
@@ -73,7 +73,7 @@ func TestEventRejectedAfterItsHandlerRanWritesOnlyWhatTheHookStages(t *testing.T
 func TestRejectedEventMakesNothingStale(t *testing.T) {
 	t.Parallel()
 	for batching, feed := range batchings {
-		onBothSites(t, "illegal "+batching, func(t *testing.T, s *site) {
+		onEachSite(t, "illegal "+batching, func(t *testing.T, s *site) {
 			s.machine.Sequence.Mode = sequence.Increasing
 			feed(s, "A2 pay", "A1 create")
 			s.wantEffects("A", "1 create")
@@ -83,7 +83,7 @@ func TestRejectedEventMakesNothingStale(t *testing.T) {
 			equal(t, "rejections", "2 pay: illegal_transition", s.rejections("A"))
 		})
 		for reason, pay := range map[string]consumer.Handler{"handler": refuses, "exec_one": missesRow} {
-			onBothSites(t, reason+" "+batching, func(t *testing.T, s *site) {
+			onEachSite(t, reason+" "+batching, func(t *testing.T, s *site) {
 				s.machine.Sequence.Mode, s.handlers["pay"] = sequence.Increasing, pay
 				feed(s, "A1 create", "A9 pay", "A5 edit", "A9 pay", "A3 edit")
 				s.wantEffects("A", "1 create, 5 edit")
@@ -96,7 +96,7 @@ func TestRejectedEventMakesNothingStale(t *testing.T) {
 func TestRetriedRejectionIsCompensatedOnce(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []sequence.Mode{sequence.Dense, sequence.Increasing, sequence.Arrival} {
-		onBothSites(t, string(mode), func(t *testing.T, s *site) {
+		onEachSite(t, string(mode), func(t *testing.T, s *site) {
 			s.machine.Sequence.Mode, s.hooks, s.handlers["pay"] = mode, noteRejections, refuses
 			s.feed("A1 create", "A2 pay", "A3 ship") // one by its handler, one as illegal
 			const compensated = "1 create, undo 2 pay, undo 3 ship"
@@ -111,7 +111,7 @@ func TestRetriedRejectionIsCompensatedOnce(t *testing.T) {
 			s.wantStanding("A", "shipped at 3")
 		})
 	}
-	onBothSites(t, "the next rejection still is", func(_ *testing.T, s *site) {
+	onEachSite(t, "the next rejection still is", func(_ *testing.T, s *site) {
 		s.hooks, s.handlers["pay"] = noteRejections, missesRow
 		s.feed("A1 create", "A2 pay")
 		s.retry("A")

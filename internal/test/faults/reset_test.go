@@ -23,7 +23,7 @@ func TestResetAppliesAllOfTheNewNumbering(t *testing.T) {
 			"they are out of order": {[]string{"A2 edit new", "A1 create new", "A4 edit new", "A3 edit new"},
 				"1 create new, 2 edit new, 3 edit new, 4 edit new", "open at 4"},
 		} {
-			onBothSites(t, name+" "+batching, func(t *testing.T, s *site) {
+			onEachSite(t, name+" "+batching, func(t *testing.T, s *site) {
 				s.machine.Transitions = moves("create new,closed open", "edit open open", "close open closed")
 				s.handlers = map[string]consumer.Handler{"create": noteEvent, "edit": noteEvent, "close": noteEvent}
 				feed(s, append([]string{"A1 create", "A2 close"}, c.events...)...)
@@ -45,7 +45,7 @@ func TestRewindAfterAResetRepeatsNothing(t *testing.T) {
 			"imported": func(s *site) { s.importAt("A", "open", 3); s.feed(old...) },
 			"pruned":   func(s *site) { s.importAt("A", "open", 0); s.feed(old...); s.prune() },
 		} {
-			onBothSites(t, name+" "+string(mode), func(t *testing.T, s *site) {
+			onEachSite(t, name+" "+string(mode), func(t *testing.T, s *site) {
 				s.machine.Sequence.Mode = mode
 				begin(s)
 				before := s.effects("A")
@@ -69,7 +69,7 @@ func TestRewindAfterAResetRepeatsNothing(t *testing.T) {
 func TestResetLeavesNoGapWhereTheNewNumberingOvertookTheOld(t *testing.T) {
 	t.Parallel()
 	for batching, feed := range batchings {
-		onBothSites(t, batching, func(t *testing.T, s *site) {
+		onEachSite(t, batching, func(t *testing.T, s *site) {
 			feed(s, "A1 create", "A2 edit", "A1 edit new", "A2 edit new", "A3 edit new")
 			s.reset("A")
 			s.feed("A4 edit new")

@@ -53,9 +53,9 @@ func moves(lines ...string) (all []statemachine.Transition) {
 	return all
 }
 
-// onBothSites runs a test, under a name, on each store. Unless the run is thorough,
+// onEachSite runs a test, under a name, on each store. Unless the run is thorough,
 // a test's named cases each run on SQLite and on one of the servers, which the name picks.
-func onBothSites(t *testing.T, name string, test func(*testing.T, *site)) {
+func onEachSite(t *testing.T, name string, test func(*testing.T, *site)) {
 	sites := map[string]func(*testing.T) *site{"sqlite": sqliteSite, "postgres": postgresSite, "mysql": mysqlSite}
 	if name != "" && !testenv.Thorough() {
 		delete(sites, []string{"postgres", "mysql"}[crc32.ChecksumIEEE([]byte(name))%2])

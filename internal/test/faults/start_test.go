@@ -55,7 +55,7 @@ var errUnreachable = errors.New("no such topic")
 
 func TestOnlyAProcessInTheGroupSaysWhichHooksThereAre(t *testing.T) {
 	t.Parallel()
-	onBothSites(t, "", func(t *testing.T, s *site) {
+	onEachSite(t, "", func(t *testing.T, s *site) {
 		none := s.hooks
 		s.hooks = func(c *consumer.Consumer) {
 			c.OnForget("order", func(context.Context, string, *consumer.Write) error { return nil })

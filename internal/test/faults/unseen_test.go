@@ -40,7 +40,7 @@ func TestEventsOfAKeyThatCannotBeLookedUpAreParkedAndShown(t *testing.T) {
 			s.start(s.tape)
 		},
 	} {
-		onBothSites(t, name, func(t *testing.T, s *site) {
+		onEachSite(t, name, func(t *testing.T, s *site) {
 			mend := s.lookupFails()
 			r := s.start(s.tape)
 			// Number 1 would be next for a new entity, but the state found reflects it.
@@ -71,7 +71,7 @@ func TestEventsOfAKeyThatCannotBeLookedUpAreParkedAndShown(t *testing.T) {
 
 func TestKeyThatCannotBeLookedUpDoesNotFillMemory(t *testing.T) {
 	t.Parallel()
-	onBothSites(t, "", func(t *testing.T, s *site) {
+	onEachSite(t, "", func(t *testing.T, s *site) {
 		const last = 120 // several times what fits
 		s.tune = func(c *consumer.Config) { c.MaxMemory = 64 << 10 }
 		mend := s.lookupFails()
@@ -92,7 +92,7 @@ func TestKeyThatCannotBeLookedUpDoesNotFillMemory(t *testing.T) {
 // Parking its events must not pass the entity off as one in the initial state.
 func TestKeyThatCannotBeLookedUpStaysUnseenToTransition(t *testing.T) {
 	t.Parallel()
-	onBothSites(t, "", func(t *testing.T, s *site) {
+	onEachSite(t, "", func(t *testing.T, s *site) {
 		s.lookupFails()
 		machine, err := s.machine.Compile()
 		check(t, err)

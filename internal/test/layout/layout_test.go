@@ -66,16 +66,19 @@ func forbid(t *testing.T, deps map[string][]string, roots ...string) {
 }
 
 func TestCoreImportsNoDriver(t *testing.T) {
+	t.Parallel()
 	forbid(t, dependencies(t, "./statemachine", "./sequence", "./config", "./consumer", "./lock",
 		"./consumer/outbox", "./admin", "./lock/sqlguard"), drivers...)
 }
 
 func TestLocksPullInNothingOfTheConsumer(t *testing.T) {
+	t.Parallel()
 	forbid(t, dependencies(t, "./lock/..."), module+"consumer", module+"config", module+"statemachine", module+"sequence",
 		"github.com/segmentio/kafka-go")
 }
 
 func TestOnlyThoseWhoAskLinkAWS(t *testing.T) {
+	t.Parallel()
 	const aws, adapter, command = "github.com/aws", module + "consumer/kafkaio/mskiam", module + "cmd/inorder"
 	deps := dependencies(t, "./...")
 	if !slices.Contains(deps[command], adapter) {
@@ -88,6 +91,7 @@ func TestOnlyThoseWhoAskLinkAWS(t *testing.T) {
 
 // An internal package is checked through the public ones that link it.
 func TestLibraryImportsNoTestHelper(t *testing.T) {
+	t.Parallel()
 	deps := dependencies(t, "./...")
 	maps.DeleteFunc(deps, func(pkg string, _ []string) bool {
 		return within(pkg, helpers) || within(pkg, []string{module + "examples"}) || strings.Contains(pkg, "/internal/")

@@ -7,6 +7,7 @@ import (
 )
 
 func TestOnlyTheRegistryLinksAvroAndProtobufCompilers(t *testing.T) {
+	t.Parallel()
 	own := []string{module + "consumer/registry", "github.com/twmb/avro", "github.com/bufbuild", "google.golang.org/genproto"}
 	deps := dependencies(t, "./...")
 	for _, root := range own {

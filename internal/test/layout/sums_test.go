@@ -12,6 +12,7 @@ import (
 // that needs another module, as one on a server does, goes in the directory tests
 // below its package, which nothing links.
 func TestTestsAddNoModuleToAService(t *testing.T) {
+	t.Parallel()
 	// Its tests need both its insides and a server.
 	const exempt = module + "lock/redislock"
 	const format = `{{.ImportPath}} {{with .Module}}{{.Path}} {{join $.Deps " "}} | {{join $.TestImports " "}} {{join $.XTestImports " "}}{{end}}`
@@ -57,6 +58,7 @@ func TestTestsAddNoModuleToAService(t *testing.T) {
 }
 
 func TestEachStoreLinksOnlyItsDriver(t *testing.T) {
+	t.Parallel()
 	const pgx, mysql, sqlite = "github.com/jackc", "github.com/go-sql-driver", "modernc.org"
 	for pkg, others := range map[string][]string{
 		"pgstore": {mysql, sqlite}, "mysqlstore": {pgx, sqlite}, "sqlitestore": {pgx, mysql},
@@ -69,6 +71,7 @@ func TestEachStoreLinksOnlyItsDriver(t *testing.T) {
 }
 
 func TestNoORMIsInTheModuleGraph(t *testing.T) {
+	t.Parallel()
 	text, err := os.ReadFile("../../../go.mod")
 	if err != nil || strings.Contains(string(text), "gorm.io") {
 		t.Errorf("GORM belongs in the module examples/database (%v)", err)

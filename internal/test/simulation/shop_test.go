@@ -3,8 +3,6 @@ package simulation
 import (
 	"regexp"
 	"testing"
-
-	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // enoughShops reach all but the rare features. They are a share of -seeds, since each lasts for days.
@@ -22,8 +20,8 @@ func TestShopCatchesPlantedBugs(t *testing.T) {
 		{"spans that hold nothing", noSpans, "^repeated:"},
 	} {
 		t.Run(planted.name, func(t *testing.T) {
-			if t.Parallel(); testenv.Race() && planted.flaw != noEraCheck {
-				t.Skip("it takes several seeds, each of which takes seconds under the race detector")
+			if t.Parallel(); usualSeeds() < enoughSeeds && planted.flaw != noEraCheck {
+				t.Skip("it takes many seeds: set INORDER_TEST_THOROUGH=1, without the race detector")
 			}
 			run := runner(t, runShop)
 			for seed := uint64(1); seed <= enoughSeeds; seed++ {

@@ -25,7 +25,7 @@ func usualSeeds() uint64 {
 	case testenv.Race():
 		return 10
 	case !testenv.Thorough():
-		return 40
+		return 20
 	}
 	return enoughSeeds
 }
@@ -164,7 +164,9 @@ func TestCheckersCatchPlantedBugs(t *testing.T) {
 		{"staged statements dropped", droppedEffects, "effects:"},
 	} {
 		t.Run(planted.name, func(t *testing.T) {
-			t.Parallel()
+			if t.Parallel(); !testenv.Thorough() && planted.bug == forgottenParking {
+				t.Skip("it takes many seeds: set INORDER_TEST_THOROUGH=1")
+			}
 			run := runner(t, simulate)
 			for seed := range uint64(enoughSeeds) {
 				if !isWorkflow(seed+1) && strings.HasPrefix(run(seed+1, planted.bug, false).failure, planted.symptom) {

@@ -19,8 +19,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -115,9 +117,17 @@ var shared struct {
 //	func TestMain(m *testing.M) { testenv.Main(m) }
 func Main(m *testing.M) {
 	shared.inMain = true
+	// Tests mostly wait for servers and timers, not for a CPU. A package or the command line may ask for another number.
+	if parallel := flag.Lookup("test.parallel"); parallel.Value.String() == parallel.DefValue {
+		_ = parallel.Value.Set(strconv.Itoa(max(6, runtime.GOMAXPROCS(0)))) // any number is valid
+	}
 	// Tests have small heaps and make much garbage, so at the usual pace they collect all the time.
 	if flag.Parse(); !benchmarking() && os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(300)
+	}
+	// A killed server loses the same in memory as on a disk, and no test waits for another's writes to be synced.
+	if dir := memoryDir(); dir != "" && !benchmarking() && os.Getenv("TMPDIR") == "" {
+		_ = os.Setenv("TMPDIR", dir) // the name is valid
 	}
 	code := m.Run()
 	shared.Lock()
