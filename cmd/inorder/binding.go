@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/inorder/inorder/internal/decode"
 	"github.com/inorder/inorder/internal/store"
@@ -10,11 +9,6 @@ import (
 
 // checkBinding returns the error with which the store would refuse a consumer of m.
 func checkBinding(ctx context.Context, c store.Conn, m storedMachine) error {
-	if era, err := store.ReadEra(ctx, c, m.Name); err != nil {
-		return err
-	} else if era.Stage.Gone() {
-		return fmt.Errorf("machine %q: %w: it was dropped. Take it out of the config", m.Name, store.ErrBound)
-	}
 	declared := m.WithDefaults()
 	fields, err := decode.New(declared)
 	if err != nil {

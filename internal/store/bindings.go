@@ -66,8 +66,7 @@ func Bind(ctx context.Context, d Driver, machine string, topics []string, b Bind
 		case err != nil:
 			return err
 		case era.Stage.Gone():
-			return fmt.Errorf("machine %q: %w: it was dropped. Take it out of the config; or, to have it read its topics afresh, "+
-				"let `inorder drop` finish and run `inorder migrate --rebind --machine %q`", machine, ErrBound, machine)
+			return wasDropped(machine)
 		case b.Group == "" && era.Stage != Live:
 			return fmt.Errorf("machine %q: %w", machine, ErrRebuilding)
 		case b.Group == "" && old.Group != "":
@@ -83,6 +82,11 @@ func Bind(ctx context.Context, d Driver, machine string, topics []string, b Bind
 		}
 		return TellHooks(ctx, c, machine, has)
 	})
+}
+
+func wasDropped(machine string) error {
+	return fmt.Errorf("machine %q: %w: it was dropped. Take it out of the config; or, to have it read its topics afresh, "+
+		"let `inorder drop` finish and run `inorder migrate --rebind --machine %q`", machine, ErrBound, machine)
 }
 
 // TellHooks remembers those of a process that its group has accepted. It takes no lock unless they are news.
@@ -110,9 +114,14 @@ func CheckBinding(ctx context.Context, c Conn, machine string, b Binding) error 
 	return cmp.Or(err, b.refusal(machine, old))
 }
 
-// CheckDeclared is CheckBinding for what a file declares. That does not say whether a consumer
+// CheckDeclared is the checks of Bind for what a file declares. That does not say whether a consumer
 // has handlers or a decoder, so it is taken to have what the last one had.
 func CheckDeclared(ctx context.Context, c Conn, machine string, b Binding) error {
+	if era, err := ReadEra(ctx, c, machine); err != nil {
+		return err
+	} else if era.Stage.Gone() {
+		return wasDropped(machine)
+	}
 	old, err := readBinding(ctx, c, machine, "")
 	if b.Handled = old.Handled; old.KeyFields == ByDecoder {
 		b.KeyFields, b.Positions = ByDecoder, ""
