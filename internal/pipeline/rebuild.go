@@ -87,19 +87,9 @@ func (u *upkeep) hasRead(ctx context.Context, stretches store.Stretches) (done b
 
 // clear removes more of the entities, and after the last has the service clear its tables.
 func (u *upkeep) clear(ctx context.Context, r store.Rebuilding) (more bool, err error) {
-	if u.clearer == nil || u.clearer.Era.Number != r.Era.Number {
-		incarnation, err := store.ReadIncarnation(ctx, u.Store)
-		if err != nil {
-			return false, err
-		}
-		r.Driver = store.Incarnate{Driver: r.Driver, Incarnation: incarnation}
-		u.clearer = r.Clearer(u.era.replay, (&sifting{upkeep: u, entities: r.Entities}).step)
+	if u.clearer == nil || *u.clearer.Era != *r.Era {
+		u.clearer = r.Clearer(u.era.replay, (&sifting{upkeep: u, entities: r.In(r.Era)}).step)
 	}
-	defer func() {
-		if errors.Is(err, store.ErrLost) { // its earlier steps may be undone
-			u.clearer = nil
-		}
-	}()
 	for began := time.Now(); ; {
 		if more, err = u.clearer.Step(ctx); !more {
 			break

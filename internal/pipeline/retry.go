@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -13,11 +12,10 @@ import (
 // retry is an operator's request to read a machine's malformed records again. Those that now
 // hold an event arrive like any other, and are removed once that has a durable outcome.
 type retry struct {
-	id  int64
-	era *era
-	// incarnation is the store's as it began. Another may lack the outcomes.
-	incarnation int64
-	left        []store.MalformedRef
+	id int64
+	// era is the one in which it began. In another the store may lack the outcomes.
+	era  *era
+	left []store.MalformedRef
 	// sent are those of the latest step that hold an event, and unsettled counts the ones in flight.
 	sent      []store.MalformedRef
 	unsettled atomic.Int32
@@ -32,11 +30,8 @@ func (u *upkeep) retryMalformed(ctx context.Context, id int64) (more bool, err e
 	if u.era.Stage != store.Live {
 		return false, nil
 	}
-	if r == nil || r.id != id || r.dropped.Load() {
+	if r == nil || r.id != id || r.era.Era != u.era.Era || r.dropped.Load() {
 		r = &retry{id: id, era: u.era}
-		if r.incarnation, err = store.ReadIncarnation(ctx, u.Store); err != nil {
-			return false, err
-		}
 		if r.left, err = entities.MalformedToRetry(ctx); err != nil {
 			return false, err
 		}
@@ -45,11 +40,7 @@ func (u *upkeep) retryMalformed(ctx context.Context, id int64) (more bool, err e
 	if r.unsettled.Load() > 0 || r.dropped.Load() {
 		return !r.dropped.Load(), nil
 	}
-	entities.Driver = store.Incarnate{Driver: entities.Driver, Incarnation: r.incarnation}
-	if err := entities.DropMalformed(ctx, r.sent); errors.Is(err, store.ErrLost) {
-		u.retry = nil
-		return true, nil
-	} else if err != nil {
+	if err := entities.DropMalformed(ctx, r.sent); err != nil {
 		return false, err
 	}
 	if r.read, r.sent = r.read+len(r.sent), nil; len(r.left) > 0 {

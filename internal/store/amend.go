@@ -117,7 +117,7 @@ func lockFromOutside(ctx context.Context, c Conn, lock *Statement, snapshots []*
 	if len(snapshots) == 0 {
 		return era, nil
 	}
-	if err := c.Run(ctx, rowsOf(lock, snapshots), erasInto(map[string]*Era{snapshots[0].Machine.Name: era})); err != nil {
+	if err := c.Run(ctx, append([]*Set{rowsOf(lock, snapshots)}, erasInto(map[string]*Era{snapshots[0].Machine.Name: era})...)...); err != nil {
 		return nil, err
 	}
 	if err := era.Stage.refusal(); err != nil {

@@ -25,8 +25,12 @@ var (
 	setCheckpoint    = NewInsert("inorder_progress", checkpointParams, checkpointUpsert)
 	raiseCheckpoint  = NewInsert("inorder_progress", checkpointParams, checkpointUpsert+onlyForward("inorder_progress"))
 	insertTruncation = NewInsert("inorder_truncations", "machine:text topic:text part from_pos to_pos at", "ON CONFLICT DO NOTHING")
-	readIncarnation  = NewStatement("i", "SELECT /*pg: (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint + */ /*mysql: server_run() + */ @i")
+	readIncarnation  = NewStatement("i", "SELECT "+incarnation+" + @i")
 )
+
+// A SQLite file loses no commit while it is open, so there this is 0. Tests raise it with a version below the first.
+const incarnation = `/*pg: (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint */ /*mysql: server_run() */
+	/*sqlite: (SELECT 1 - min(version) FROM inorder_migrations) */`
 
 func onlyForward(table string) string {
 	return strings.ReplaceAll(` WHERE T.topic_id = excluded.topic_id AND CASE WHEN excluded.term IN (0, T.term)
@@ -69,25 +73,6 @@ func ReadCheckpoints(ctx context.Context, c Conn, group string) (Checkpoints, er
 
 // ErrLost reports a store that may have lost commits.
 var ErrLost = errors.New("the store may have lost commits")
-
-// Incarnate is a store for work that builds on its own earlier commits.
-type Incarnate struct {
-	Driver
-	Incarnation int64
-}
-
-// InTx returns ErrLost in any other incarnation.
-func (i Incarnate) InTx(ctx context.Context, fn func(Conn) error) error {
-	return i.Driver.InTx(ctx, func(c Conn) error {
-		switch incarnation, err := ReadIncarnation(ctx, c); {
-		case err != nil:
-			return err
-		case incarnation != i.Incarnation:
-			return ErrLost
-		}
-		return fn(c)
-	})
-}
 
 // Passed is a store for work that is right only if a machine has passed some offsets.
 type Passed struct {
@@ -160,7 +145,10 @@ func (g GroupProgress) Raise(ctx context.Context, had, to Checkpoints, rises []R
 }
 
 func (g GroupProgress) write(ctx context.Context, fn func(c Conn, stored Checkpoints) error) error {
-	return Incarnate{g.Driver, g.Incarnation}.InTx(ctx, func(c Conn) error {
+	return g.InTx(ctx, func(c Conn) error {
+		if current, err := ReadIncarnation(ctx, c); err != nil || current != g.Incarnation {
+			return cmp.Or(err, ErrLost)
+		}
 		stored, err := ReadCheckpoints(ctx, c, g.Group)
 		if err != nil {
 			return err

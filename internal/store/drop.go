@@ -24,18 +24,13 @@ func (es Entities) Drop(ctx context.Context, reason string, clock func() entity.
 		default:
 			err = es.advance(ctx, &era, Dropping, era.Round, func(Conn) error { return nil })
 		}
-		if err != nil && !errors.Is(err, ErrOutdated) && !errors.Is(err, ErrLost) {
+		if err != nil && !errors.Is(err, ErrOutdated) {
 			return err
 		}
 	}
 }
 
 func (es Entities) dropAll(ctx context.Context, era *Era, reason string, clock func() entity.Micros, report func(int64)) error {
-	incarnation, err := ReadIncarnation(ctx, es)
-	if err != nil {
-		return err
-	}
-	es.Driver = Incarnate{es.Driver, incarnation} // another may have rows that the sweep has passed
 	if err := es.awaitWriters(ctx); err != nil {
 		return err
 	}

@@ -118,7 +118,7 @@ var (
 		NewStatement(workflowParams+" base", fmt.Sprintf(updateUsual, workflowUpdates)),
 		NewStatement(wholeParams+" base", fmt.Sprintf(updateUsual, workflowUpdates+", wide = nullif(@wide, "+noBytes+")"+eachRare(", NAME = nullif(@NAME, USUALLY)"))),
 	}
-	claimNewRow = NewStatement(wholeParams+" era digest:bytea", insertWhole+"AND (@era < 0 OR "+inEra+") AND "+notForgotten+" ON CONFLICT DO NOTHING RETURNING key, machine")
+	claimNewRow = NewStatement(wholeParams+" era incarnation digest:bytea", insertWhole+"AND (@era < 0 OR "+inEra+") AND "+notForgotten+" ON CONFLICT DO NOTHING RETURNING key, machine")
 	deleteRow   = NewStatement(RefParams, "DELETE FROM inorder_entities AS t {USING}"+ofTarget)
 
 	readRow = NewStatement(RefParams+"i", selectRow)

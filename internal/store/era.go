@@ -14,6 +14,9 @@ import (
 // one, and a consumer that has not heard of that can commit nothing.
 type Era struct {
 	Number int64
+	// Incarnation is the store's. An era ends with that too: a store that has lost commits gives
+	// numbers out again, and may be back at a row that a load read before it read later ones.
+	Incarnation int64
 	// Round counts the times that its entities were all removed.
 	Round int64
 	Stage EraStage
@@ -60,14 +63,14 @@ func (s EraStage) refusal() error {
 	return ErrRebuilding
 }
 
-const inEra = "coalesce((SELECT era FROM inorder_bindings WHERE machine = @machine /*mysql: FOR SHARE */), 0) = @era"
+const inEra = "coalesce((SELECT era FROM inorder_bindings WHERE machine = @machine /*mysql: FOR SHARE */), 0) = @era AND " + incarnation + " = @incarnation"
 
 var (
 	readEra  = NewStatement("machine:text", "SELECT machine, era, round, stage, secret, clears, erases FROM inorder_bindings WHERE machine = @machine")
-	checkEra = NewStatement("machine:text era", "SELECT @machine, @era WHERE "+inEra)
+	checkEra = NewStatement("machine:text era incarnation", "SELECT @machine, @era, @incarnation WHERE "+inEra)
 )
 
-func erasInto(eras map[string]*Era) *Set {
+func erasInto(eras map[string]*Era) []*Set {
 	set := readEra.Set(len(eras))
 	set.Text(slices.Sorted(maps.Keys(eras))...).Each = func(r Row) error {
 		var machine string
@@ -81,25 +84,34 @@ func erasInto(eras map[string]*Era) *Set {
 		*eras[machine] = e
 		return nil
 	}
-	return set
+	last := readIncarnation.Set(1).Int(0)
+	last.Each = func(r Row) error {
+		var current int64
+		err := r.Scan(&current)
+		for _, e := range eras {
+			e.Incarnation = current
+		}
+		return err
+	}
+	return []*Set{set, last}
 }
 
 // ReadEras fills in those of some machines.
 func ReadEras(ctx context.Context, c Conn, eras map[string]*Era) error {
-	return c.Run(ctx, erasInto(eras))
+	return c.Run(ctx, erasInto(eras)...)
 }
 
-// ReadEra returns a machine's, or the zero Era if it was never bound.
+// ReadEra returns a machine's, whose Number is 0 if it was never bound.
 func ReadEra(ctx context.Context, c Conn, machine string) (era Era, err error) {
 	err = ReadEras(ctx, c, map[string]*Era{machine: &era})
 	return era, err
 }
 
-func (e *Era) number() int64 {
+func (e *Era) of(machine string) machineEra {
 	if e == nil {
-		return -1
+		return machineEra{machine: machine, number: -1}
 	}
-	return e.Number
+	return machineEra{machine, e.Number, e.Incarnation}
 }
 
 // fence is the eras of a transaction's changes. They are checked after its rows are
@@ -107,12 +119,12 @@ func (e *Era) number() int64 {
 type fence []machineEra
 
 type machineEra struct {
-	machine string
-	number  int64
+	machine             string
+	number, incarnation int64
 }
 
 func (f *fence) add(c *Change) {
-	if in := (machineEra{c.Machine, c.Era.number()}); c.Era != nil && !slices.Contains(*f, in) {
+	if in := c.Era.of(c.Machine); c.Era != nil && !slices.Contains(*f, in) {
 		*f = append(*f, in)
 	}
 }
@@ -120,7 +132,7 @@ func (f *fence) add(c *Change) {
 func (f fence) set() *Set {
 	set := checkEra.Set(len(f))
 	for _, in := range f {
-		set.Text(in.machine).Int(in.number)
+		set.Text(in.machine).Int(in.number, in.incarnation)
 	}
 	return set
 }
@@ -141,18 +153,18 @@ func (f fence) ask() (set *Set, passed func(*Change) bool) {
 	set = f.set()
 	set.Each = func(r Row) error {
 		var in machineEra
-		err := r.Scan(&in.machine, &in.number)
+		err := r.Scan(&in.machine, &in.number, &in.incarnation)
 		current = append(current, in)
 		return err
 	}
 	return set, func(c *Change) bool {
-		return c.Era == nil || slices.Contains(current, machineEra{c.Machine, c.Era.Number})
+		return c.Era == nil || slices.Contains(current, c.Era.of(c.Machine))
 	}
 }
 
 // In returns the entities, with transactions that fail with ErrOutdated once an era is over.
 func (es Entities) In(era *Era) Entities {
-	es.Driver = fenced{es.Driver, machineEra{es.Machine.Name, era.Number}}
+	es.Driver = fenced{es.Driver, era.of(es.Machine.Name)}
 	return es
 }
 
@@ -171,7 +183,7 @@ func (f fenced) InTx(ctx context.Context, fn func(Conn) error) error {
 }
 
 // advance starts the era after one, and does fn in the same transaction. It returns
-// ErrOutdated if another has.
+// ErrOutdated if that one is over.
 func (es Entities) advance(ctx context.Context, from *Era, to EraStage, round int64, fn func(Conn) error) error {
 	if from.Number == 0 { // it was never bound, or a failover has lost that
 		if _, err := es.Exec(ctx, insertBinding, es.Machine.Name); err != nil {
@@ -179,8 +191,8 @@ func (es Entities) advance(ctx context.Context, from *Era, to EraStage, round in
 		}
 	}
 	return es.InTx(ctx, func(c Conn) error {
-		n, err := c.Exec(ctx, "UPDATE inorder_bindings SET era = era + 1, stage = $3, round = $4 WHERE machine = $1 AND era = $2",
-			es.Machine.Name, from.Number, string(to), round)
+		n, err := c.Exec(ctx, "UPDATE inorder_bindings SET era = era + 1, stage = $3, round = $4 WHERE machine = $1 AND era = $2 AND "+incarnation+" = $5",
+			es.Machine.Name, from.Number, string(to), round, from.Incarnation)
 		switch {
 		case err != nil:
 			return err

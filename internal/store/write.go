@@ -34,7 +34,8 @@ func Claim(changes []*Change) (sets []*Set, decide func()) {
 		case c.upkeep != nil:
 		case c.Creates():
 			results[i], index[c.Ref] = Outdated, i
-			create.row(c, wholeWidth).Int(c.Era.number()).Text(c.Era.digest(c.Key))
+			in := c.Era.of(c.Machine)
+			create.row(c, wholeWidth).Int(in.number, in.incarnation).Text(c.Era.digest(c.Key))
 		default:
 			results[i] = Busy // or gone, as after a restore; the next load tells
 			lock.Ref(c.Ref).Int(int64(i))

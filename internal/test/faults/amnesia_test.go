@@ -3,13 +3,13 @@ package faults
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/internal/store"
-	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 // Work of several transactions must not build on one that a failover has lost.
@@ -29,17 +29,9 @@ func (s *site) amnesiac(query, undo string) amnesiac {
 func (a amnesiac) after(ctx context.Context, err error) error {
 	found, failed := store.QueryRow(ctx, a, a.query, nil, new(int64))
 	if found && a.incarnation.CompareAndSwap(0, 1) {
-		_, failed = a.Exec(ctx, a.undo)
+		_, failed = a.Exec(ctx, a.undo+"; INSERT INTO inorder_migrations VALUES (0)")
 	}
 	return cmp.Or(err, failed)
-}
-
-func (a amnesiac) incarnated(c store.Conn) store.Conn {
-	return testenv.Incarnated{Conn: c, Incarnation: a.incarnation.Load}
-}
-
-func (a amnesiac) Run(ctx context.Context, sets ...*store.Set) error {
-	return a.incarnated(a.Driver).Run(ctx, sets...)
 }
 
 func (a amnesiac) Commit(ctx context.Context, changes []*store.Change, report func(store.Times)) error {
@@ -47,7 +39,7 @@ func (a amnesiac) Commit(ctx context.Context, changes []*store.Change, report fu
 }
 
 func (a amnesiac) InTx(ctx context.Context, fn func(store.Conn) error) error {
-	return a.after(ctx, a.Driver.InTx(ctx, func(c store.Conn) error { return fn(a.incarnated(c)) }))
+	return a.after(ctx, a.Driver.InTx(ctx, fn))
 }
 
 func TestRetriedMalformedRecordStaysUntilItsOutcomeDoes(t *testing.T) {
@@ -91,4 +83,27 @@ func TestForgetKeepsACountWhoseCopyAFailoverLost(t *testing.T) {
 	check(t, es.Forget(t.Context(), "A", "", 1, nil))
 	equal(t, "the failovers", 1, failsOver.incarnation.Load())
 	equal(t, "the count", "1", strings.Join(s.column("SELECT seq FROM inorder_numbers"), " "))
+}
+
+// The row and the era's number are as they were read. That proves nothing in a store that has gone back in time.
+func TestNothingDecidedBeforeAFailoverIsWrittenAfterIt(t *testing.T) {
+	t.Parallel()
+	onBoundServers(t, "a commit", func(t *testing.T, s *site) {
+		for _, c := range []*store.Change{s.creation("A"), s.decided("B", "pay", 2)} {
+			current := *c
+			c.Era = &store.Era{Number: c.Era.Number, Incarnation: c.Era.Incarnation - 1}
+			for _, change := range []*store.Change{c, &current} {
+				check(t, s.entities().Commit(t.Context(), []*store.Change{change}, func(store.Times) {}))
+			}
+			refused := c.Result == store.Outdated || c.Result == store.Busy && c.Creates() // as MySQL says it of a new entity
+			equal(t, "the earlier incarnation's change of "+c.Key+" is refused", true, refused)
+			equal(t, "this one's", store.Committed, current.Result)
+		}
+	})
+	onBoundServers(t, "a stage of a rebuild", func(t *testing.T, s *site) {
+		r := store.Rebuilding{Entities: s.entities(), Era: s.era()}
+		r.Era.Incarnation--
+		equal(t, "it is refused", true, errors.Is(r.Enter(t.Context(), store.Clearing), store.ErrOutdated))
+		equal(t, "the stage", store.Live, s.era().Stage)
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/inorder/inorder/internal/compile"
 	"github.com/inorder/inorder/internal/entity"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/sequence"
 )
 
 // These races need transactions that overlap, which the simulation's SQLite does not have.
@@ -30,11 +31,13 @@ func (s *site) era() *store.Era {
 }
 
 // creation returns what a consumer commits for a new entity's first event.
-func (s *site) creation(key string) *store.Change {
+func (s *site) creation(key string) *store.Change { return s.decided(key, "create", 1) }
+
+func (s *site) decided(key, event string, seq sequence.Number) *store.Change {
 	s.t.Helper()
 	es, p, era := s.entities(), &entity.Process{Owner: 1, Now: 1}, s.era()
 	e := &entity.Entity{Machine: es.Machine, Key: key}
-	e.Arrive(&entity.Event{Identity: entity.Identity{Type: "create", Seq: 1}})
+	e.Arrive(&entity.Event{Identity: entity.Identity{Type: event, Seq: seq}})
 	e.Next(p)
 	_, err := store.Load(s.t.Context(), es, []*entity.Load{e.BeginLoad(p, 1)}, true)
 	check(s.t, err)

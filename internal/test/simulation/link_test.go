@@ -9,7 +9,6 @@ import (
 	"modernc.org/sqlite"
 
 	"github.com/inorder/inorder/internal/store"
-	"github.com/inorder/inorder/internal/test/testenv"
 )
 
 var errInjected = errors.New("injected")
@@ -65,19 +64,22 @@ func (l *link) Query(ctx context.Context, sql string, args []any, each func(stor
 }
 
 func (l *link) Run(ctx context.Context, sets ...*store.Set) error {
-	return l.around(func() error { return l.w.restartable(l.Driver).Run(ctx, sets...) })
+	return l.around(func() error { return l.Driver.Run(ctx, sets...) })
 }
 
 func (l *link) InTx(ctx context.Context, fn func(store.Conn) error) error {
 	return l.around(func() error {
 		defer l.w.auditCheckpoints()
 		defer l.w.audit(l.by)
-		return l.Driver.InTx(ctx, func(c store.Conn) error { return fn(l.w.restartable(c)) })
+		return l.Driver.InTx(ctx, fn)
 	})
 }
 
-func (w *world) restartable(c store.Conn) store.Conn {
-	return testenv.Incarnated{Conn: c, Incarnation: func() int64 { return w.incarnation }}
+// restoreBackup takes the store back, as its next incarnation.
+func (w *world) restoreBackup() {
+	w.db.copy("backup_", "")
+	w.incarnation++
+	w.db.each("INSERT INTO inorder_migrations VALUES (1 - ?)", nil, nil, w.incarnation)
 }
 
 func (l *link) Lanes() int { return l.w.lanes }

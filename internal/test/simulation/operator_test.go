@@ -111,8 +111,8 @@ func (w *world) backUp() (restore func()) {
 	}
 	return func() {
 		w.tell("the store is restored")
-		w.db.copy("backup_", "")
-		w.ledgers, w.checkpoints, w.incarnation = ledgers, checkpoints, w.incarnation+1
+		w.restoreBackup()
+		w.ledgers, w.checkpoints = ledgers, checkpoints
 		w.saw("a restore")
 	}
 }

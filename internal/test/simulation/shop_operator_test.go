@@ -140,8 +140,7 @@ func (s *shop) snapshot() (restore func()) {
 	s.db.copy("", "backup_")
 	return func() {
 		s.follow()
-		s.db.copy("backup_", "")
-		s.incarnation++
+		s.restoreBackup()
 		for _, o := range s.ordered { // the store may no longer know that the group was rewound to these
 			o.damaged = o.damaged || o.jumped
 		}

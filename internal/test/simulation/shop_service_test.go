@@ -180,7 +180,7 @@ func (s *shop) dial() shopLink { return shopLink{s.connect(writer{}), s} }
 func (l shopLink) InTx(ctx context.Context, fn func(store.Conn) error) error {
 	return l.around(func() error {
 		defer l.s.written()
-		return l.Driver.InTx(ctx, func(c store.Conn) error { return fn(l.w.restartable(c)) })
+		return l.Driver.InTx(ctx, fn)
 	})
 }
 
